@@ -1,0 +1,140 @@
+// What rice can ask of dsh. Remote endpoints are the steadier contract; the other methods use in-process members
+// for what no endpoint does.
+
+import { failure } from './link.js';
+
+/**
+ * A method of a dsh service. If this dsh lacks it, only the feature that needs it fails, and by name.
+ * @param {Dsh} ctx
+ * @param {string} service
+ * @param {...string} path
+ * @returns {(...args: any[]) => any}
+ */
+export function member(ctx, service, ...path) {
+  const owner = path.slice(0, -1).reduce((object, key) => object?.[key], ctx.get(service));
+  const method = owner?.[path[path.length - 1]];
+  if (typeof method !== 'function') throw failure('shim/unsupported', `${[service, ...path].join('.')} is unavailable in this dsh`);
+  return method.bind(owner);
+}
+
+/**
+ * Endpoint results are live values, and may hold bytes.
+ * @param {any} value
+ * @returns {unknown}
+ */
+function plain(value) {
+  if (value instanceof Uint8Array) return Buffer.from(value).toString('base64');
+  if (typeof value === 'bigint') return String(value);
+  if (Array.isArray(value)) return value.map(plain);
+  if (value === null || typeof value !== 'object' || value.toJSON) return value;
+  return Object.fromEntries(Object.entries(value).map(([key, inner]) => [key, plain(inner)]));
+}
+
+/** @param {Dsh} descriptor */
+function describe({ namespace, method, service, description, mode, parameters, result }) {
+  return {
+    endpoint: `${namespace}/${method}`,
+    service,
+    description,
+    stream: mode === 'stream',
+    parameters: parameters.map((/** @type {Dsh} */ parameter) => ({
+      wire: parameter.wire,
+      required: !parameter.acceptsUndefined,
+      source: parameter.source,
+      lookup: parameter.lookup,
+      description: parameter.description,
+      // The strict schema refuses unknown keys, which dsh would ignore in silence.
+      jsonSchema: (parameter.strictCodec ?? parameter.codec)?.jsonSchema,
+    })),
+    result: { description: result?.spec?.description, jsonSchema: result?.spec?.jsonSchema },
+  };
+}
+
+/**
+ * @param {Dsh} ctx
+ * @returns {Record<string, Handler>}
+ */
+export function methods(ctx) {
+  const peer = ctx.connection.createPeer({ principal: { kind: 'owner' }, interactions: 'none' });
+  ctx.effect(() => () => peer.dispose());
+
+  /** @type {(endpoint: string, args: object, signal?: AbortSignal) => Promise<any>} */
+  const invoke = (endpoint, args, signal) => {
+    const [namespace, method] = endpoint.split('/');
+    return ctx.typertGateway.invoke({ namespace, method, args, peer, signal });
+  };
+
+  /** Wakes the session if it is on disk. */
+  const agentOf = async (/** @type {string} */ sessionId) => {
+    const { agent, error } = await member(ctx, 'sessionController', 'resolveAgent')(sessionId);
+    if (error) throw error;
+    return agent;
+  };
+
+  const imageData = async (/** @type {Dsh} */ image) => plain((await member(ctx, 'attachments', 'readImage')(image)).data);
+
+  return {
+    invoke: async ({ endpoint, args }, signal) => plain(await invoke(endpoint, args, signal)),
+    endpoints: () => member(ctx, 'typert', 'local', 'list')().map(describe),
+
+    // dsh takes images only inline, and gives the same bytes the same id.
+    async 'session.prompt'({ sessionId, requestId, mode, text, images }) {
+      /** @type {object[]} */
+      const content = [{ type: 'text', text }];
+      for (const image of images) {
+        content.push({ type: 'image', mediaType: image.mediaType, data: await imageData(image), ...(image.name && { name: image.name }) });
+      }
+      await invoke('session/prompt', { request: { sessionId, requestId, mode, content } });
+    },
+
+    // The check and the cancel are one step, so a turn that has just ended cannot pass its cancel on to the next.
+    'session.cancel'({ sessionId, turn }) {
+      const events = ctx.sessions.get(sessionId)?.snapshotEvents() ?? [];
+      const last = events.findLast((/** @type {Dsh} */ event) => event.type === 'turn/start' || event.type === 'turn/end');
+      if (last?.type === 'turn/start' && last.data.turn === turn) member(ctx, 'sessionController', 'cancel')({ sessionId });
+    },
+
+    async 'session.flush'({ sessionId }) {
+      const session = ctx.sessions.get(sessionId);
+      if (session) await member(ctx, 'sessions', 'flush')(session);
+    },
+
+    // dsh's own edit takes text only, and would drop the images.
+    async 'queue.edit'({ sessionId, itemId, text }) {
+      const { inbox } = await agentOf(sessionId);
+      const message = [...inbox.nextTurn, ...inbox.nextStep].find((queued) => queued.id === itemId);
+      if (!message) throw failure('session/queue-item-not-found', 'queued message not found: it has started');
+      const kept = message.content.filter((/** @type {Dsh} */ block) => block.type !== 'text');
+      inbox.replace(itemId, Object.freeze({ ...message, content: [{ type: 'text', text }, ...kept] }));
+    },
+
+    async 'model.select'({ sessionId, model }) {
+      member(ctx, 'sessionController', 'agents', 'selectForNextRequest')(await agentOf(sessionId), model);
+    },
+    'model.modalities': async ({ provider, model }) => (await member(ctx, 'llm', 'resolveModelInfo')(provider, model)).inputModalities,
+
+    async 'permissions.list'() {
+      const presets = Object.entries(ctx.get('permissionPresets')?.presets ?? {});
+      const modes = Object.fromEntries(presets.map(([name, preset]) => [name, /** @type {Dsh} */ (preset).sandbox]));
+      return { ...(await invoke('permissionPresets/catalog', {})), modes };
+    },
+    'approval.policy': async ({ sessionId, policy }) => void member(ctx, 'approval', 'setPolicy')(await agentOf(sessionId), policy),
+
+    'workspace.ensure': async ({ path }) => (await ctx.get('workspaceRegistry')?.create?.(path))?.id,
+    'workspace.list': () => member(ctx, 'workspaceRegistry', 'list')().map((/** @type {Dsh} */ { id, path, sessionIds }) => ({ id, path, sessionIds })),
+
+    'image.save': ({ data, mediaType, name }) => member(ctx, 'attachments', 'saveImage')({ data: Buffer.from(data, 'base64'), mediaType, name }),
+    'image.read': async ({ image, withData }) => [ctx.get('attachments')?.imageHostPath?.(image) ?? null, withData ? await imageData(image) : ''],
+
+    'tools.list': () => member(ctx, 'tools', 'schemas')().map((/** @type {Dsh} */ { name, description }) => ({ name, description })),
+
+    // A null value takes its key out.
+    async 'config.set'({ values }) {
+      const change = (/** @type {object} */ current) => {
+        const entries = Object.entries({ ...current, ...values });
+        return Object.fromEntries(entries.filter(([, value]) => value !== null));
+      };
+      await member(ctx, 'configEditor', 'edit')(ctx.fiber.entry, change);
+    },
+  };
+}

@@ -1,0 +1,151 @@
+//! The one door for MCP, native, local and panel calls. The app starts it and its supervisor restarts it.
+//!
+//! It holds no timers and never waits. A call that cannot finish at once becomes a task of its own, which runs to its
+//! end even if the caller leaves: leaving ends a wait, never a command.
+
+use super::supervisor::{Child, Life, Roster, Seat};
+use crate::access::Call;
+use crate::app::App;
+use crate::error::{Code, Error};
+use crate::policy::Caller;
+use crate::reply::Reply;
+use crate::{Id, limits};
+use actix::{prelude::*, spawn};
+use futures_util::FutureExt;
+use parking_lot::RwLock;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+use tokio_util::sync::CancellationToken;
+
+pub struct Gateway(Life<Self>);
+
+#[derive(Clone)]
+pub enum Who {
+    /// Holds a token, which may be revoked while the call waits.
+    Bearer(Arc<Caller>),
+    /// Proved its right some other way.
+    Trusted(Arc<Caller>),
+    Session(Id),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Request {
+    Tool {
+        name: String,
+        args: Map<String, Value>,
+    },
+    ListResources {
+        cursor: Option<String>,
+    },
+    ReadResource {
+        uri: String,
+    },
+    /// Values for a variable of a resource template.
+    Complete {
+        variable: String,
+        prefix: String,
+    },
+    /// The toolset that the settings choose for MCP clients.
+    Toolset,
+}
+
+/// How any thread reaches the gateway, whichever actor that is by now.
+#[derive(Clone)]
+pub struct Door {
+    gateway: Arc<RwLock<Option<Addr<Gateway>>>>,
+    places: Arc<Semaphore>,
+}
+
+impl Default for Door {
+    fn default() -> Self {
+        Self { gateway: Arc::default(), places: Arc::new(Semaphore::new(limits::OPEN_CALLS)) }
+    }
+}
+
+impl Door {
+    /// Sends the request at once. `cancel` ends its waiting.
+    pub fn ask(
+        &self,
+        who: Who,
+        request: Request,
+        cancel: CancellationToken,
+    ) -> impl Future<Output = Reply> + Send + use<> {
+        let (answer, answered) = oneshot::channel();
+        match (self.places.clone().try_acquire_owned(), &*self.gateway.read()) {
+            (Ok(_place), Some(gateway)) => gateway.do_send(Envelope { who, request, cancel, answer, _place }),
+            (Ok(_), None) => {}
+            (Err(_), _) => {
+                let full = Code::Overloaded.error(format!("rice is at its limit of {} open calls", limits::OPEN_CALLS));
+                let _ = answer.send(full.hint("Retry shortly.").into());
+            }
+        }
+        answered.map(|reply| reply.unwrap_or_else(|_| Error::from(MailboxError::Closed).into()))
+    }
+
+    pub fn open_calls(&self) -> usize {
+        limits::OPEN_CALLS - self.places.available_permits()
+    }
+
+    /// Resolves when no call is open, and lets none in afterwards.
+    pub async fn drain(&self) {
+        if let Ok(places) = self.places.acquire_many(limits::OPEN_CALLS as u32).await {
+            places.forget();
+        }
+    }
+}
+
+#[derive(Message)]
+#[rtype(result = "()")]
+struct Envelope {
+    who: Who,
+    request: Request,
+    cancel: CancellationToken,
+    answer: oneshot::Sender<Reply>,
+    _place: OwnedSemaphorePermit,
+}
+
+impl Child for Gateway {
+    const KIND: &'static str = "gateway";
+    type State = ();
+
+    fn roster(app: &App) -> &Roster<Self> {
+        &app.gateways
+    }
+
+    fn new(life: Life<Self>) -> Self {
+        Self(life)
+    }
+
+    fn state(_: &Seat<Self>) -> &'static str {
+        "routing"
+    }
+}
+
+impl Actor for Gateway {
+    type Context = Context<Self>;
+
+    fn started(&mut self, context: &mut Context<Self>) {
+        *self.0.app.door.gateway.write() = Some(context.address());
+    }
+}
+
+impl Handler<Envelope> for Gateway {
+    type Result = ();
+
+    fn handle(&mut self, envelope: Envelope, _: &mut Context<Self>) {
+        self.0.seat.count_message();
+        let app = self.0.app.clone();
+        let mut call = Box::pin(async move {
+            let Envelope { who, request, cancel, answer, _place } = envelope;
+            let served = AssertUnwindSafe(Call::serve(app, who, request, cancel)).catch_unwind().await;
+            let failed = |_| Code::HostError.error("rice failed on this call; its log has the cause").into();
+            let _ = answer.send(served.unwrap_or_else(failed));
+        });
+        if call.as_mut().now_or_never().is_none() {
+            spawn(call);
+        }
+    }
+}

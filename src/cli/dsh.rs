@@ -1,0 +1,116 @@
+//! Finding dsh, and fetching it where there is none.
+
+use crate::home::{Home, expand_tilde};
+use anyhow::{Context, Result, bail, ensure};
+use semver::Version;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+pub const OLDEST: &str = "0.2.1-rc.2";
+const REQUIREMENT: &str = "deepseek-harness-runtime-bin==0.2.1rc2";
+
+#[derive(clap::Args)]
+pub struct Choice {
+    /// The dsh to use [default: the one on PATH if it is 0.2.1-rc.2 or later, or else one fetched from PyPI]
+    #[arg(long, value_name = "PATH")]
+    dsh: Option<PathBuf>,
+}
+
+pub struct Dsh {
+    pub path: PathBuf,
+    pub version: Version,
+}
+
+/// Where rice keeps what it can fetch or make again.
+pub fn cache() -> PathBuf {
+    let base =
+        std::env::var_os(if cfg!(windows) { "LOCALAPPDATA" } else { "XDG_CACHE_HOME" }).filter(|base| !base.is_empty());
+    base.map_or_else(|| expand_tilde("~/.cache"), PathBuf::from).join("rice")
+}
+
+fn environment() -> PathBuf {
+    cache().join(format!("dsh-{OLDEST}"))
+}
+
+fn in_environment(program: &str) -> PathBuf {
+    environment()
+        .join(if cfg!(windows) { "Scripts" } else { "bin" })
+        .join(program)
+        .with_extension(std::env::consts::EXE_EXTENSION)
+}
+
+impl Choice {
+    /// The dsh that is already here, if any is new enough.
+    pub fn find(&self, home: &Home) -> Result<Option<Dsh>> {
+        if let Some(path) = &self.dsh {
+            let found = which::which(path).with_context(|| format!("--dsh {} is not a program", path.display()))?;
+            return Dsh::at(&found, home).map(Some);
+        }
+        let candidates = which::which("dsh").into_iter().chain([in_environment("dsh")]);
+        Ok(candidates.filter(|path| path.exists()).find_map(|path| Dsh::at(&path, home).ok()))
+    }
+
+    pub fn find_or_fetch(&self, home: &Home) -> Result<Dsh> {
+        self.find(home)?.map_or_else(|| fetch(home), Ok)
+    }
+}
+
+fn fetch(home: &Home) -> Result<Dsh> {
+    fs::create_dir_all(cache())?;
+    let lock = File::create(cache().join("fetch.lock"))?;
+    lock.lock()?;
+    if let Ok(fetched_meanwhile) = Dsh::at(&in_environment("dsh"), home) {
+        return Ok(fetched_meanwhile);
+    }
+    let python = ["python3", "python", "py"].iter().find_map(|name| which::which(name).ok());
+    let python = python
+        .context("there is no dsh on PATH, and no Python to fetch one with. Install either, or pass --dsh PATH")?;
+    eprintln!("Installing dsh {OLDEST} from PyPI into {} ...", environment().display());
+    let succeeds =
+        |command: &mut Command| command.stdout(std::io::stderr()).status().is_ok_and(|status| status.success());
+    ensure!(
+        succeeds(Command::new(python).args(["-m", "venv", "--clear"]).arg(environment())),
+        "Python could not make a virtual environment. On Debian and Ubuntu, install python3-venv"
+    );
+    ensure!(
+        succeeds(Command::new(in_environment("python")).args(["-m", "pip", "install", REQUIREMENT])),
+        "pip could not install {REQUIREMENT}"
+    );
+    Dsh::at(&in_environment("dsh"), home)
+}
+
+impl Dsh {
+    fn at(path: &Path, home: &Home) -> Result<Self> {
+        let said = output(command(path, home).arg("--version"))?;
+        let version = said.split_whitespace().find_map(|word| Version::parse(word.trim_start_matches('v')).ok());
+        let version = version.with_context(|| format!("{} does not say which version of dsh it is", path.display()))?;
+        ensure!(
+            version >= Version::parse(OLDEST)?,
+            "{} is dsh {version}; rice needs {OLDEST} or later",
+            path.display()
+        );
+        Ok(Self { path: path.to_owned(), version })
+    }
+
+    pub fn command(&self, home: &Home) -> Command {
+        let mut command = command(&self.path, home);
+        command.args(["--profile", &home.profile]);
+        command
+    }
+}
+
+fn command(path: &Path, home: &Home) -> Command {
+    let mut command = Command::new(path);
+    command.env("DSH_HOME", &home.dsh).stdin(Stdio::null());
+    command
+}
+
+pub fn output(command: &mut Command) -> Result<String> {
+    let program = command.get_program().display().to_string();
+    let output = command.output().with_context(|| format!("cannot run {program}"))?;
+    if !output.status.success() {
+        bail!("{program} failed: {}", String::from_utf8_lossy(&output.stderr).trim());
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}

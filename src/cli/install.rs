@@ -1,0 +1,121 @@
+//! `rice install` and `rice uninstall`: what `dsh plugin add link:...` would do, without pnpm or Node.
+
+use super::dsh::{self, Choice, Dsh};
+use crate::NAME;
+use crate::home::{Home, replace_file};
+use crate::package::Package;
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+fn plugin_dir(home: &Home) -> PathBuf {
+    home.file("plugin")
+}
+
+/// The copy of rice that dsh runs. It stays put when the one that installed it is rebuilt or deleted.
+pub fn installed_binary(home: &Home) -> PathBuf {
+    plugin_dir(home).join("bin").join(format!("rice{}", std::env::consts::EXE_SUFFIX))
+}
+
+fn manifest_path(home: &Home) -> PathBuf {
+    home.profile_dir().join("package.json")
+}
+
+fn module_path(home: &Home) -> PathBuf {
+    home.profile_dir().join("node_modules").join(NAME)
+}
+
+pub fn run(home: &Home, choice: &Choice) -> Result<()> {
+    install(home, || choice.find_or_fetch(home))?;
+    println!("Installed into profile {} of {}. It runs from dsh's next start.", home.profile, home.dsh.display());
+    Ok(())
+}
+
+/// `dsh` is needed only to create a missing profile.
+pub fn install<D: std::borrow::Borrow<Dsh>>(home: &Home, dsh: impl FnOnce() -> Result<D>) -> Result<()> {
+    if !manifest_path(home).exists() {
+        dsh::output(dsh()?.borrow().command(home).arg("--dump-config"))
+            .with_context(|| format!("cannot create profile {}", home.profile))?;
+    }
+    home.prepare()?;
+    let plugin = plugin_dir(home);
+    for (name, file) in Package::iter().filter_map(|name| Some((name.clone(), Package::get(&name)?))) {
+        write_if_changed(&plugin.join(&*name), &file.data)?;
+    }
+    let (source, binary) = (std::env::current_exe()?, installed_binary(home));
+    write_if_changed(&binary, &fs::read(&source)?)?;
+    fs::set_permissions(&binary, fs::metadata(source)?.permissions())?;
+
+    let module = module_path(home);
+    if dunce::canonicalize(&module).ok() != Some(dunce::canonicalize(&plugin)?) {
+        remove(&module)?;
+        fs::create_dir_all(home.profile_dir().join("node_modules"))?;
+        link(&plugin, &module).with_context(|| format!("cannot link {}", module.display()))?;
+    }
+    edit_manifest(home, |dependencies, bundles| {
+        dependencies.insert(NAME.into(), format!("link:{}", plugin.display()).into());
+        if !bundles.contains(&NAME.into()) {
+            bundles.push(NAME.into());
+        }
+    })
+}
+
+pub fn uninstall(home: &Home) -> Result<()> {
+    if manifest_path(home).exists() {
+        edit_manifest(home, |dependencies, bundles| {
+            dependencies.shift_remove(NAME);
+            bundles.retain(|bundle| bundle != NAME);
+        })?;
+    }
+    remove(&module_path(home))?;
+    remove(&plugin_dir(home))?;
+    println!("Removed from profile {}. Jobs and tokens are kept in {}.", home.profile, home.state().display());
+    Ok(())
+}
+
+fn edit_manifest(home: &Home, edit: impl FnOnce(&mut serde_json::Map<String, Value>, &mut Vec<Value>)) -> Result<()> {
+    let path = manifest_path(home);
+    let unreadable = || format!("{} is not the manifest of a dsh profile; it was left as it is", path.display());
+    let before: Value = serde_json::from_str(&fs::read_to_string(&path)?).with_context(unreadable)?;
+    let mut dependencies = before["dependencies"].as_object().cloned().unwrap_or_default();
+    let mut bundles = before["dsh"]["profile"]["bundles"].as_array().cloned().with_context(unreadable)?;
+    edit(&mut dependencies, &mut bundles);
+    let mut after = before.clone();
+    (after["dependencies"], after["dsh"]["profile"]["bundles"]) = (json!(dependencies), json!(bundles));
+    if after != before {
+        replace_file(&path, format!("{after:#}\n").as_bytes())?;
+    }
+    Ok(())
+}
+
+/// A running dsh reloads what changes under it, so a file that is already right is not touched.
+fn write_if_changed(path: &Path, content: &[u8]) -> Result<()> {
+    if fs::read(path).is_ok_and(|existing| existing == content) {
+        return Ok(());
+    }
+    replace_file(path, content)
+        .with_context(|| format!("cannot write {}. If dsh is running, stop it first", path.display()))
+}
+
+/// Removes a folder, or a link without what it points to.
+fn remove(path: &Path) -> Result<()> {
+    match fs::remove_dir_all(path) {
+        Err(error) if error.kind() != ErrorKind::NotFound => {
+            Err(error).context(format!("cannot remove {}", path.display()))
+        }
+        _ => Ok(()),
+    }
+}
+
+#[cfg(unix)]
+fn link(folder: &Path, at: &Path) -> std::io::Result<()> {
+    std::os::unix::fs::symlink(folder, at)
+}
+
+/// A junction needs no privilege, as a symbolic link would.
+#[cfg(windows)]
+fn link(folder: &Path, at: &Path) -> std::io::Result<()> {
+    junction::create(folder, at)
+}

@@ -1,0 +1,128 @@
+//! The `rice` command.
+#![allow(clippy::print_stdout, reason = "here, and only here, standard output is for people")]
+
+mod call;
+mod dsh;
+mod install;
+mod status;
+mod stdio;
+mod token;
+mod up;
+
+pub use install::installed_binary;
+
+use crate::config::Toolset;
+use crate::home::Home;
+use crate::local::Link;
+use crate::{demo, serve, setup, text};
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+/// Hand long jobs to DeepSeek Harness (dsh) over MCP.
+#[derive(Parser)]
+#[command(name = "rice", version)]
+struct Cli {
+    /// The dsh profile
+    #[arg(long, global = true, default_value = "web", display_order = 100)]
+    profile: String,
+    /// dsh's home folder [default: $DSH_HOME, or ~/.dsh]
+    #[arg(long, global = true, value_name = "DIR", display_order = 101)]
+    home: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Install what is missing, start dsh with rice in it, and print how to connect
+    Up(up::Options),
+    /// Put the plugin into a dsh profile. Safe to repeat, and how you upgrade
+    Install(dsh::Choice),
+    /// Take the plugin out of a dsh profile. Jobs, tokens and settings are kept
+    Uninstall(dsh::Choice),
+    /// Create, list and revoke tokens for MCP over HTTP
+    #[command(subcommand)]
+    Token(token::Action),
+    /// Print the set-up for an MCP client
+    Connect(status::Connect),
+    /// Serve MCP on standard input and output, relayed to the running server
+    Stdio {
+        /// The caller's name, in the audit log and for approvals
+        #[arg(long, default_value = "local")]
+        name: String,
+        /// The tools to list [default: the `toolset` setting]
+        #[arg(long)]
+        toolset: Option<Toolset>,
+    },
+    /// Call one tool and print its reply
+    Call(call::CallOptions),
+    /// Wait until jobs settle or need an answer
+    Wait(call::WaitOptions),
+    /// Summarise the running server
+    Status(status::Options),
+    /// Print a one-time link that opens the panel outside dsh
+    Panel,
+    /// The server itself. dsh starts it
+    #[command(hide = true)]
+    Serve,
+    /// The scripted model of `up --demo` alone, for tests and benchmarks. Prints its port; stops when its input closes
+    #[command(hide = true)]
+    ScriptedModel,
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let system = actix::System::new();
+    let code = system.block_on(run(cli)).unwrap_or_else(|error| {
+        eprintln!("rice: {}", text::printable(&format!("{error:#}")));
+        let is_down = error
+            .downcast_ref::<crate::error::Error>()
+            .is_some_and(|error| error.code == crate::error::Code::HostUnavailable);
+        ExitCode::from(if is_down { call::UNAVAILABLE } else { 1 })
+    });
+    // Dropping the runtime would wait for a blocked read of standard input.
+    std::mem::forget(system);
+    code
+}
+
+async fn run(Cli { profile, home, command }: Cli) -> Result<ExitCode> {
+    let home = home.map_or_else(|| Home::from_env(&profile), |home| Home::new(&home, &profile))?;
+    let link = |program: &str| Link::new(home.clone(), "local", program);
+    match command {
+        Command::Up(options) => return up::run(home, options).await,
+        Command::Call(options) => return call::call(home, options).await,
+        Command::Wait(options) => return call::wait(home, options).await,
+        Command::Install(dsh) => install::run(&home, &dsh)?,
+        Command::Uninstall(_) => install::uninstall(&home)?,
+        Command::Token(action) => token::run(&home, action)?,
+        Command::Connect(options) => status::connect(&link("rice connect")?, &home, options).await,
+        Command::Stdio { name, toolset } => stdio::run(Link::new(home, &name, "rice stdio")?, toolset).await?,
+        Command::Status(options) => status::run(&link("rice status")?, options).await?,
+        Command::Panel => println!("{}", link("rice panel")?.call::<String>("panel", &()).await?),
+        Command::Serve => serve::run(home).await?,
+        Command::ScriptedModel => {
+            println!("{}", demo::start().await?);
+            tokio::io::copy(&mut tokio::io::stdin(), &mut tokio::io::sink()).await?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn print_recipe(recipe: &setup::Recipe) {
+    println!("  In {}:\n    {}", recipe.place, recipe.text);
+}
+
+/// Resolves when the process is asked to stop.
+pub(crate) async fn signalled() {
+    #[cfg(unix)]
+    {
+        use tokio::signal::unix::{SignalKind, signal};
+        let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()];
+        let mut signals: Vec<_> = kinds.into_iter().filter_map(|kind| signal(kind).ok()).collect();
+        futures_util::future::select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
+    }
+    #[cfg(not(unix))]
+    let _ = tokio::signal::ctrl_c().await;
+}

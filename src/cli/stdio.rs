@@ -1,0 +1,58 @@
+//! `rice stdio`. It is an MCP server in its own right, and sends on only what needs the running one. So it can start
+//! before dsh does, and a restart of dsh costs only the calls in flight.
+
+use crate::config::Toolset;
+use crate::local::Link;
+use crate::mcp::{self, Conversation, Mcp, Route, Visit};
+use anyhow::Result;
+use futures_util::{StreamExt, stream};
+use rmcp::ServiceExt;
+use rmcp::service::ServerInitializeError;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+use tokio_util::io::{ReaderStream, StreamReader};
+
+const RECONNECT_EVERY: Duration = Duration::from_secs(1);
+
+pub async fn run(link: Link, toolset: Option<Toolset>) -> Result<()> {
+    let (link, conversation) = (Arc::new(link), Arc::new(Conversation::default()));
+    let mut told = Box::pin(mcp::notifications(link.changes.subscribe(), conversation.clone()));
+    let visit =
+        Visit { route: Route::Link(link.clone()), toolset, conversation: Some(conversation), takes_progress: true };
+    let handler = Mcp { visit: Some(Arc::new(visit)), changes: link.changes.clone() };
+
+    // rmcp lets open calls run on for seconds after its input ends, and a parked call must not outlive its caller.
+    let (input, output) = crate::stdio::streams();
+    let hangup = link.hangup.clone();
+    let at_end = stream::poll_fn(move |_| {
+        hangup.cancel();
+        Poll::Ready(None)
+    });
+    let input = StreamReader::new(ReaderStream::with_capacity(input, 64 * 1024).chain(at_end));
+    let running = match handler.serve((input, output)).await {
+        Err(ServerInitializeError::ConnectionClosed(_)) => return Ok(()),
+        started => started?,
+    };
+
+    // A client of 2026-07-28 is told of changes only through `subscriptions/listen`.
+    let peer = running.peer().clone();
+    let has_session =
+        peer.peer_info().is_some_and(|client| client.protocol_version < rmcp::model::ProtocolVersion::V_2026_07_28);
+    tokio::spawn(async move {
+        while let Some(notification) = told.next().await {
+            if has_session {
+                let _ = peer.send_notification(notification).await;
+            }
+        }
+    });
+    // Keeps the changes coming after a restart, even if the client calls nothing.
+    tokio::spawn(async move {
+        loop {
+            let _ = link.connected().await;
+            tokio::time::sleep(RECONNECT_EVERY).await;
+        }
+    });
+    running.waiting().await?;
+    Ok(())
+}

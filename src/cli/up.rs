@@ -1,0 +1,160 @@
+//! `rice up`: from nothing to a running server in one command.
+
+use super::dsh::{self, Choice, Dsh, OLDEST};
+use super::{install, print_recipe, signalled, status};
+use crate::home::{Home, replace_file};
+use crate::local::Link;
+use crate::policy::Rights;
+use crate::store::{self, tokens};
+use crate::{NAME, demo, setup, text};
+use anyhow::{Context, Result, bail};
+use std::path::{Path, PathBuf};
+use std::process::{ExitCode, Stdio};
+use std::time::Duration;
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::process::{Child, Command};
+
+const WEB_FIX: (&str, &str) = ("pypi-web-fix.patch.yml", include_str!("../../config/pypi-web-fix.patch.yml"));
+const OFFLINE: (&str, &str) = ("offline.patch.yml", include_str!("../../config/offline.patch.yml"));
+const START_DEADLINE: Duration = Duration::from_secs(15);
+const FIRST_TOKEN: &str = "default";
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Use a throwaway home and a scripted model: offline, with no API key
+    #[arg(long)]
+    demo: bool,
+    #[command(flatten)]
+    dsh: Choice,
+    /// An overlay to pass to dsh. May be repeated
+    #[arg(long, value_name = "FILE")]
+    patch: Vec<PathBuf>,
+    /// The port of dsh's web UI; 0 picks a free one [default: dsh's own, or a free one with --demo]
+    #[arg(long)]
+    port: Option<u16>,
+    /// The demo's MCP port; 0 picks a free one. Outside the demo it is the `port` setting
+    #[arg(long, requires = "demo", value_name = "PORT")]
+    mcp_port: Option<u16>,
+}
+
+pub async fn run(home: Home, options: Options) -> Result<ExitCode> {
+    for patch in &options.patch {
+        std::fs::metadata(patch).with_context(|| format!("cannot read --patch {}", patch.display()))?;
+    }
+    // Not in the system's temporary folder, which dsh's sandbox hides.
+    let scratch = options.demo.then(|| {
+        std::fs::create_dir_all(dsh::cache())?;
+        tempfile::Builder::new().prefix("demo-").tempdir_in(dsh::cache())
+    });
+    let scratch = scratch.transpose()?;
+    let home =
+        scratch.as_ref().map_or(Ok(home.clone()), |scratch| Home::new(&scratch.path().join("home"), &home.profile))?;
+    let link = Link::new(home.clone(), "local", "rice up")?;
+    if link.connected().await.is_ok() {
+        bail!("rice is already running for profile {} of {}. See `rice status`", home.profile, home.dsh.display());
+    }
+    let dsh = options.dsh.find_or_fetch(&home)?;
+    install::install(&home, || Ok(&dsh))?;
+    drop(store::open_checked(&home)?);
+
+    let workspace = scratch.as_ref().map(|scratch| scratch.path().join("workspace"));
+    let mut child = boot(&dsh, &home, &options, workspace.as_deref()).await?;
+    let mut lines = BufReader::new(child.stdout.take().context("dsh has no output")?).lines();
+    let relay = async {
+        while let Some(line) = lines.next_line().await? {
+            match line.strip_prefix("dsh web: ") {
+                Some(ui) => announce(&home, &link, ui, workspace.as_deref()).await?,
+                None => println!("{line}"),
+            }
+        }
+        anyhow::Ok(())
+    };
+    let outcome = tokio::select! {
+        ended = relay => ended.map(|()| false),
+        () = signalled() => Ok(true),
+    };
+    if !matches!(outcome, Ok(false)) {
+        stop(&mut child);
+    }
+    let status = child.wait().await?;
+    Ok(if outcome? || status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+async fn boot(dsh: &Dsh, home: &Home, options: &Options, demo_workspace: Option<&Path>) -> Result<Child> {
+    let mut command = Command::from(dsh.command(home));
+    let needs_web_fix = dsh.version.to_string() == OLDEST;
+    for (name, content) in needs_web_fix.then_some(WEB_FIX).into_iter().chain(options.demo.then_some(OFFLINE)) {
+        replace_file(&home.file(name), content.as_bytes())?;
+        command.arg("--patch").arg(home.file(name));
+    }
+    for patch in &options.patch {
+        command.arg("--patch").arg(std::path::absolute(patch)?);
+    }
+    command.arg("--no-open");
+    if let Some(port) = options.port.or(options.demo.then_some(0)) {
+        command.args(["--port", &port.to_string()]);
+    }
+    if let Some(workspace) = demo_workspace {
+        std::fs::create_dir_all(workspace)?;
+        command.current_dir(workspace).envs(demo::environment(demo::start().await?));
+    }
+    if let Some(port) = options.mcp_port {
+        let settings = format!("- id: {NAME}\n  config:\n    port: {port}\n");
+        replace_file(&home.profile_dir().join("cordis.patch.yml"), settings.as_bytes())?;
+    }
+    // SAFETY: the closure makes one system call, and allocates nothing.
+    #[cfg(target_os = "linux")]
+    unsafe {
+        use rustix::process::{Signal, set_parent_process_death_signal};
+        command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::TERM))?));
+    }
+    command.stdout(Stdio::piped()).spawn().with_context(|| format!("cannot start {}", dsh.path.display()))
+}
+
+fn stop(child: &mut Child) {
+    #[cfg(unix)]
+    if let Some(pid) = child.id().and_then(|id| rustix::process::Pid::from_raw(id as i32)) {
+        let _ = rustix::process::kill_process(pid, rustix::process::Signal::TERM);
+    }
+    #[cfg(not(unix))]
+    let _ = child.start_kill();
+}
+
+async fn announce(home: &Home, link: &Link, ui: &str, demo_workspace: Option<&Path>) -> Result<()> {
+    let started = async {
+        while link.connected().await.is_err() {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    };
+    let _ = tokio::time::timeout(START_DEADLINE, started).await;
+    let Ok(status) = status::fetch(link).await else {
+        println!("\ndsh is up at {ui}\nbut rice did not start in it. Run `rice doctor`.");
+        return Ok(());
+    };
+    let url = status["endpoint"].as_str();
+    println!("\nrice is up.\n");
+    println!("  dsh and the panel  {ui}");
+    println!("  MCP                {}", url.unwrap_or("not listening"));
+    let db = store::open(home)?;
+    if tokens::list(&db)?.is_empty() && status["config"]["authTokenSet"] != true {
+        println!("  Token              {}", super::token::create(&db, FIRST_TOKEN, &Rights::FULL)?);
+        println!("                     Shown only now. Send it as `Authorization: Bearer <token>`.");
+    } else {
+        println!("  Token              One that you have, or a new one from `rice token create NAME`.");
+    }
+    for problem in status["problems"].as_array().into_iter().flatten() {
+        println!("  Problem            {}", text::printable(problem.as_str().unwrap_or_default()));
+    }
+    if let Some(workspace) = demo_workspace {
+        println!("  Demo workspace     {}", workspace.display());
+        println!("  Demo home          {}", home.dsh.display());
+        println!(
+            "\nThe demo's model is SCRIPTED, not an AI. It echoes a task, and `@bash COMMAND` makes it run a command."
+        );
+        println!("To reach the demo, give other rice commands --home with the demo home. It is deleted when you stop.");
+    }
+    println!("\nConnect Claude Code (no token needed; `rice connect --help` has the other clients).");
+    print_recipe(&setup::of(setup::Client::ClaudeCode, home, url).stdio);
+    println!("\nCtrl-C stops dsh and rice.");
+    Ok(())
+}

@@ -1,0 +1,116 @@
+//! The part of the fold that follows tools: calls, commands, changed files, approvals and subagents.
+
+use super::work::Status;
+use super::{Fold, OpenCall};
+use crate::Id;
+use crate::host::event::{Command, Subagent, ToolCall, ToolResult};
+use serde::Deserialize;
+
+const DECISIONS_KEPT: usize = 32;
+
+/// The arguments of dsh's own tools that say what a call touched.
+#[derive(Default, Deserialize)]
+struct Arguments {
+    command: Option<String>,
+    #[serde(alias = "path")]
+    file_path: Option<String>,
+    agent_id: Option<Id>,
+}
+
+impl Arguments {
+    fn of(call: &ToolCall) -> Self {
+        serde_json::from_str(&call.arguments).unwrap_or_default()
+    }
+}
+
+/// The last "exit code: N" or "exit code N" in a text.
+fn exit_code(text: &str) -> Option<i64> {
+    let rest = text.rsplit_once("exit code")?.1.trim_start_matches([':', ' ']);
+    rest.split(|c: char| !c.is_ascii_digit() && c != '-').next()?.parse().ok()
+}
+
+impl Fold {
+    pub(super) fn call_tool(&mut self, call: &ToolCall) {
+        // Noted at the call, not at its result: the subagent's report can come between the two.
+        let addressed = (call.name == "send_message").then(|| Arguments::of(call).agent_id).flatten();
+        let addressed = addressed.filter(|child| self.subagents.contains_key(child));
+        let mut woke = None;
+        self.each_in_turn(|job| {
+            job.work.call(&call.name, &call.arguments);
+            if let Some(child) = addressed.as_ref().filter(|child| !job.subagents.contains(child)) {
+                job.subagents.push(child.clone());
+                woke = Some(child.clone());
+            }
+        });
+        self.stats.last_tool = Some(call.name.clone());
+        self.calls.insert(call.call_id.clone(), OpenCall { call: call.clone(), registered: false, woke });
+    }
+
+    pub(super) fn finish_tool(&mut self, result: &ToolResult) {
+        let output = result.content.text();
+        self.each_in_turn(|job| job.work.result(&output));
+        let Some(OpenCall { call, registered, woke }) = self.calls.remove(&result.call_id) else { return };
+        match (call.name.as_str(), result.is_error) {
+            ("send_message", true) => {
+                self.each_in_turn(|job| job.subagents.retain(|child| Some(child) != woke.as_ref()))
+            }
+            ("ask_user_question", true) => self.each_in_turn(|job| job.work.deny(&call.name, "unanswered")),
+            // The `minimal` preset's shell reports no commands of its own.
+            ("bash" | "pwsh", false) if !registered => {
+                let command = Arguments::of(&call).command.unwrap_or_default();
+                self.each_in_turn(|job| job.work.ran(&command, exit_code(&output)));
+            }
+            ("write" | "edit" | "str_replace_editor", false) => {
+                let Arguments { command, file_path, .. } = Arguments::of(&call);
+                if let Some(path) =
+                    result.meta.path.clone().or(file_path).filter(|_| command.as_deref() != Some("view"))
+                {
+                    self.each_in_turn(|job| job.work.change_file(&path));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn start_command(&mut self, command: &Command) {
+        if let Some(open) = command.tool_call.as_ref().and_then(|call| self.calls.get_mut(&call.call_id)) {
+            open.registered = true;
+        }
+        self.each_in_turn(|job| job.work.start_command(&command.job_id, &command.label));
+    }
+
+    pub(super) fn end_command(&mut self, command: &Command) {
+        let code = command.detail.as_deref().and_then(exit_code);
+        let mut amended = Vec::new();
+        for (id, job) in &mut self.jobs {
+            if job.work.end_command(&command.job_id, code) {
+                job.ended_commands.push(command.job_id.clone());
+                amended.extend(job.settled.map(|_| id.clone()));
+            }
+        }
+        amended.iter().for_each(|id| self.settle(id, Status::Completed, None));
+    }
+
+    pub(super) fn decide(&mut self, id: &str, outcome: &str) {
+        self.decided.push_front((id.to_owned(), outcome.to_owned()));
+        self.decided.truncate(DECISIONS_KEPT);
+        let Some(at) = self.asked.iter().position(|asked| asked.id == id) else { return };
+        let asked = self.asked.remove(at);
+        let cause = match outcome {
+            "allowed-once" => return,
+            "unavailable" => "unanswered",
+            other => other,
+        };
+        self.each_in_turn(|job| job.work.deny(&asked.tool_name, cause));
+    }
+
+    pub(super) fn start_subagent(&mut self, subagent: &Subagent) {
+        self.subagents.insert(subagent.child_id.clone(), subagent.clone());
+        // A workflow's subagents answer to the workflow, and send the session no report.
+        let reports = subagent.mode.as_deref() == Some("continuable")
+            || self.calls.values().any(|open| open.call.name.starts_with("subagent"));
+        if reports {
+            self.each_in_turn(|job| job.subagents.push(subagent.child_id.clone()));
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! What every request passes first: `Host`, `Origin`, the token, and the limit on its body.
+
+use crate::actors::gateway::Who;
+use crate::app::App;
+use crate::config::Config;
+use crate::limits;
+use crate::policy::Caller;
+use actix_web::http::{StatusCode, header};
+use actix_web::{HttpRequest, HttpResponse, ResponseError, web};
+use bytes::{Bytes, BytesMut};
+use futures_util::StreamExt;
+use serde_json::json;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+use tokio::sync::Semaphore;
+
+pub const LOOPBACK_NAMES: [&str; 3] = ["127.0.0.1", "localhost", "::1"];
+const BODY_DEADLINE: Duration = Duration::from_secs(60);
+/// How much of a refused body is read and dropped, so that its sender gets to read the refusal.
+const DRAIN_BYTES: usize = 4 * limits::BODY_BYTES;
+
+static BODY_MEMORY: Semaphore = Semaphore::const_new(limits::BODIES_BYTES);
+static LOCAL: LazyLock<Arc<Caller>> = LazyLock::new(|| Arc::new(Caller::trusted("local")));
+
+/// A request turned away before any handler saw it, as a JSON-RPC error.
+#[derive(Debug)]
+pub struct Refusal(pub StatusCode, pub String);
+
+impl Refusal {
+    pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
+        Self(status, message.into())
+    }
+}
+
+impl std::fmt::Display for Refusal {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.1)
+    }
+}
+
+impl ResponseError for Refusal {
+    fn error_response(&self) -> HttpResponse {
+        let mut response = HttpResponse::build(self.0);
+        if self.0 == StatusCode::UNAUTHORIZED {
+            response.insert_header((header::WWW_AUTHENTICATE, format!("Bearer realm=\"{}\"", crate::NAME)));
+        }
+        let code = if matches!(self.0.as_u16(), 401 | 403 | 404) { -32001 } else { -32600 };
+        response.json(json!({"jsonrpc": "2.0", "id": null, "error": {"code": code, "message": self.1}}))
+    }
+}
+
+pub fn header_text(request: &HttpRequest, name: impl header::AsHeaderName) -> Option<&str> {
+    request.headers().get(name)?.to_str().ok()
+}
+
+/// The host in `host`, `host:port`, `[v6]:port` or a URL.
+fn host_name(authority: &str) -> &str {
+    let authority = authority.split_once("://").map_or(authority, |(_, rest)| rest).trim_end_matches('/');
+    match authority.strip_prefix('[') {
+        Some(bracketed) => bracketed.split(']').next().unwrap_or_default(),
+        None => authority
+            .split_once(':')
+            .filter(|(_, port)| port.parse::<u16>().is_ok())
+            .map_or(authority, |(host, _)| host),
+    }
+}
+
+pub fn allowed_hosts(config: &Config) -> Vec<String> {
+    let mut names: Vec<String> = LOOPBACK_NAMES.map(String::from).into();
+    names.push(config.address().to_string());
+    names.extend(config.allowed_hosts.iter().map(|entry| host_name(entry).to_owned()));
+    if config.address().is_unspecified() {
+        names.push(gethostname::gethostname().to_string_lossy().into_owned());
+        names.extend(if_addrs::get_if_addrs().unwrap_or_default().iter().map(|interface| interface.ip().to_string()));
+    }
+    names
+}
+
+/// Keeps out web pages, including those that have rebound their own name to this machine.
+pub fn check_site(request: &HttpRequest, names: &[impl AsRef<str>]) -> Result<(), Refusal> {
+    let is_allowed =
+        |authority: &str| names.iter().any(|name| name.as_ref().eq_ignore_ascii_case(host_name(authority)));
+    let foreign = |what: &str| {
+        Refusal::new(StatusCode::FORBIDDEN, format!("{what} is not allowed; add its name to allowedHosts"))
+    };
+    let host =
+        header_text(request, header::HOST).ok_or_else(|| Refusal::new(StatusCode::BAD_REQUEST, "Host is missing"))?;
+    if !is_allowed(host) {
+        return Err(foreign("this Host"));
+    }
+    let is_web = |origin: &&str| origin.starts_with("http://") || origin.starts_with("https://");
+    match request.headers().get(header::ORIGIN) {
+        Some(origin) if !origin.to_str().ok().filter(is_web).is_some_and(is_allowed) => Err(foreign("this Origin")),
+        _ => Ok(()),
+    }
+}
+
+pub fn bearer(request: &HttpRequest) -> Option<&str> {
+    let (scheme, token) = header_text(request, header::AUTHORIZATION)?.trim().split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}
+
+/// The caller, and how it came to be one. Even on an open port, a known token keeps its name and its limits.
+pub fn identify(app: &App, request: &HttpRequest) -> Result<(Arc<Caller>, Who), Refusal> {
+    let token = bearer(request);
+    if let Some(caller) = token.and_then(|token| app.tokens.caller(app, token)) {
+        return Ok((caller.clone(), Who::Bearer(caller)));
+    }
+    if !app.config().requires_token() {
+        return Ok((LOCAL.clone(), Who::Trusted(LOCAL.clone())));
+    }
+    let fault = if token.is_some() { "the token is unknown or revoked" } else { "send Authorization: Bearer <token>" };
+    Err(Refusal::new(StatusCode::UNAUTHORIZED, format!("{fault}. `rice token create NAME` makes one")))
+}
+
+/// Reads a body, counting as it goes.
+pub async fn read_body(mut payload: web::Payload) -> Result<Bytes, Refusal> {
+    let read = async {
+        let (mut body, mut held, mut refusal, mut size) = (BytesMut::new(), Vec::new(), None, 0);
+        while size < DRAIN_BYTES
+            && let Some(chunk) = payload.next().await
+        {
+            let chunk = chunk.map_err(|error| Refusal::new(StatusCode::BAD_REQUEST, error.to_string()))?;
+            size += chunk.len();
+            let room = BODY_MEMORY.try_acquire_many(chunk.len() as u32).ok().filter(|_| refusal.is_none());
+            if let Some(room) = room.filter(|_| size <= limits::BODY_BYTES) {
+                held.push(room);
+                body.extend_from_slice(&chunk);
+                continue;
+            }
+            (body, held) = Default::default();
+            refusal = Some(if size > limits::BODY_BYTES {
+                Refusal::new(
+                    StatusCode::PAYLOAD_TOO_LARGE,
+                    format!("the body is over the limit of {} MiB", limits::BODY_BYTES >> 20),
+                )
+            } else {
+                let full =
+                    format!("rice is at its limit of {} MiB of bodies at once; retry", limits::BODIES_BYTES >> 20);
+                Refusal::new(StatusCode::SERVICE_UNAVAILABLE, full)
+            });
+        }
+        refusal.map_or(Ok(body.freeze()), Err)
+    };
+    let late = |_| Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time"));
+    tokio::time::timeout(BODY_DEADLINE, read).await.unwrap_or_else(late)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_host_name_is_found_in_each_form() {
+        let cases = [
+            ("a.test:80", "a.test"),
+            ("[::1]:80", "::1"),
+            ("::1", "::1"),
+            ("https://a.test/", "a.test"),
+            ("localhost:80@x", "localhost:80@x"),
+        ];
+        for (given, name) in cases {
+            assert_eq!(host_name(given), name);
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! Accepting connections on the actors' own thread. actix-web's `HttpServer` would add a thread hop to every call,
+//! and could not move to another port without dropping the calls that are open.
+
+use super::mcp;
+use crate::app::App;
+use crate::config::Config;
+use crate::error::{Code, Result};
+use actix_http::HttpService;
+use actix_service::{IntoServiceFactory, Service, ServiceFactory, map_config};
+use actix_web::dev::AppConfig;
+use actix_web::{HttpRequest, HttpResponse, web};
+use std::cell::RefCell;
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::rc::Rc;
+use std::time::Duration;
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::task::JoinHandle;
+
+/// Longer than any client keeps an idle connection, so that it is never we who close one as it is reused.
+const KEEP_ALIVE: Duration = Duration::from_secs(120);
+const BACKLOG: u32 = 4096;
+
+pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    // On Windows this flag would let a second server take the port.
+    socket.set_reuseaddr(cfg!(unix))?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+pub fn bind_loopback(port: u16) -> io::Result<TcpListener> {
+    bind((Ipv4Addr::LOCALHOST, port).into())
+}
+
+/// Gives `serve` each connection until the task is aborted. Open connections outlive it.
+pub fn accept<F: Future + 'static>(
+    listener: TcpListener,
+    serve: impl Fn(TcpStream, SocketAddr) -> F + 'static,
+) -> JoinHandle<()> {
+    actix::spawn(async move {
+        loop {
+            match listener.accept().await {
+                Ok((stream, peer)) => {
+                    let _ = stream.set_nodelay(true);
+                    actix::spawn(serve(stream, peer));
+                }
+                // Usually out of file descriptors. Waiting clients stay in the backlog.
+                Err(error) => {
+                    tracing::warn!(%error, "cannot accept a connection");
+                    tokio::time::sleep(Duration::from_millis(200)).await;
+                }
+            }
+        }
+    })
+}
+
+/// Serves HTTP/1.1 with one handler for every path.
+pub async fn serve<F>(
+    listener: TcpListener,
+    handler: impl Fn(HttpRequest, web::Payload) -> F + Clone + 'static,
+) -> JoinHandle<()>
+where
+    F: Future<Output = HttpResponse> + 'static,
+{
+    let routes = actix_web::App::new().default_service(web::to(handler)).into_factory();
+    // With half-closed sockets allowed, a client that leaves would not end its wait.
+    let http = HttpService::build().h1_allow_half_closed(false).keep_alive(KEEP_ALIVE);
+    let factory = http.h1(map_config(routes, |()| AppConfig::default()));
+    let service =
+        ServiceFactory::<(TcpStream, _)>::new_service(&factory, ()).await.expect("the routes need nothing to start");
+    accept(listener, move |stream, peer| service.call((stream, Some(peer))))
+}
+
+struct Bound {
+    /// As configured: its port may be 0.
+    wanted: SocketAddr,
+    actual: SocketAddr,
+    task: JoinHandle<()>,
+}
+
+/// The MCP listener.
+#[derive(Default)]
+pub struct Listener(RefCell<Option<Bound>>);
+
+impl Listener {
+    pub fn url(&self) -> Option<String> {
+        let mut address = self.0.borrow().as_ref()?.actual;
+        if address.ip().is_unspecified() {
+            address.set_ip(Ipv4Addr::LOCALHOST.into());
+        }
+        Some(format!("http://{address}/mcp"))
+    }
+
+    /// Listens where `config` says. If that fails, the old listener stays.
+    pub async fn follow(&self, app: &Rc<App>, config: &Config) -> Result<()> {
+        let wanted = config.http.then(|| SocketAddr::new(config.address(), config.port));
+        let old = self.0.borrow().as_ref().map(|bound| (bound.wanted, bound.actual));
+        if wanted == old.map(|(wanted, _)| wanted) {
+            return Ok(());
+        }
+        let Some(wanted) = wanted else {
+            self.close().await;
+            return Ok(());
+        };
+        // Two addresses cannot share a port if one is a wildcard.
+        if old.is_some_and(|(_, actual)| actual.port() == wanted.port()) {
+            self.close().await;
+        }
+        let Err(cause) = self.open(app, wanted, wanted).await else { return Ok(()) };
+        if let Some((wanted, actual)) = old.filter(|_| self.url().is_none()) {
+            let _ = self.open(app, wanted, actual).await;
+        }
+        let fault =
+            if cause.kind() == io::ErrorKind::AddrInUse { "the port is in use".to_owned() } else { cause.to_string() };
+        let hint = format!(
+            "Free it, or set another host or port in {}.",
+            app.home.profile_dir().join("cordis.patch.yml").display()
+        );
+        Err(Code::Conflict.error(format!("cannot listen on {wanted}: {fault}")).hint(hint))
+    }
+
+    async fn open(&self, app: &Rc<App>, wanted: SocketAddr, address: SocketAddr) -> io::Result<()> {
+        // Clients keep their URL across a restart if a port that we picked is still free.
+        let memo = app.home.file("port");
+        let last =
+            std::fs::read_to_string(&memo).ok().and_then(|port| port.parse().ok()).filter(|_| address.port() == 0);
+        let listener =
+            last.and_then(|port| bind(SocketAddr::new(address.ip(), port)).ok()).map_or_else(|| bind(address), Ok)?;
+        let actual = listener.local_addr()?;
+        if address.port() == 0 {
+            let _ = std::fs::write(memo, actual.port().to_string());
+        }
+        let endpoint = Rc::new(mcp::Endpoint::new(app));
+        let task = serve(listener, move |request, payload| endpoint.clone().serve(request, payload)).await;
+        tracing::info!(%actual, "listening");
+        self.0.replace(Some(Bound { wanted, actual, task })).inspect(|old| old.task.abort());
+        Ok(())
+    }
+
+    async fn close(&self) {
+        if let Some(Bound { task, .. }) = self.0.take() {
+            task.abort();
+            let _ = task.await;
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! A row for every session that dsh has. It is listed from dsh once, when first wanted, and events keep it current.
+//! For sessions on disk dsh's list is a cache, so no right is ever judged by a row's traits.
+
+use crate::changes::Changes;
+use crate::error::Result;
+use crate::fold::traits::Traits;
+use crate::host::event::{Event, Kind};
+use crate::host::{Header, Host};
+use crate::{Id, limits};
+use serde::Deserialize;
+use serde_json::json;
+use std::cell::{Ref, RefCell};
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+use tokio::sync::OnceCell;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Row {
+    pub header: Header,
+    pub traits: Traits,
+    pub live: bool,
+    pub running: bool,
+    /// The number of events in its log.
+    pub cursor: u64,
+    pub updated_at: i64,
+}
+
+#[derive(Default)]
+pub struct Index {
+    rows: RefCell<HashMap<Id, Row>>,
+    listed: RefCell<Rc<OnceCell<()>>>,
+    archived: RefCell<HashSet<Id>>,
+}
+
+impl Index {
+    pub async fn rows(&self, host: &Host) -> Result<Ref<'_, HashMap<Id, Row>>> {
+        let listed = self.listed.borrow().clone();
+        let list = async {
+            let rows: Vec<Row> = host.call_within(limits::SLOW_HOST_DEADLINE, "sessions.list", json!({})).await?;
+            rows.into_iter().for_each(|row| self.merge(row));
+            Result::<()>::Ok(())
+        };
+        listed.get_or_try_init(|| Box::pin(list)).await?;
+        Ok(self.rows.borrow())
+    }
+
+    /// A row that is already known, without asking dsh.
+    pub fn known(&self, id: &str) -> Option<Ref<'_, Row>> {
+        Ref::filter_map(self.rows.borrow(), |rows| rows.get(id)).ok()
+    }
+
+    pub fn forget(&self) {
+        self.listed.take();
+    }
+
+    /// Takes a row unless a later one is known.
+    pub fn merge(&self, row: Row) {
+        let mut rows = self.rows.borrow_mut();
+        if rows.get(&row.header.id).is_none_or(|known| known.cursor < row.cursor) {
+            rows.insert(row.header.id.clone(), row);
+        }
+    }
+
+    /// Takes a row as the truth.
+    pub fn set(&self, row: Row) {
+        self.rows.borrow_mut().insert(row.header.id.clone(), row);
+    }
+
+    pub fn open(&self, row: Row, changes: &Changes) {
+        self.set(row);
+        changes.list_changed();
+    }
+
+    pub fn close(&self, id: &str) {
+        if let Some(row) = self.rows.borrow_mut().get_mut(id) {
+            (row.live, row.running) = (false, false);
+        }
+    }
+
+    pub fn apply(&self, id: &Id, events: &[Event], changes: &Changes) {
+        let mut rows = self.rows.borrow_mut();
+        let mut row = rows.get_mut(id);
+        for event in events {
+            changes.event(id, matches!(event.kind, Kind::TurnEnd { .. }));
+            let Some(row) = &mut row else { continue };
+            (row.live, row.cursor, row.updated_at) = (true, event.seq + 1, event.time);
+            match event.kind {
+                Kind::TurnStart { .. } => row.running = true,
+                Kind::TurnEnd { .. } => row.running = false,
+                _ if row.traits.apply(&event.kind) => {
+                    changes.event(id, true);
+                    changes.list_changed();
+                }
+                _ => {}
+            }
+        }
+    }
+
+    pub fn is_archived(&self, id: &str) -> bool {
+        self.archived.borrow().contains(id)
+    }
+
+    pub fn archived_count(&self) -> usize {
+        self.archived.borrow().len()
+    }
+
+    pub fn set_archived(&self, ids: HashSet<Id>, changes: &Changes) {
+        self.archived.replace(ids);
+        changes.list_changed();
+    }
+}

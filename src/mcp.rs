@@ -1,0 +1,300 @@
+//! The MCP server, on rmcp. One handler serves HTTP and stdio; only the route to the gateway differs.
+
+use crate::actors::gateway::{Door, Request, Who};
+use crate::changes::Change;
+use crate::config::Toolset;
+use crate::local::Link;
+use crate::reply::Reply;
+use crate::tools::{self, Effect};
+use crate::{NAME, VERSION, limits, resources};
+use futures_util::{Stream, StreamExt, stream};
+use parking_lot::Mutex;
+use rmcp::model::*;
+use rmcp::service::{RequestContext, SubscriptionContext};
+use rmcp::{ErrorData, RoleServer, ServerHandler};
+use serde::de::DeserializeOwned;
+use std::collections::{BTreeSet, HashMap};
+use std::pin::pin;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+use tokio::sync::broadcast::{self, error::RecvError};
+use tokio_util::sync::CancellationToken;
+
+const PROGRESS_EVERY: Duration = Duration::from_secs(2);
+
+type Context = RequestContext<RoleServer>;
+type Answer<T> = Result<T, ErrorData>;
+
+pub enum Route {
+    Door(Door, Who),
+    Link(Arc<Link>),
+}
+
+/// What one MCP session remembers between requests.
+#[derive(Default)]
+pub struct Conversation {
+    pub subscriptions: Mutex<BTreeSet<String>>,
+    /// The subscriptions have changed since they were saved.
+    pub unsaved: AtomicBool,
+    open_calls: Mutex<HashMap<RequestId, CancellationToken>>,
+}
+
+impl Conversation {
+    /// Ends the waiting of one call, or of all.
+    pub fn cancel(&self, request: Option<&RequestId>) {
+        let open = self.open_calls.lock();
+        open.iter().filter(|(id, _)| request.is_none_or(|request| request == *id)).for_each(|(_, call)| call.cancel());
+    }
+}
+
+/// Who is asking, and how.
+pub struct Visit {
+    pub route: Route,
+    /// Overrides the setting.
+    pub toolset: Option<Toolset>,
+    pub conversation: Option<Arc<Conversation>>,
+    /// The client can read messages that come before the result.
+    pub takes_progress: bool,
+}
+
+#[derive(Clone)]
+pub struct Mcp {
+    /// The one visitor over stdio. Over HTTP, each request brings its own.
+    pub visit: Option<Arc<Visit>>,
+    pub changes: broadcast::Sender<Change>,
+}
+
+static TOOLS: LazyLock<HashMap<&str, Tool>> = LazyLock::new(|| {
+    let define = |entry: &tools::Entry| {
+        let schema = entry.input_schema().as_object().cloned().unwrap_or_default();
+        let hints = ToolAnnotations::new().read_only(entry.effect == Effect::Reads);
+        let hints =
+            if entry.effect == Effect::Reads { hints } else { hints.destructive(entry.effect == Effect::Destroys) };
+        (entry.name, Tool::new(entry.name, entry.about, schema).with_annotations(hints))
+    };
+    tools::all(Toolset::Full).map(define).collect()
+});
+
+pub fn tool_list(toolset: Toolset) -> Vec<Tool> {
+    tools::all(toolset).map(|entry| TOOLS[entry.name].clone()).collect()
+}
+
+/// What a subscriber is told of the changes on `feed`. One that falls behind is told that everything has changed.
+pub fn notifications(
+    feed: broadcast::Receiver<Change>,
+    conversation: Arc<Conversation>,
+) -> impl Stream<Item = ServerNotification> + Send {
+    let changes = stream::unfold(feed, async |mut feed| match feed.recv().await {
+        Ok(change) => Some((Some(change), feed)),
+        Err(RecvError::Lagged(_)) => Some((None, feed)),
+        Err(RecvError::Closed) => None,
+    });
+    changes.flat_map(move |change| {
+        let mut told: Vec<ServerNotification> = match change {
+            Some(Change::Tools) => vec![ToolListChangedNotification::default().into()],
+            Some(Change::List) | None => vec![ResourceListChangedNotification::default().into()],
+            _ => Vec::new(),
+        };
+        let subscriptions = conversation.subscriptions.lock();
+        let touched =
+            subscriptions.iter().filter(|uri| change.as_ref().is_none_or(|change| resources::is_touched(uri, change)));
+        told.extend(
+            touched.map(|uri| ResourceUpdatedNotification::new(ResourceUpdatedNotificationParam::new(uri)).into()),
+        );
+        stream::iter(told)
+    })
+}
+
+impl Mcp {
+    fn visit<'a>(&'a self, context: &'a Context) -> Answer<&'a Visit> {
+        let over_http = || context.extensions.get::<http::request::Parts>()?.extensions.get::<Arc<Visit>>();
+        let visit = self.visit.as_ref().or_else(over_http);
+        visit.map(|visit| &**visit).ok_or_else(|| ErrorData::internal_error("the request has no caller", None))
+    }
+
+    async fn ask(&self, context: &Context, request: Request) -> Answer<Reply> {
+        Ok(match &self.visit(context)?.route {
+            Route::Door(door, who) => door.ask(who.clone(), request, context.ct.clone()).await,
+            Route::Link(link) => Box::pin(link.ask(&request, &context.ct)).await,
+        })
+    }
+
+    /// For requests other than tool calls, whose failures are protocol errors.
+    async fn ask_strictly(&self, context: &Context, request: Request) -> Answer<Reply> {
+        let reply = self.ask(context, request).await?;
+        if !reply.is_error {
+            return Ok(reply);
+        }
+        let error: serde_json::Value = parse(&reply)?;
+        let message = error["error"].as_str().unwrap_or_default().to_owned();
+        let is_callers =
+            ["invalid_argument", "not_found", "forbidden", "too_large"].iter().any(|code| error["code"] == *code);
+        Err(if is_callers {
+            ErrorData::invalid_params(message, Some(error))
+        } else {
+            ErrorData::internal_error(message, Some(error))
+        })
+    }
+
+    /// Tells the client that its call is alive, for as long as this is polled.
+    async fn report_progress(&self, context: &Context) {
+        let token =
+            context.meta.get_progress_token().filter(|_| self.visit(context).is_ok_and(|visit| visit.takes_progress));
+        if let Some(token) = token {
+            Box::pin(async {
+                for beat in 1u32.. {
+                    tokio::time::sleep(PROGRESS_EVERY).await;
+                    let waited = (PROGRESS_EVERY * beat).as_secs();
+                    let progress = ProgressNotificationParam::new(token.clone(), waited as f64);
+                    let _ =
+                        context.peer.notify_progress(progress.with_message(format!("waiting for {waited} s"))).await;
+                }
+            })
+            .await;
+        }
+        std::future::pending().await
+    }
+
+    fn edit_subscriptions(
+        &self,
+        context: &Context,
+        edit: impl FnOnce(&mut BTreeSet<String>) -> Answer<()>,
+    ) -> Answer<()> {
+        let sessionless = || ErrorData::invalid_request("subscriptions need an MCP session: initialize first", None);
+        let conversation = self.visit(context)?.conversation.as_ref().ok_or_else(sessionless)?;
+        edit(&mut conversation.subscriptions.lock())?;
+        conversation.unsaved.store(true, Ordering::Relaxed);
+        Ok(())
+    }
+}
+
+fn parse<T: DeserializeOwned>(reply: &Reply) -> Answer<T> {
+    serde_json::from_str(&reply.text).map_err(|error| ErrorData::internal_error(error.to_string(), None))
+}
+
+fn check_subscription_count(count: usize) -> Answer<()> {
+    let over = || ErrorData::invalid_params(format!("over the limit of {} subscriptions", limits::SUBSCRIPTIONS), None);
+    (count <= limits::SUBSCRIPTIONS).then_some(()).ok_or_else(over)
+}
+
+impl ServerHandler for Mcp {
+    fn get_info(&self) -> ServerConfig {
+        let capabilities = ServerCapabilities::builder().enable_completions().enable_resources();
+        let capabilities = capabilities.enable_resources_subscribe().enable_resources_list_changed();
+        ServerConfig::new(capabilities.enable_tools().enable_tool_list_changed().build())
+            .with_server_info(Implementation::new(NAME, VERSION))
+            .with_instructions(tools::INSTRUCTIONS)
+    }
+
+    async fn list_tools(&self, _: Option<PaginatedRequestParams>, context: Context) -> Answer<ListToolsResult> {
+        let toolset = match self.visit(&context)?.toolset {
+            Some(toolset) => toolset,
+            // Over stdio the server may not be up yet, and the tools are listed all the same.
+            None => parse(&self.ask(&context, Request::Toolset).await?).unwrap_or_default(),
+        };
+        Ok(ListToolsResult::with_all_items(tool_list(toolset)))
+    }
+
+    async fn call_tool(&self, call: CallToolRequestParams, context: Context) -> Answer<CallToolResponse> {
+        tools::find(&call.name).map_err(|unknown| ErrorData::invalid_params(unknown.to_string(), None))?;
+        let conversation = self.visit(&context)?.conversation.as_ref();
+        conversation.map(|conversation| conversation.open_calls.lock().insert(context.id.clone(), context.ct.clone()));
+        let request = Request::Tool { name: call.name.into_owned(), args: call.arguments.unwrap_or_default() };
+        let reply = tokio::select! {
+            biased;
+            reply = self.ask(&context, request) => reply,
+            () = self.report_progress(&context) => unreachable!("progress is reported until the reply comes"),
+        };
+        conversation.map(|conversation| conversation.open_calls.lock().remove(&context.id));
+        let Reply { text, is_error, image, .. } = reply?;
+        let image = image.map(|picture| ContentBlock::image(picture.data, picture.attachment.media_type));
+        let content = image.into_iter().chain([ContentBlock::text(text)]).collect();
+        Ok(if is_error { CallToolResult::error(content) } else { CallToolResult::success(content) }.into())
+    }
+
+    async fn list_resources(
+        &self,
+        page: Option<PaginatedRequestParams>,
+        context: Context,
+    ) -> Answer<ListResourcesResult> {
+        let request = Request::ListResources { cursor: page.and_then(|page| page.cursor) };
+        let listed: ListResourcesResult = parse(&self.ask_strictly(&context, request).await?)?;
+        Ok(ListResourcesResult {
+            next_cursor: listed.next_cursor,
+            ..ListResourcesResult::with_all_items(listed.resources)
+        })
+    }
+
+    async fn list_resource_templates(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: Context,
+    ) -> Answer<ListResourceTemplatesResult> {
+        let template = |(uri, name)| ResourceTemplate::new(uri, name).with_mime_type(resources::mime_type(uri));
+        Ok(ListResourceTemplatesResult::with_all_items(resources::TEMPLATES.map(template).into()))
+    }
+
+    async fn read_resource(
+        &self,
+        ReadResourceRequestParams { uri, .. }: ReadResourceRequestParams,
+        context: Context,
+    ) -> Answer<ReadResourceResponse> {
+        let reply = self.ask_strictly(&context, Request::ReadResource { uri: uri.clone() }).await?;
+        let contents = ResourceContents::text(reply.text, &uri).with_mime_type(resources::mime_type(&uri));
+        Ok(ReadResourceResult::new(vec![contents]).into())
+    }
+
+    async fn complete(
+        &self,
+        CompleteRequestParams { argument, .. }: CompleteRequestParams,
+        context: Context,
+    ) -> Answer<CompleteResult> {
+        let values = parse(
+            &self.ask_strictly(&context, Request::Complete { variable: argument.name, prefix: argument.value }).await?,
+        )?;
+        Ok(CompleteResult::new(CompletionInfo::new(values).map_err(|error| ErrorData::internal_error(error, None))?))
+    }
+
+    /// A trial read checks that the resource exists and that the caller may see it.
+    async fn subscribe(
+        &self,
+        SubscribeRequestParams { uri, .. }: SubscribeRequestParams,
+        context: Context,
+    ) -> Answer<()> {
+        self.ask_strictly(&context, Request::ReadResource { uri: uri.clone() }).await?;
+        self.edit_subscriptions(&context, |uris| check_subscription_count(uris.len() + 1).map(|()| uris.extend([uri])))
+    }
+
+    async fn unsubscribe(
+        &self,
+        UnsubscribeRequestParams { uri, .. }: UnsubscribeRequestParams,
+        context: Context,
+    ) -> Answer<()> {
+        self.edit_subscriptions(&context, |uris| {
+            uris.remove(&uri);
+            Ok(())
+        })
+    }
+
+    fn accepted_subscription_filter(&self, requested: &SubscriptionFilter) -> Option<SubscriptionFilter> {
+        Some(requested.clone())
+    }
+
+    async fn listen(&self, listener: SubscriptionContext) -> Answer<()> {
+        let uris = listener.accepted().resource_subscriptions.clone().unwrap_or_default();
+        check_subscription_count(uris.len())?;
+        let conversation =
+            Arc::new(Conversation { subscriptions: Mutex::new(uris.iter().cloned().collect()), ..Default::default() });
+        let feed = self.changes.subscribe();
+        for uri in uris {
+            Box::pin(self.ask_strictly(listener.request_context(), Request::ReadResource { uri })).await?;
+        }
+        let mut told = pin!(notifications(feed, conversation).take_until(listener.cancelled()));
+        while let Some(notification) = told.next().await {
+            // The sink refuses the kinds that the client did not ask for.
+            let _ = Box::pin(listener.sink().send(notification)).await;
+        }
+        Ok(())
+    }
+}

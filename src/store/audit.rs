@@ -1,0 +1,57 @@
+//! The audit log: who did what, when, with which outcome. It never holds a prompt or a secret.
+
+use super::Store;
+use crate::error::Result;
+use crate::{limits, now_ms, text};
+use rusqlite::{Connection, params};
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Serialize)]
+pub struct Record {
+    pub id: i64,
+    pub time: i64,
+    pub caller: String,
+    pub action: String,
+    pub target: String,
+    pub outcome: String,
+}
+
+/// Each text matches anywhere in its column, in any case.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Filter {
+    pub caller: String,
+    pub action: String,
+    pub target: String,
+    pub outcome: String,
+    pub before: Option<i64>,
+}
+
+pub fn record(db: &Connection, time: i64, columns: [&str; 4]) -> rusqlite::Result<usize> {
+    let [caller, action, target, outcome] = columns.map(|column| text::head(column, 300));
+    db.prepare_cached("INSERT INTO audit VALUES (NULL,?,?,?,?,?)")?
+        .execute(params![time, caller, action, target, outcome])?;
+    db.prepare_cached("DELETE FROM audit WHERE id <= ?")?.execute([db.last_insert_rowid() - limits::AUDIT_ROWS])
+}
+
+impl Store {
+    pub fn audit(&self, caller: &str, action: &str, target: &str, outcome: &str) {
+        let (time, columns) = (now_ms(), [caller, action, target, outcome].map(str::to_owned));
+        self.commit_soon(move |db| record(db, time, columns.each_ref().map(String::as_str)));
+    }
+
+    /// Newest first.
+    pub fn audit_records(&self, filter: &Filter, limit: u32) -> Result<Vec<Record>> {
+        let mut query = self.db.prepare_cached(
+            "SELECT * FROM audit WHERE id < ? AND instr(lower(caller), lower(?)) AND instr(lower(action), lower(?)) \
+             AND instr(lower(target), lower(?)) AND instr(lower(outcome), lower(?)) ORDER BY id DESC LIMIT ?",
+        )?;
+        let Filter { caller, action, target, outcome, before } = filter;
+        let records =
+            query.query_map(params![before.unwrap_or(i64::MAX), caller, action, target, outcome, limit], |row| {
+                let (id, time, caller, action, target, outcome) = row.try_into()?;
+                Ok(Record { id, time, caller, action, target, outcome })
+            })?;
+        Ok(records.collect::<rusqlite::Result<_>>()?)
+    }
+}

@@ -1,0 +1,183 @@
+//! `history.db`: a copy of the conversations that callers have read or searched, so that a page costs the same in
+//! a log of any length and search needs no index in dsh. It is only a cache: deleting it loses nothing.
+
+use super::json_column;
+use crate::error::{Code, Result};
+use crate::fold::history::{Entry, Role};
+use crate::home::Home;
+use crate::{Id, text};
+use parking_lot::Mutex;
+use rusqlite::{Connection, OptionalExtension, params};
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+const FILE: &str = "history.db";
+const VERSION: u32 = 1;
+const SCHEMA: &str = "
+    PRAGMA journal_mode = WAL;
+    CREATE TABLE marks (session TEXT PRIMARY KEY, cursor INTEGER, last_time INTEGER, copied_at INTEGER);
+    CREATE TABLE entries (session TEXT, seq INTEGER, role INTEGER, name TEXT, images TEXT, text TEXT, PRIMARY KEY (session, seq));
+    CREATE INDEX spoken ON entries (role) WHERE role < 2;
+    CREATE INDEX illustrated ON entries (session) WHERE images != '[]';";
+
+/// How much of a session's log has been copied.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Mark {
+    pub cursor: u64,
+    /// The time of the last event copied. A crash can take events back, and others then get their `seq`.
+    pub last_time: i64,
+    pub copied_at: i64,
+}
+
+pub struct History {
+    path: PathBuf,
+    db: Arc<Mutex<Option<Connection>>>,
+}
+
+fn connect(path: &Path) -> rusqlite::Result<Connection> {
+    let current = |db: &Connection| db.pragma_query_value(None, "user_version", |row| row.get(0)) == Ok(VERSION);
+    let db = match Connection::open(path).ok().filter(current) {
+        Some(db) => db,
+        None => {
+            discard(path);
+            let db = Connection::open(path)?;
+            db.execute_batch(SCHEMA)?;
+            db.pragma_update(None, "user_version", VERSION)?;
+            db
+        }
+    };
+    db.pragma_update(None, "synchronous", "NORMAL")?;
+    Ok(db)
+}
+
+fn discard(path: &Path) {
+    for suffix in ["", "-wal", "-shm"] {
+        let _ = std::fs::remove_file(path.with_file_name(format!("{FILE}{suffix}")));
+    }
+}
+
+fn read_mark(row: &rusqlite::Row) -> rusqlite::Result<Mark> {
+    Ok(Mark {
+        cursor: row.get::<_, i64>("cursor")? as u64,
+        last_time: row.get("last_time")?,
+        copied_at: row.get("copied_at")?,
+    })
+}
+
+impl History {
+    pub fn new(home: &Home) -> Self {
+        Self { path: home.file(FILE), db: Arc::default() }
+    }
+
+    /// Runs a query off the event loop. A damaged cache is thrown away, for the next query to start again.
+    async fn run<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&mut Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (path, slot) = (self.path.clone(), self.db.clone());
+        let task = tokio::task::spawn_blocking(move || {
+            let mut slot = slot.lock();
+            let mut db = slot.take().map_or_else(|| connect(&path), Ok)?;
+            let result = query(&mut db);
+            if result
+                .as_ref()
+                .is_err_and(|error| error.sqlite_error_code() == Some(rusqlite::ErrorCode::DatabaseCorrupt))
+            {
+                drop(db);
+                discard(&path);
+            } else {
+                *slot = Some(db);
+            }
+            result
+        });
+        Ok(task.await.map_err(|error| Code::HostError.error(error.to_string()))??)
+    }
+
+    pub async fn mark(&self, session: Id) -> Result<Mark> {
+        self.run(move |db| {
+            let mark = db.prepare_cached("SELECT * FROM marks WHERE session = ?")?.query_row([session], read_mark);
+            Ok(mark.optional()?.unwrap_or_default())
+        })
+        .await
+    }
+
+    pub async fn marks(&self) -> Result<HashMap<Id, Mark>> {
+        self.run(|db| {
+            db.prepare("SELECT * FROM marks")?.query_map([], |row| Ok((row.get(0)?, read_mark(row)?)))?.collect()
+        })
+        .await
+    }
+
+    /// Replaces a session's entries from `seq` `from` on.
+    pub async fn write(&self, session: Id, from: u64, entries: Vec<Entry>, mark: Mark) -> Result<()> {
+        self.run(move |db| {
+            let batch = db.transaction()?;
+            batch
+                .prepare_cached("DELETE FROM entries WHERE session = ? AND seq >= ?")?
+                .execute(params![session, from as i64])?;
+            for Entry { index, role, name, text, images } in entries {
+                let row = params![session, index as i64, role as u8, name, text::json(&images), text];
+                batch.prepare_cached("INSERT INTO entries VALUES (?,?,?,?,?,?)")?.execute(row)?;
+            }
+            let row = params![session, mark.cursor as i64, mark.last_time, mark.copied_at];
+            batch.prepare_cached("INSERT OR REPLACE INTO marks VALUES (?,?,?,?)")?.execute(row)?;
+            batch.commit()
+        })
+        .await
+    }
+
+    /// The newest `limit` entries with one of `roles` before index `before`, newest first.
+    pub async fn page(&self, session: Id, roles: &[Role], before: Option<u64>, limit: usize) -> Result<Vec<Entry>> {
+        let mask = roles.iter().fold(0, |mask, role| mask | 1 << *role as u8);
+        let before = before.and_then(|index| i64::try_from(index).ok()).unwrap_or(i64::MAX);
+        self.run(move |db| {
+            let sql =
+                "SELECT * FROM entries WHERE session = ? AND seq < ? AND (? >> role) & 1 ORDER BY seq DESC LIMIT ?";
+            let mut query = db.prepare_cached(sql)?;
+            let entries = query.query_map(params![session, before, mask, limit as i64], |row| {
+                Ok(Entry {
+                    index: row.get::<_, i64>("seq")? as u64,
+                    role: Role::ALL[usize::from(row.get::<_, u8>("role")?)],
+                    name: row.get("name")?,
+                    text: row.get("text")?,
+                    images: json_column(row, "images")?,
+                })
+            })?;
+            entries.collect()
+        })
+        .await
+    }
+
+    /// For each session where a person or the model said `phrase`, in any case: the last such entry's index and a
+    /// snippet.
+    pub async fn search(&self, phrase: &str) -> Result<HashMap<Id, (u64, String)>> {
+        let phrase = phrase.to_lowercase();
+        self.run(move |db| {
+            let mut query = db.prepare("SELECT session, seq, text FROM entries WHERE role < 2")?;
+            let (mut rows, mut hits) = (query.query([])?, HashMap::<Id, (u64, String)>::new());
+            while let Some(row) = rows.next()? {
+                let said = row.get_ref(2)?.as_str()?;
+                let lowered = said.to_lowercase();
+                let Some(at) = lowered.find(&phrase) else { continue };
+                let (session, index) = (row.get(0)?, row.get::<_, i64>(1)? as u64);
+                if hits.get(&session).is_none_or(|(known, _)| *known < index) {
+                    let start = lowered[..at].chars().count().saturating_sub(60);
+                    hits.insert(session, (index, said.chars().skip(start).take(200).collect()));
+                }
+            }
+            Ok(hits)
+        })
+        .await
+    }
+
+    /// The images in a session's conversation.
+    pub async fn images(&self, session: Id) -> Result<Vec<crate::host::event::Image>> {
+        self.run(move |db| {
+            let mut query = db.prepare_cached("SELECT images FROM entries WHERE session = ? AND images != '[]'")?;
+            let lists = query.query_map([session], |row| json_column::<Vec<_>>(row, "images"))?;
+            Ok(lists.collect::<rusqlite::Result<Vec<_>>>()?.concat())
+        })
+        .await
+    }
+}

@@ -1,0 +1,146 @@
+//! The tool catalogue. A tool is declared once, as a struct of arguments with a [`Tool`] implementation; its schema,
+//! the reading of its arguments, and its entries for MCP, dsh, the CLI and the docs all come from that.
+
+mod approvals;
+mod bridge;
+mod history;
+mod jobs;
+mod lists;
+mod paging;
+mod poll;
+mod queue;
+mod result;
+mod sessions;
+mod status;
+
+pub use bridge::standing;
+pub use lists::workspace_row;
+pub use paging::{cursor, fit};
+pub use status::INSTRUCTIONS;
+
+use crate::access::Call;
+use crate::config::{Config, Toolset};
+use crate::error::{Code, Error, Result};
+use crate::reply::Reply;
+use crate::schema;
+use futures_util::future::LocalBoxFuture;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value, json};
+use std::sync::LazyLock;
+
+pub const NATIVE_PREFIX: &str = "rice_";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Effect {
+    Reads,
+    Writes,
+    Destroys,
+}
+
+/// The doc comments of the struct's fields become the descriptions of its parameters.
+trait Tool: DeserializeOwned + JsonSchema + 'static {
+    const NAME: &'static str;
+    const ABOUT: &'static str;
+    const EFFECT: Effect = Effect::Reads;
+    /// The smallest toolset that has it.
+    const TOOLSET: Toolset = Toolset::Full;
+
+    async fn run(self, call: &Call) -> Result<Reply>;
+}
+
+type Runner = for<'a> fn(&'a Call, Value) -> LocalBoxFuture<'a, Result<Reply>>;
+
+pub struct Entry {
+    pub name: &'static str,
+    pub about: &'static str,
+    pub effect: Effect,
+    toolset: Toolset,
+    /// With its bounds.
+    schema: Value,
+    runner: Runner,
+}
+
+fn entry<T: Tool>() -> Entry {
+    let runner: Runner = |call, args| {
+        Box::pin(async move {
+            let tool: T =
+                serde_json::from_value(args).map_err(|error| Code::InvalidArgument.error(error.to_string()))?;
+            tool.run(call).await
+        })
+    };
+    Entry { name: T::NAME, about: T::ABOUT, effect: T::EFFECT, toolset: T::TOOLSET, schema: schema::of::<T>(), runner }
+}
+
+static CATALOGUE: LazyLock<Vec<Entry>> = LazyLock::new(|| {
+    vec![
+        entry::<status::GetStarted>(),
+        entry::<status::ModelList>(),
+        entry::<status::PermissionList>(),
+        entry::<sessions::Create>(),
+        entry::<jobs::Prompt>(),
+        entry::<jobs::Submit>(),
+        entry::<poll::Poll>(),
+        entry::<jobs::ReadResult>(),
+        entry::<jobs::Cancel>(),
+        entry::<queue::Queue>(),
+        entry::<lists::RequestList>(),
+        entry::<approvals::List>(),
+        entry::<approvals::AnswerApproval>(),
+        entry::<approvals::AnswerQuestion>(),
+        entry::<approvals::Policy>(),
+        entry::<lists::SessionList>(),
+        entry::<lists::ArchiveList>(),
+        entry::<history::Meta>(),
+        entry::<history::History>(),
+        entry::<history::Search>(),
+        entry::<history::AttachmentRead>(),
+        entry::<lists::SubagentList>(),
+        entry::<lists::WorkspaceList>(),
+        entry::<sessions::SetPermission>(),
+        entry::<sessions::SelectModel>(),
+        entry::<sessions::Rename>(),
+        entry::<sessions::Fork>(),
+        entry::<sessions::Command>(),
+        entry::<sessions::Archive>(),
+        entry::<sessions::Unarchive>(),
+        entry::<bridge::Describe>(),
+        entry::<bridge::BridgeCall>(),
+        entry::<status::ListTools>(),
+        entry::<status::DshStatus>(),
+        entry::<status::Echo>(),
+    ]
+});
+
+impl Entry {
+    pub async fn run(&self, call: &Call, args: Map<String, Value>) -> Result<Reply> {
+        (self.runner)(call, schema::read_members(&self.schema, "", args)?.into()).await
+    }
+
+    pub fn input_schema(&self) -> Value {
+        schema::published(&self.schema)
+    }
+}
+
+pub fn all(toolset: Toolset) -> impl Iterator<Item = &'static Entry> {
+    CATALOGUE.iter().filter(move |entry| toolset == Toolset::Full || entry.toolset == Toolset::Core)
+}
+
+pub fn find(name: &str) -> Result<&'static Entry> {
+    let names = CATALOGUE.iter().map(|entry| entry.name);
+    CATALOGUE.iter().find(|entry| entry.name == name).ok_or_else(|| Error::unknown("tool", name, names))
+}
+
+/// The definitions that the shim registers in dsh. Where they name each other, they use the prefix.
+pub fn native(config: &Config) -> Vec<Value> {
+    let prefixed = |text: String| {
+        let names = CATALOGUE.iter().map(|entry| entry.name).filter(|name| name.contains('_'));
+        names.fold(text, |text, name| text.replace(&format!(" {name}"), &format!(" {NATIVE_PREFIX}{name}")))
+    };
+    let define = |entry: &Entry| {
+        let parameters: Value = serde_json::from_str(&prefixed(entry.input_schema().to_string())).unwrap_or_default();
+        let name = format!("{NATIVE_PREFIX}{}", entry.name);
+        json!({"name": name, "tool": entry.name, "description": prefixed(entry.about.into()), "parameters": parameters})
+    };
+    all(config.self_toolset).filter(|_| config.self_tools_enabled).map(define).collect()
+}

@@ -7,7 +7,10 @@ import { options } from './support/options.js';
 import { RICE, run } from './support/rig.js';
 import { markdown } from './support/table.js';
 
-const PARTS = ['reads'];
+const PARTS = [
+  'reads', 'stdio', 'turns', 'create', 'contention', 'waiters', 'list', 'logs', 'memory', 'catalogue',
+  'wide-tools', 'wide-large', 'wide-home',
+];
 
 /** @param {string} name A part, or the first word of several. */
 function select(name) {

@@ -35,8 +35,8 @@ export async function measure() {
   const [rows, busy, sizes] = [/** @type {string[][]} */ ([]), /** @type {number[]} */ ([]), /** @type {string[]} */ ([])];
   for (const tool of /** @type {const} */ (['session_result', 'session_poll'])) {
     const plans = await Promise.all(contenders.map(({ clients, jobs }) => readCalls(clients, tool, jobs)));
-    const runs = plans.map((calls) => new Wrk(host, calls)).map((wrk) => (/** @type {number} */ round) => wrk.run(round === 0 ? 1 : sized(2, 1)));
-    const loads = (await alternate({ warmUp: 1, rounds: sized(3, 1) }, runs)).map(medians);
+    const runs = plans.map((calls) => new Wrk(host, calls)).map((wrk) => () => wrk.run(1));
+    const loads = (await alternate({ warmUp: 1, rounds: sized(4, 1) }, runs)).map(medians);
     const [inSession, rivalInSession, stateless, rivalStateless, modern] = loads;
     rows.push(
       ...compare(`\`${tool}\` in a session`, inSession, rivalInSession),

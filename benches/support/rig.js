@@ -4,13 +4,14 @@ import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import path from 'node:path';
 import { defer } from './cleanup.js';
+import { timed } from './timing.js';
 
 /** @typedef {any} Host A `Host` of `tests/support/host.js`. */
 /** @typedef {any} Client A `Client` of `tests/support/mcp.js`. */
 
 /** The harness has no types, and a computed path keeps it out of the type check. */
 const harness = (/** @type {string} */ name) => import(`../../tests/support/${name}.js`);
-export const { DSH, Host, MODEL, RICE, ROOT, run } = await harness('host');
+export const { DSH, Host, MODEL, PLUGIN, RICE, ROOT, run } = await harness('host');
 export const { Client, LEGACY, MODERN, messages, send, toolReply } = await harness('mcp');
 export const { until } = await harness('wait');
 
@@ -69,4 +70,15 @@ export async function startRig() {
 /** @param {{status: string, assistantTail: string}} result */
 export function checkResult({ status, assistantTail }) {
   assert.deepEqual([status, assistantTail], ['completed', ANSWER]);
+}
+
+/**
+ * How long the standard turn takes through the `session_prompt` of rice or the baseline.
+ * @param {Client} client
+ * @param {string} sessionId
+ */
+export async function timeTurn(client, sessionId) {
+  const { ms, value } = await timed(() => client.call('session_prompt', { sessionId, task: TASK }));
+  checkResult(value);
+  return ms;
 }

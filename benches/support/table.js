@@ -26,7 +26,7 @@ const verdict = (target, isMet) => [target, isMet ? 'met' : '**missed**'];
 export function better(work, unit, rice, [name, value], least) {
   const ratio = unit === 'calls/s' ? rice / value : value / rice;
   const judged = least === undefined ? ['', ''] : verdict(`≥ ${least}×`, ratio >= least);
-  return [work, `${figure(rice)} ${unit}`, `${name}: ${figure(value)} ${unit}`, `${figure(ratio)}× better`, ...judged];
+  return [work, `${figure(rice)} ${unit}`, `${name}: ${figure(value)} ${unit}`, ratio >= 1 ? `${figure(ratio)}× better` : `${figure(1 / ratio)}× worse`, ...judged];
 }
 
 /**

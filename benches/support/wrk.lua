@@ -7,7 +7,7 @@ ffi.cdef([[
   int clock_gettime(int clock, bench_time *time);
 ]])
 
-local MONOTONIC, FIRST_ID, LEAD_IN_MS = 1, 100000000, 500
+local MONOTONIC, FIRST_ID, LEAD_IN_MS = 1, 100000000, 250
 local time = ffi.new("bench_time")
 
 local function now()

@@ -1,0 +1,19 @@
+// What the list of tools costs an agent's context.
+
+import { newHost } from '../support/rig.js';
+import { alone } from '../support/table.js';
+
+export const title = '`tools/list`';
+
+const MOST_BYTES = { full: 17_000, core: 8000 };
+
+export async function measure() {
+  const host = await (await newHost()).start();
+  const rows = [];
+  for (const [toolset, most] of Object.entries(MOST_BYTES)) {
+    const client = await host.client(host.token, undefined, `?toolset=${toolset}`);
+    const listed = await client.request('tools/list');
+    rows.push(alone(`\`${toolset}\`, ${listed.tools.length} tools`, 'bytes', Buffer.byteLength(JSON.stringify(listed)), most));
+  }
+  return { rows };
+}

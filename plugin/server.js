@@ -1,7 +1,7 @@
 // Keeps one `rice serve` running for as long as the plugin is loaded.
 
 import { spawn } from 'node:child_process';
-import { existsSync } from 'node:fs';
+import { existsSync, readdirSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
@@ -13,11 +13,20 @@ const LONGEST_DELAY_MS = 10_000;
 const HEALTHY_MS = 2000;
 const STOP_DEADLINE_MS = 2000;
 
+const PLATFORM = `${process.platform}-${process.arch}`;
+
 /** An installed plugin has its own binary. One that is linked from a checkout uses the checkout's build. */
 function findBinary() {
   const file = process.platform === 'win32' ? 'rice.exe' : 'rice';
-  const folders = ['bin', `bin/${process.platform}-${process.arch}`, '../target/debug', '../target/release'];
+  const folders = ['bin', `bin/${PLATFORM}`, '../target/debug', '../target/release'];
   return folders.map((folder) => fileURLToPath(new URL(`${folder}/${file}`, import.meta.url))).find((path) => existsSync(path));
+}
+
+function explainMissingBinary() {
+  const bin = new URL('bin', import.meta.url);
+  const others = existsSync(bin) ? readdirSync(bin).join(', ') : '';
+  if (!others) return 'the plugin has no rice binary. Run `cargo build` in its checkout, or `rice install`';
+  return `this package is for ${others}, and this machine is ${PLATFORM}. Make one here with scripts/pack, or run \`rice install\``;
 }
 
 export class Server {
@@ -84,7 +93,7 @@ export class Server {
   async #runOnce() {
     const binary = findBinary();
     if (!binary) {
-      this.#say(`this package has no rice binary for ${process.platform}-${process.arch}. Build one there with scripts/pack, or run \`rice install\``);
+      this.#say(explainMissingBinary());
       return false;
     }
     const child = (this.#child = spawn(binary, this.#args, { windowsHide: true }));

@@ -28,6 +28,11 @@ impl Home {
         self.dsh.join("profiles").join(&self.profile)
     }
 
+    /// Where the profile's settings are, ours among them.
+    pub fn settings_file(&self) -> PathBuf {
+        self.profile_dir().join("cordis.patch.yml")
+    }
+
     pub fn state(&self) -> PathBuf {
         self.dsh.join("rice").join(&self.profile)
     }

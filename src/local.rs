@@ -97,6 +97,10 @@ struct Visitor {
 impl Visitor {
     fn receive(&self, mut incoming: Incoming) {
         match (incoming.method, incoming.responder.take()) {
+            ("ask", Some(responder)) if self.app.closing.is_cancelled() => {
+                let stopping = Code::HostUnavailable.error("dsh is stopping");
+                responder.reply(&Reply::from(stopping.hint("Retry when it is back, with the same requestId.")));
+            }
             ("ask", Some(responder)) => {
                 self.client.touch();
                 let request = match incoming.params() {
@@ -126,6 +130,12 @@ impl Visitor {
             _ => {}
         }
     }
+}
+
+/// The refusal of a command that could not write to the state folder.
+pub fn unproven(home: &Home, cause: &std::io::Error) -> Error {
+    let error = Code::Forbidden.error(format!("cannot write to {}: {cause}", home.state().display()));
+    error.hint("Local commands prove their right by writing there, so run them outside any sandbox. dsh's own sessions have the rice_* tools.")
 }
 
 /// A command's end of the link. It connects when first used, and again after the server restarts.
@@ -167,10 +177,8 @@ impl Link {
         let port = port.ok_or_else(|| self.down())?;
         let greeting = Greeting { secret: mint(), name: self.name.clone(), program: self.program.clone() };
         let proof = self.home.file(PROOFS).join(digest(&greeting.secret));
-        fs::create_dir_all(self.home.file(PROOFS)).and_then(|()| fs::write(&proof, "")).map_err(|cause| {
-            let error = Code::Forbidden.error(format!("cannot write to {}: {cause}", self.home.state().display()));
-            error.hint("Local commands prove their right by writing there. Inside dsh's sandbox, use the rice_* tools.")
-        })?;
+        let written = fs::create_dir_all(self.home.file(PROOFS)).and_then(|()| fs::write(&proof, ""));
+        written.map_err(|cause| unproven(&self.home, &cause))?;
         let greet = async {
             let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await.ok()?;
             stream.set_nodelay(true).ok()?;

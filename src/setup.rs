@@ -46,7 +46,7 @@ fn shell_word(word: &str) -> String {
 
 /// The command line of `rice stdio` for this home, from the copy of rice that dsh runs.
 fn stdio_command(home: &Home, name: &str) -> Vec<String> {
-    let installed = Some(crate::cli::installed_binary(home)).filter(|path| path.exists());
+    let installed = crate::cli::installed_binary(home);
     let binary =
         installed.or_else(|| std::env::current_exe().ok()).map_or("rice".into(), |path| path.display().to_string());
     let mut words = vec![binary, "stdio".into(), "--name".into(), name.into()];
@@ -63,7 +63,8 @@ fn stdio_command(home: &Home, name: &str) -> Vec<String> {
 pub fn of(client: Client, home: &Home, url: Option<&str>) -> Setup {
     let name = json!(client);
     let words = stdio_command(home, name.as_str().unwrap_or_default());
-    let line = words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ");
+    let program = shell_word(&words[0]);
+    let args = words[1..].iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ");
     let shell = |text: String| Recipe { place: "a terminal", text };
     let file = |place, content: serde_json::Value| Recipe { place, text: content.to_string() };
     let quoted = shell_word(url.unwrap_or_default());
@@ -71,12 +72,12 @@ pub fn of(client: Client, home: &Home, url: Option<&str>) -> Setup {
     let (title, stdio, http) = match client {
         Client::ClaudeCode => (
             "Claude Code",
-            shell(format!("claude mcp add --scope user rice -- {line}")),
+            shell(format!("claude mcp add --scope user rice -- {program} {args}")),
             shell(format!("claude mcp add --scope user --transport http rice {quoted} {header}")),
         ),
         Client::Codex => (
             "Codex",
-            shell(format!("codex mcp add rice -- {line}")),
+            shell(format!("codex mcp add rice -- {program} {args}")),
             shell(format!("codex mcp add rice --url {quoted} --bearer-token-env-var {TOKEN_VARIABLE}")),
         ),
         Client::Cursor => {
@@ -90,7 +91,8 @@ pub fn of(client: Client, home: &Home, url: Option<&str>) -> Setup {
         }
         Client::Gemini => (
             "Gemini CLI",
-            shell(format!("gemini mcp add --scope user rice {line}")),
+            // Without the `--`, Gemini CLI takes `--name` for an option of its own and drops it.
+            shell(format!("gemini mcp add --scope user rice {program} -- {args}")),
             shell(format!("gemini mcp add --scope user --transport http rice {quoted} {header}")),
         ),
         Client::Opencode => {

@@ -1,18 +1,21 @@
 //! `rice call` and `rice wait`.
 
+use super::show;
 use crate::config::Toolset;
+use crate::error::Code;
 use crate::home::Home;
 use crate::local::Link;
 use crate::reply::Reply;
-use crate::{limits, text, tools};
-use anyhow::{Context, Result};
+use crate::{text, tools};
+use anyhow::Result;
 use serde_json::{Map, Value, json};
 use std::collections::BTreeMap;
-use std::io::{IsTerminal, Write};
+use std::io::IsTerminal;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-const FAILED: u8 = 1;
+pub const FAILED: u8 = 1;
+pub const WRONG_USAGE: u8 = 2;
 const NEEDS_ANSWER: u8 = 3;
 const TIMED_OUT: u8 = 4;
 pub const UNAVAILABLE: u8 = 5;
@@ -20,6 +23,8 @@ const PARKED: u8 = 6;
 
 /// How long `rice wait` gives a server that it has reached before to come back.
 const RESTART_GRACE: Duration = Duration::from_secs(120);
+/// A poll ends early only for what its own caller can answer. Short ones notice the rest, and cost dsh nothing.
+const EACH_POLL: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 #[command(after_help = "Exit status: 0 done, 1 the tool failed, 2 wrong usage, 5 rice is not running.\n\n\
@@ -40,8 +45,9 @@ pub struct CallOptions {
 
 #[derive(clap::Args)]
 #[command(after_help = "Exit status: 0 all completed, 1 one failed, was cancelled or is unknown, 2 wrong usage,\n\
-    3 one needs your approval or answer, 4 timed out, 5 rice is not running, 6 one is parked.")]
+    3 one needs an approval or an answer, 4 timed out, 5 rice is not running, 6 one is parked.")]
 pub struct WaitOptions {
+    /// The jobs, by the requestId that each was given
     #[arg(required = true, value_name = "REQUEST_ID")]
     ids: Vec<String>,
     /// Return when the first settles, not the last
@@ -53,15 +59,9 @@ pub struct WaitOptions {
     /// Print the reply of session_poll
     #[arg(long)]
     json: bool,
-    /// The caller's name. Only the caller that sent a job is stopped for its approvals
-    #[arg(long, default_value = "local")]
-    name: String,
-}
-
-/// A reader that has gone, such as `head`, is no failure of ours.
-fn show(text: &str) {
-    let mut out = std::io::stdout().lock();
-    let _ = if out.is_terminal() { writeln!(out, "{}", text::printable(text)) } else { writeln!(out, "{text}") };
+    /// Stop only for the approvals and questions that this caller can answer [default: stop for any]
+    #[arg(long)]
+    name: Option<String>,
 }
 
 fn parsed(reply: &Reply) -> Value {
@@ -83,16 +83,20 @@ async fn with_progress<T>(since: Instant, label: &str, work: impl Future<Output 
     }
     let spin = async {
         for mark in "|/-\\".chars().cycle() {
-            tokio::time::sleep(Duration::from_millis(250)).await;
+            tokio::time::sleep(Duration::from_millis(200)).await;
             eprint!("\r\x1b[K{mark} {label}, {} s", since.elapsed().as_secs());
         }
     };
-    let outcome = tokio::select! {
+    tokio::select! {
         outcome = work => outcome,
         () = spin => unreachable!("the spinner turns for ever"),
-    };
-    eprint!("\r\x1b[K");
-    outcome
+    }
+}
+
+fn clear_progress() {
+    if std::io::stderr().is_terminal() {
+        eprint!("\r\x1b[K");
+    }
 }
 
 pub async fn call(home: Home, options: CallOptions) -> Result<ExitCode> {
@@ -102,10 +106,13 @@ pub async fn call(home: Home, options: CallOptions) -> Result<ExitCode> {
     };
     let tool = tools::find(&tool)?.name;
     let args = if options.args == "-" { std::io::read_to_string(std::io::stdin())? } else { options.args };
-    let args: Map<String, Value> = serde_json::from_str(args.trim_start_matches('\u{feff}'))
-        .context("the arguments must be one JSON object, quoted for your shell, such as '{\"text\": \"hi\"}'")?;
+    let args: Map<String, Value> = serde_json::from_str(&args).map_err(|cause| {
+        let error = Code::InvalidArgument.error(format!("the arguments are not one JSON object: {cause}"));
+        error.hint(r#"Quote them for your shell, as in '{"text": "hi"}', or give - and send them on standard input."#)
+    })?;
     let link = Link::new(home, &options.name, "rice call")?;
     let reply = with_progress(Instant::now(), tool, link.tool(tool, args)).await;
+    clear_progress();
     match (reply.plain, options.json) {
         (true, true) => show(&json!({"text": reply.text}).to_string()),
         (false, false) if std::io::stdout().is_terminal() => show(&format!("{:#}", parsed(&reply))),
@@ -122,44 +129,44 @@ fn pending(row: &Value) -> impl Iterator<Item = &Value> {
     ["pendingApprovals", "pendingQuestions"].into_iter().flat_map(|kind| row[kind].as_array().into_iter().flatten())
 }
 
-fn needs_answer(poll: &Value) -> bool {
-    rows(poll).iter().flat_map(pending).any(|waiting| waiting["answerable"] == true)
-}
-
 fn tally(poll: &Value) -> String {
     let mut counts = BTreeMap::<&str, usize>::new();
     for row in rows(poll) {
         let status =
-            if pending(row).next().is_some() { "waiting for a person" } else { row["status"].as_str().unwrap_or("?") };
+            if pending(row).next().is_some() { "waiting for an answer" } else { row["status"].as_str().unwrap_or("?") };
         *counts.entry(status).or_default() += 1;
     }
     counts.iter().map(|(status, count)| format!("{count} {status}")).collect::<Vec<_>>().join(", ")
 }
 
 pub async fn wait(home: Home, options: WaitOptions) -> Result<ExitCode> {
-    let link = Link::new(home, &options.name, "rice wait")?;
+    let link = Link::new(home, options.name.as_deref().unwrap_or("local"), "rice wait")?;
+    // An agent sends a job under one name over MCP and waits for it here under another. It must hear of approvals.
+    let needs_answer = |poll: &Value| {
+        rows(poll).iter().flat_map(pending).any(|waiting| options.name.is_none() || waiting["answerable"] == true)
+    };
+    let goes_on = |poll: Value| poll["timedOut"] == true && !needs_answer(&poll);
     let (started, limit) =
         (Instant::now(), options.timeout.map_or(Duration::MAX, |seconds| Duration::from_secs(seconds.into())));
     let poll = async |wait: Duration| {
-        let wait_ms = wait.min(limit.saturating_sub(started.elapsed())).as_millis().min(limits::WAIT_MS.into()) as u64;
+        let wait_ms = wait.min(limit.saturating_sub(started.elapsed())).as_millis() as u64;
         let until = if options.any { "any" } else { "all" };
         let args = [("requestIds", json!(options.ids)), ("until", json!(until)), ("waitMs", json!(wait_ms))];
         link.tool("session_poll", args.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()).await
     };
-    // On a terminal, short waits keep the progress line true.
-    let each_wait = if std::io::stderr().is_terminal() { Duration::from_secs(1) } else { Duration::MAX };
     let mut reply = poll(Duration::ZERO).await;
     let mut down_since = None;
-    while (down_since.is_some() || parsed(&reply)["timedOut"] == true) && started.elapsed() < limit {
+    while (down_since.is_some() || goes_on(parsed(&reply))) && started.elapsed() < limit {
         if down_since.is_some() {
             with_progress(started, "waiting for rice to come back", tokio::time::sleep(Duration::from_millis(500)))
                 .await;
         }
-        reply = with_progress(started, &tally(&parsed(&reply)), poll(each_wait)).await;
+        reply = with_progress(started, &tally(&parsed(&reply)), poll(EACH_POLL)).await;
         down_since = is_unavailable(&reply)
             .then(|| down_since.unwrap_or_else(Instant::now))
             .filter(|since| since.elapsed() < RESTART_GRACE);
     }
+    clear_progress();
 
     let poll = parsed(&reply);
     if options.json {
@@ -188,9 +195,12 @@ fn report(id: &str, row: &Value) {
     let mut lines = vec![format!("{id}: {}", row["status"].as_str().unwrap_or_default())];
     lines.extend(row["error"].as_str().map(|error| format!("error: {error}")));
     lines.extend(row.get("denied").map(|denied| format!("denied: {denied}")));
-    lines.extend(
-        pending(row).map(|waiting| format!("waiting in {}: {waiting}", row["sessionId"].as_str().unwrap_or_default())),
-    );
+    for mut waiting in pending(row).cloned() {
+        // That is said of this command, and its reader may be the caller that can answer.
+        waiting.as_object_mut().map(|waiting| waiting.shift_remove("answerable"));
+        let tool = if waiting.get("questionId").is_some() { "question_answer" } else { "approval_answer" };
+        lines.push(format!("needs {tool} in {}: {waiting}", row["sessionId"].as_str().unwrap_or_default()));
+    }
     lines.extend(row["assistantTail"].as_str().filter(|said| !said.is_empty()).map(str::to_owned));
     if row["truncated"] == true {
         lines.push("(truncated: session_result with detail full has all of it)".into());

@@ -4,7 +4,7 @@ use super::dsh::{self, Choice, Dsh};
 use crate::NAME;
 use crate::home::{Home, replace_file};
 use crate::package::Package;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use std::fs;
 use std::io::ErrorKind;
@@ -14,9 +14,40 @@ fn plugin_dir(home: &Home) -> PathBuf {
     home.file("plugin")
 }
 
-/// The copy of rice that dsh runs. It stays put when the one that installed it is rebuilt or deleted.
-pub fn installed_binary(home: &Home) -> PathBuf {
-    plugin_dir(home).join("bin").join(format!("rice{}", std::env::consts::EXE_SUFFIX))
+fn binary_in(folder: &Path) -> PathBuf {
+    folder.join("rice").with_extension(std::env::consts::EXE_EXTENSION)
+}
+
+/// This machine as Node names it, and so as the packed plugin does.
+fn platform() -> String {
+    let os = std::env::consts::OS.replace("macos", "darwin").replace("windows", "win32");
+    format!("{os}-{}", std::env::consts::ARCH.replace("x86_64", "x64").replace("aarch64", "arm64"))
+}
+
+/// The copy of rice that dsh runs, from the places where `plugin/server.js` looks. Unless the plugin is linked from a
+/// checkout, it stays put when the one that installed it is rebuilt or deleted.
+pub fn installed_binary(home: &Home) -> Option<PathBuf> {
+    let package = dunce::canonicalize(module_path(home)).ok()?;
+    let folders = ["bin", &format!("bin/{}", platform()), "../target/debug", "../target/release"];
+    folders.into_iter().find_map(|folder| dunce::canonicalize(binary_in(&package.join(folder))).ok())
+}
+
+/// The version of the plugin in the profile, or why dsh cannot run it.
+pub fn inspect(home: &Home) -> Result<String> {
+    let read = |path: PathBuf| serde_json::from_slice::<Value>(&fs::read(path).ok()?).ok();
+    let place = format!("profile {} of {}", home.profile, home.dsh.display());
+    let manifest = read(manifest_path(home)).unwrap_or_default();
+    let bundles = manifest["dsh"]["profile"]["bundles"].as_array();
+    ensure!(bundles.is_some_and(|bundles| bundles.contains(&NAME.into())), "it is not installed in {place}");
+    let package = read(module_path(home).join("package.json"));
+    let package = package.with_context(|| format!("{place} lists it, but its files are missing"))?;
+    let version = package["version"].as_str().unwrap_or_default();
+    ensure!(
+        installed_binary(home).is_some(),
+        "{NAME} {version} in {place} has no rice binary for {}: it is for another platform, or is the original plugin",
+        platform()
+    );
+    Ok(version.to_owned())
 }
 
 fn manifest_path(home: &Home) -> PathBuf {
@@ -39,12 +70,14 @@ pub fn install<D: std::borrow::Borrow<Dsh>>(home: &Home, dsh: impl FnOnce() -> R
         dsh::output(dsh()?.borrow().command(home).arg("--dump-config"))
             .with_context(|| format!("cannot create profile {}", home.profile))?;
     }
+    // A manifest that cannot be edited stops the install before it has changed anything.
+    edit_manifest(home, |_, _| {})?;
     home.prepare()?;
     let plugin = plugin_dir(home);
     for (name, file) in Package::iter().filter_map(|name| Some((name.clone(), Package::get(&name)?))) {
         write_if_changed(&plugin.join(&*name), &file.data)?;
     }
-    let (source, binary) = (std::env::current_exe()?, installed_binary(home));
+    let (source, binary) = (std::env::current_exe()?, binary_in(&plugin.join("bin")));
     write_if_changed(&binary, &fs::read(&source)?)?;
     fs::set_permissions(&binary, fs::metadata(source)?.permissions())?;
 
@@ -83,7 +116,10 @@ fn edit_manifest(home: &Home, edit: impl FnOnce(&mut serde_json::Map<String, Val
     let mut bundles = before["dsh"]["profile"]["bundles"].as_array().cloned().with_context(unreadable)?;
     edit(&mut dependencies, &mut bundles);
     let mut after = before.clone();
-    (after["dependencies"], after["dsh"]["profile"]["bundles"]) = (json!(dependencies), json!(bundles));
+    after["dsh"]["profile"]["bundles"] = json!(bundles);
+    if !dependencies.is_empty() || before.get("dependencies").is_some() {
+        after["dependencies"] = json!(dependencies);
+    }
     if after != before {
         replace_file(&path, format!("{after:#}\n").as_bytes())?;
     }

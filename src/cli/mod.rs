@@ -2,6 +2,7 @@
 #![allow(clippy::print_stdout, reason = "here, and only here, standard output is for people")]
 
 mod call;
+mod doctor;
 mod dsh;
 mod install;
 mod status;
@@ -12,11 +13,13 @@ mod up;
 pub use install::installed_binary;
 
 use crate::config::Toolset;
+use crate::error::{Code, Error};
 use crate::home::Home;
 use crate::local::Link;
 use crate::{demo, serve, setup, text};
 use anyhow::Result;
 use clap::{Parser, Subcommand};
+use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -62,6 +65,8 @@ enum Command {
     Wait(call::WaitOptions),
     /// Summarise the running server
     Status(status::Options),
+    /// Check dsh, the plugin, the store, the port, the sandbox and the model, and say how to fix each
+    Doctor(doctor::Options),
     /// Print a one-time link that opens the panel outside dsh
     Panel,
     /// The server itself. dsh starts it
@@ -77,10 +82,11 @@ pub fn main() -> ExitCode {
     let system = actix::System::new();
     let code = system.block_on(run(cli)).unwrap_or_else(|error| {
         eprintln!("rice: {}", text::printable(&format!("{error:#}")));
-        let is_down = error
-            .downcast_ref::<crate::error::Error>()
-            .is_some_and(|error| error.code == crate::error::Code::HostUnavailable);
-        ExitCode::from(if is_down { call::UNAVAILABLE } else { 1 })
+        ExitCode::from(match error.downcast_ref::<Error>().map(|error| error.code) {
+            Some(Code::InvalidArgument) => call::WRONG_USAGE,
+            Some(Code::HostUnavailable) => call::UNAVAILABLE,
+            _ => call::FAILED,
+        })
     });
     // Dropping the runtime would wait for a blocked read of standard input.
     std::mem::forget(system);
@@ -94,6 +100,7 @@ async fn run(Cli { profile, home, command }: Cli) -> Result<ExitCode> {
         Command::Up(options) => return up::run(home, options).await,
         Command::Call(options) => return call::call(home, options).await,
         Command::Wait(options) => return call::wait(home, options).await,
+        Command::Doctor(options) => return Ok(doctor::run(&link("rice doctor")?, &home, options).await),
         Command::Install(dsh) => install::run(&home, &dsh)?,
         Command::Uninstall(_) => install::uninstall(&home)?,
         Command::Token(action) => token::run(&home, action)?,
@@ -108,6 +115,12 @@ async fn run(Cli { profile, home, command }: Cli) -> Result<ExitCode> {
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// Prints a line. A reader that has gone, such as `head`, is no failure of ours.
+fn show(text: &str) {
+    let mut out = std::io::stdout().lock();
+    let _ = if out.is_terminal() { writeln!(out, "{}", text::printable(text)) } else { writeln!(out, "{text}") };
 }
 
 fn print_recipe(recipe: &setup::Recipe) {

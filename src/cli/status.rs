@@ -17,6 +17,7 @@ pub struct Options {
 
 #[derive(clap::Args)]
 pub struct Connect {
+    /// The MCP client
     client: setup::Client,
     /// Print JSON
     #[arg(long)]
@@ -34,6 +35,10 @@ pub async fn fetch(link: &Link) -> Result<Value> {
     }
 }
 
+pub fn problems(status: &Value) -> impl Iterator<Item = &str> {
+    status["problems"].as_array().into_iter().flatten().filter_map(Value::as_str)
+}
+
 pub async fn run(link: &Link, options: Options) -> Result<()> {
     let status = fetch(link).await?;
     if options.json {
@@ -47,8 +52,8 @@ pub async fn run(link: &Link, options: Options) -> Result<()> {
     println!("  Jobs     {} running, {} pending, {} parked", jobs["running"], jobs["pending"], jobs["parked"]);
     println!("  Waiting  {} for an approval or an answer", stats["waitingForAnswer"]);
     println!("  Clients  {}", stats["connections"]);
-    for problem in status["problems"].as_array().into_iter().flatten() {
-        println!("  Problem  {}", text::printable(problem.as_str().unwrap_or_default()));
+    for problem in problems(&status) {
+        println!("  Problem  {}", text::printable(problem));
     }
     Ok(())
 }

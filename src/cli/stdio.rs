@@ -1,6 +1,7 @@
 //! `rice stdio`. It is an MCP server in its own right, and sends on only what needs the running one. So it can start
 //! before dsh does, and a restart of dsh costs only the calls in flight.
 
+use crate::changes::Change;
 use crate::config::Toolset;
 use crate::local::Link;
 use crate::mcp::{self, Conversation, Mcp, Route, Visit};
@@ -48,9 +49,17 @@ pub async fn run(link: Link, toolset: Option<Toolset>) -> Result<()> {
     });
     // Keeps the changes coming after a restart, even if the client calls nothing.
     tokio::spawn(async move {
+        let mut known = link.connected().await.ok();
         loop {
-            let _ = link.connected().await;
             tokio::time::sleep(RECONNECT_EVERY).await;
+            if known.as_ref().is_some_and(|server| !server.is_closed()) {
+                continue;
+            }
+            known = link.connected().await.ok();
+            // What the client listed while the server was away may not be what the server has.
+            for change in [Change::Tools, Change::Settings, Change::List].into_iter().filter(|_| known.is_some()) {
+                let _ = link.changes.send(change);
+            }
         }
     });
     running.waiting().await?;

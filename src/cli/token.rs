@@ -3,7 +3,7 @@
 use crate::home::Home;
 use crate::policy::{Rights, Sandbox};
 use crate::store::{self, audit, tokens};
-use crate::{now_ms, text};
+use crate::{local, now_ms, text};
 use anyhow::Result;
 use rusqlite::Connection;
 
@@ -11,6 +11,7 @@ use rusqlite::Connection;
 pub enum Action {
     /// Make a token and print it. Only its digest is kept, so it cannot be shown again
     Create {
+        /// Who will hold it. The audit log and approvals use this name
         name: String,
         /// The most that its sessions may do [default: danger-full-access, or workspace-write with --root]
         #[arg(long)]
@@ -36,6 +37,9 @@ pub fn create(db: &Connection, name: &str, rights: &Rights) -> Result<String> {
 }
 
 pub fn run(home: &Home, action: Action) -> Result<()> {
+    home.prepare()?;
+    // The store would refuse too, but in words that suggest damage.
+    tempfile::tempfile_in(home.state()).map_err(|cause| local::unproven(home, &cause))?;
     let db = store::open(home)?;
     match action {
         Action::Create { name, permission, root } => {

@@ -1,13 +1,14 @@
 //! `rice up`: from nothing to a running server in one command.
 
 use super::dsh::{self, Choice, Dsh, OLDEST};
-use super::{install, print_recipe, signalled, status};
+use super::{doctor, install, print_recipe, signalled, status};
 use crate::home::{Home, replace_file};
 use crate::local::Link;
 use crate::policy::Rights;
 use crate::store::{self, tokens};
 use crate::{NAME, demo, setup, text};
 use anyhow::{Context, Result, bail};
+use futures_util::FutureExt;
 use std::path::{Path, PathBuf};
 use std::process::{ExitCode, Stdio};
 use std::time::Duration;
@@ -17,6 +18,9 @@ use tokio::process::{Child, Command};
 const WEB_FIX: (&str, &str) = ("pypi-web-fix.patch.yml", include_str!("../../config/pypi-web-fix.patch.yml"));
 const OFFLINE: (&str, &str) = ("offline.patch.yml", include_str!("../../config/offline.patch.yml"));
 const START_DEADLINE: Duration = Duration::from_secs(15);
+const STOP_DEADLINE: Duration = Duration::from_secs(15);
+/// Marks a home that has had its first run, so that revoking every token does not bring a new one.
+const WELCOMED: &str = "welcomed";
 const FIRST_TOKEN: &str = "default";
 
 #[derive(clap::Args)]
@@ -41,6 +45,9 @@ pub async fn run(home: Home, options: Options) -> Result<ExitCode> {
     for patch in &options.patch {
         std::fs::metadata(patch).with_context(|| format!("cannot read --patch {}", patch.display()))?;
     }
+    // Listening from here on, so that a signal at any moment still removes the demo's home.
+    let mut asked_to_stop = std::pin::pin!(signalled().fuse());
+    let _ = asked_to_stop.as_mut().now_or_never();
     // Not in the system's temporary folder, which dsh's sandbox hides.
     let scratch = options.demo.then(|| {
         std::fs::create_dir_all(dsh::cache())?;
@@ -71,10 +78,13 @@ pub async fn run(home: Home, options: Options) -> Result<ExitCode> {
     };
     let outcome = tokio::select! {
         ended = relay => ended.map(|()| false),
-        () = signalled() => Ok(true),
+        () = asked_to_stop => Ok(true),
     };
     if !matches!(outcome, Ok(false)) {
         stop(&mut child);
+        if tokio::time::timeout(STOP_DEADLINE, child.wait()).await.is_err() {
+            child.start_kill()?;
+        }
     }
     let status = child.wait().await?;
     Ok(if outcome? || status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
@@ -100,7 +110,7 @@ async fn boot(dsh: &Dsh, home: &Home, options: &Options, demo_workspace: Option<
     }
     if let Some(port) = options.mcp_port {
         let settings = format!("- id: {NAME}\n  config:\n    port: {port}\n");
-        replace_file(&home.profile_dir().join("cordis.patch.yml"), settings.as_bytes())?;
+        replace_file(&home.settings_file(), settings.as_bytes())?;
     }
     // SAFETY: the closure makes one system call, and allocates nothing.
     #[cfg(target_os = "linux")]
@@ -136,14 +146,17 @@ async fn announce(home: &Home, link: &Link, ui: &str, demo_workspace: Option<&Pa
     println!("  dsh and the panel  {ui}");
     println!("  MCP                {}", url.unwrap_or("not listening"));
     let db = store::open(home)?;
-    if tokens::list(&db)?.is_empty() && status["config"]["authTokenSet"] != true {
+    let is_first_run = std::fs::File::create_new(home.file(WELCOMED)).is_ok();
+    if is_first_run && tokens::list(&db)?.is_empty() && status["config"]["authTokenSet"] != true {
         println!("  Token              {}", super::token::create(&db, FIRST_TOKEN, &Rights::FULL)?);
         println!("                     Shown only now. Send it as `Authorization: Bearer <token>`.");
     } else {
         println!("  Token              One that you have, or a new one from `rice token create NAME`.");
     }
-    for problem in status["problems"].as_array().into_iter().flatten() {
-        println!("  Problem            {}", text::printable(problem.as_str().unwrap_or_default()));
+    let findings = [doctor::model(link).await, doctor::sandbox()].into_iter();
+    let faults = findings.filter_map(|finding| Some(format!("{}. {}", finding.detail, finding.fix?)));
+    for problem in status::problems(&status).map(str::to_owned).chain(faults) {
+        println!("  Problem            {}", text::printable(&problem));
     }
     if let Some(workspace) = demo_workspace {
         println!("  Demo workspace     {}", workspace.display());
@@ -155,6 +168,9 @@ async fn announce(home: &Home, link: &Link, ui: &str, demo_workspace: Option<&Pa
     }
     println!("\nConnect Claude Code (no token needed; `rice connect --help` has the other clients).");
     print_recipe(&setup::of(setup::Client::ClaudeCode, home, url).stdio);
+    if demo_workspace.is_some() {
+        println!("  That entry ends with the demo. Remove it then with `claude mcp remove --scope user rice`.");
+    }
     println!("\nCtrl-C stops dsh and rice.");
     Ok(())
 }

@@ -1,0 +1,44 @@
+# Every setting of rice. Copy the entry into $DSH_HOME/profiles/web/cordis.patch.yml and keep only what you change:
+# the values here are the defaults, and those that are commented out are examples. Edits apply without a restart.
+# docs/configuration.md is the reference.
+- id: dsh-rice-on-a-stick
+  config:
+    # MCP over HTTP. With it off, `rice stdio`, the panel and the native tools still work.
+    http: true
+    host: 127.0.0.1
+    # 0 picks a free port.
+    port: 5642
+    # More names to accept in Host and Origin, such as a reverse proxy's.
+    allowedHosts: []
+    # An idle MCP transport session is forgotten after this long. 0 means never.
+    sessionTtlMs: 604800000
+
+    # Without a token, a sandboxed session can leave its sandbox through the port.
+    authEnabled: true
+    # A full-access token in plain text, which sessions can read. Prefer `rice token create NAME`.
+    # authToken: a-long-random-text
+
+    # The tools that MCP clients are shown, full or core.
+    toolset: full
+    # The same tools as rice_*, for dsh's own sessions.
+    selfToolsEnabled: true
+    selfToolset: full
+    maxDelegationDepth: 3
+
+    # How much a result holds (summary, normal or full) and how long a call waits, unless the caller says.
+    defaultDetail: summary
+    defaultWaitMs: 25000
+
+    # The models that callers may use. The list is enforced when it has entries, unless the switch says otherwise.
+    # allowedModels: [deepseek-official/deepseek-flash]
+    # allowedModelsEnabled: true
+
+    # Who answers approvals and questions, the caller (exclusive), the caller or dsh's UI (fallback), or the UI (off).
+    approvalControl: exclusive
+    # What is unanswered after this long is denied. 0 means no limit.
+    approvalTimeoutMs: 120000
+
+    # Writing endpoints that bridge_call runs without asking a person.
+    # bridgeWriteAllowlist: [workspace/create]
+    # Private or loopback hosts that image URLs may name.
+    # attachmentAllowedHosts: [images.internal]

@@ -45,7 +45,7 @@ test('it starts before dsh, says so, and rides through a restart', async (t) => 
   assert.equal(toolReply(await client.answer(inFlight)).value.timedOut, true);
   assert.equal((await client.reply('model_list')).value.code, 'host_unavailable');
   await host.start();
-  assert.equal((await client.call('session_result', { requestId: 'across' })).status, 'interrupted');
+  assert.equal((await client.call('session_poll', waitFor('across').arguments)).requests[0].status, 'interrupted');
 
   const seen = client.messages.length;
   assert.equal((await client.call('session_prompt', { sessionId, task: 'again', timeoutMs: 60_000 })).assistantTail, 'echo: again');

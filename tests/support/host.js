@@ -84,6 +84,7 @@ export class Host {
 
   /** Starts dsh and logs in to it, without waiting for rice. `wrapper` is a command to run it under. */
   async boot(wrapper = []) {
+    await this.stop('SIGKILL');
     const patches = [...OVERLAYS, ...this.patches].flatMap((file) => ['--patch', file]);
     const [program, ...args] = [...wrapper, DSH, 'web', ...patches, '--no-open', '--port', '0'];
     this.dsh = spawn(program, args, { cwd: this.dir, env: this.env, stdio: ['ignore', 'pipe', 'pipe'] });

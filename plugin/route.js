@@ -1,9 +1,13 @@
 // The panel's route on dsh's web server. What has passed dsh's login goes on to rice with the operator's secret.
 
+import { readFile } from 'node:fs/promises';
 import http from 'node:http';
 import { pipeline } from 'node:stream';
 
 const PREFIX = '/_dsh/dsh-rice-on-a-stick';
+/** @type {Record<string, string>} */
+const MEDIA_TYPES = { html: 'text/html', js: 'text/javascript', css: 'text/css', svg: 'image/svg+xml' };
+const POLICY = "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'self'";
 
 /**
  * @param {http.ServerResponse} response
@@ -13,6 +17,20 @@ const PREFIX = '/_dsh/dsh-rice-on-a-stick';
 function answer(response, status, body) {
   if (response.headersSent) response.destroy();
   else response.writeHead(status, { 'content-type': 'application/json', 'cache-control': 'no-store' }).end(JSON.stringify(body));
+}
+
+/**
+ * Answers while rice is down. The page still loads, from this package, so that it can show the problem and wait.
+ * @param {http.ServerResponse} response
+ * @param {string} path
+ * @param {string} problem
+ */
+async function standIn(response, path, problem) {
+  const [, name, extension] = /^\/([\w-]+\.(html|js|css|svg))$/.exec(path === '/' ? '/index.html' : path) ?? [];
+  const file = name && (await readFile(new URL(`panel/${name}`, import.meta.url)).catch(() => undefined));
+  if (!file || response.headersSent) return answer(response, 503, { error: problem, code: 'host_unavailable' });
+  const headers = { 'content-type': `${MEDIA_TYPES[extension]}; charset=utf-8`, 'content-security-policy': POLICY, 'cache-control': 'no-store' };
+  response.writeHead(200, headers).end(file);
 }
 
 /**
@@ -29,7 +47,7 @@ export function panelRoute(ctx, server) {
     if (refusal !== undefined) return answer(response, refusal, { error: "this needs dsh's login", code: 'forbidden' });
     const path = String(request.url).slice(PREFIX.length);
     if (!path.startsWith('/')) return void response.writeHead(308, { location: `${PREFIX.split('/').pop()}/` }).end();
-    const down = () => answer(response, 503, { error: server.problem, code: 'host_unavailable' });
+    const down = () => void standIn(response, path, server.problem);
     if (!server.operator) return down();
 
     // dsh's cookie stays here.

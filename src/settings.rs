@@ -17,6 +17,8 @@ pub struct Settings {
     config: RefCell<Rc<Config>>,
     /// The plugin's `config`, as dsh last gave it.
     given: RefCell<Option<Map<String, Value>>>,
+    /// A newer one that waits its turn. Only the newest is applied, so a burst of saves never steps back.
+    arrived: RefCell<Option<Map<String, Value>>>,
     problems: RefCell<Vec<Error>>,
     hosts: RefCell<Vec<String>>,
     listener: Listener,
@@ -49,8 +51,11 @@ impl Settings {
 
 /// Takes the plugin's whole `config` from dsh: at start, and after each change to the file.
 pub async fn reload(app: Rc<App>, given: Map<String, Value>) {
+    app.settings.arrived.replace(Some(given));
     let _alone = app.settings.changing.lock().await;
-    apply(&app, given).await;
+    if let Some(newest) = app.settings.arrived.take() {
+        apply(&app, newest).await;
+    }
 }
 
 /// Tries again for a port that was in use.
@@ -109,13 +114,14 @@ pub async fn save(app: &Rc<App>, changes: Map<String, Value>) -> Result<()> {
     }
     let old = app.config();
     let (next, _) = old.reload(&given);
-    if !next.auth_enabled
-        && next.requires_token()
-        && (values.contains_key("host") || values.contains_key("authEnabled"))
-    {
+    let changes_any = |keys: &[&str]| keys.iter().any(|key| values.contains_key(*key));
+    // The listener moves before the other values apply, so tokens must be required already.
+    let is_guarded = next.auth_enabled && old.requires_token();
+    if changes_any(&["host", "authEnabled"]) && !next.address().is_loopback() && !is_guarded {
         return Err(Code::InvalidArgument.error("authEnabled can be off only while host is a loopback address"));
     }
-    if (next.http, &next.host, next.port) != (old.http, &old.host, old.port) {
+    // A port in the file that cannot be bound must not block other changes.
+    if changes_any(&["http", "host", "port"]) {
         app.settings.listener.follow(app, &next).await?;
     }
     if let Err(error) = app.host.tell("config.set", json!({"values": values})).await {

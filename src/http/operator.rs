@@ -43,6 +43,11 @@ pub struct Operator {
 }
 
 #[derive(Deserialize)]
+struct Selection {
+    id: Option<String>,
+}
+
+#[derive(Deserialize)]
 struct ToolCall {
     tool: String,
     #[serde(default)]
@@ -189,7 +194,11 @@ impl Operator {
         let bad_query = |error: serde_urlencoded::de::Error| Code::InvalidArgument.error(error.to_string());
         Ok(HttpResponse::Ok().json(match path {
             "api/events" => return Ok(panel_feed::stream(app, serde_urlencoded::from_str(query).map_err(bad_query)?)),
-            "api/waiting" => json!({"waiting": app.approvals.matching(|_| true).iter().map(|seat| panel_feed::waiting(app, seat)).collect::<Vec<_>>()}),
+            "api/waiting" => {
+                let Selection { id } = serde_urlencoded::from_str(query).map_err(bad_query)?;
+                let seats = app.approvals.matching(|seat| id.as_deref().is_none_or(|id| *seat.id == *id));
+                json!({"waiting": seats.iter().map(|seat| panel_feed::waiting(app, seat)).collect::<Vec<_>>()})
+            }
             "api/audit" => {
                 app.store.flush().await?;
                 let filter: audit::Filter = serde_urlencoded::from_str(query).map_err(bad_query)?;

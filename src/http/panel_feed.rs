@@ -6,8 +6,11 @@ use crate::actors::approval::{Approval, Subject};
 use crate::actors::supervisor::Seat;
 use crate::app::App;
 use crate::config::Config;
+use crate::fold::work::Status;
+use crate::job::Job;
 use crate::reply::{lean, merge};
 use crate::store::tokens;
+use crate::text;
 use actix_web::HttpResponse;
 use futures_util::{StreamExt, stream};
 use serde::Deserialize;
@@ -19,6 +22,7 @@ use tokio::time::{sleep, timeout};
 
 const CHILDREN: usize = 12;
 const JOBS: usize = 25;
+const TITLE_CHARS: usize = 80;
 /// A burst of changes makes one update.
 const SETTLE: Duration = Duration::from_millis(150);
 const AT_LEAST_EVERY: Duration = Duration::from_millis(850);
@@ -27,6 +31,9 @@ const AT_LEAST_EVERY: Duration = Duration::from_millis(850);
 pub struct Wanted {
     /// One section alone, such as `waiting` for the badge.
     only: Option<String>,
+    /// The page of jobs to keep current.
+    status: Option<Status>,
+    cursor: Option<i64>,
 }
 
 /// A pending approval, question or bridge call in full.
@@ -42,36 +49,52 @@ pub fn waiting(app: &App, approval: &Seat<Approval>) -> Value {
     lean(merge(head, approval.describe()))
 }
 
-fn jobs(app: &App) -> Value {
-    let mut rows = Vec::new();
-    let _ = app.store.scan_jobs(None, None, i64::MAX, |position, job| {
-        rows.push(lean(json!({
-            "requestId": job.id,
-            "sessionId": job.session,
-            "title": app.index.known(&job.session).and_then(|row| row.traits.title.clone()),
-            "status": app.submissions.get(&job.id).map_or(job.status, |seat| seat.status()),
-            "caller": job.caller,
-            "createdAt": job.created_at,
-            "settledAt": job.settled_at,
-            "task": job.preview,
-            "cursor": position.to_string(),
-        })));
-        if rows.len() < JOBS { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-    });
-    rows.into()
+fn job_row(app: &App, job: &Job) -> Value {
+    lean(json!({
+        "requestId": job.id,
+        "sessionId": job.session,
+        "title": app.index.known(&job.session).and_then(|row| Some(text::head(row.traits.title.as_ref()?, TITLE_CHARS).to_owned())),
+        "status": app.submissions.get(&job.id).map_or(job.status, |seat| seat.status()),
+        "caller": job.caller,
+        "createdAt": job.created_at,
+        "settledAt": job.settled_at,
+        "task": job.preview,
+    }))
 }
 
-type Section = (&'static str, fn(&App) -> Value);
+/// One page of jobs, newest first, and the cursor of the page after it.
+fn jobs(app: &App, wanted: &Wanted) -> Value {
+    let (mut rows, mut next) = (Vec::new(), None);
+    if let Some(status) = wanted.status.filter(|status| !status.is_settled()) {
+        // The store cannot tell running from pending, so these come from their actors, and the cursor is an offset.
+        let (seats, skipped) = (app.submissions.matching(|seat| seat.status() == status), wanted.cursor.unwrap_or(0));
+        let mut rest = seats.iter().rev().skip(skipped as usize);
+        rows.extend(rest.by_ref().take(JOBS).map(|seat| job_row(app, &seat.job())));
+        next = rest.next().map(|_| skipped + JOBS as i64);
+    } else {
+        let _ = app.store.scan_jobs(None, wanted.status, wanted.cursor.unwrap_or(i64::MAX), |position, job| {
+            if rows.len() == JOBS {
+                next = Some(position + 1);
+                return ControlFlow::Break(());
+            }
+            rows.push(job_row(app, &job));
+            ControlFlow::Continue(())
+        });
+    }
+    json!({"rows": rows, "next": next})
+}
+
+type Section = (&'static str, fn(&App, &Wanted) -> Value);
 
 const SECTIONS: [Section; 8] = [
-    ("status", |app| {
+    ("status", |app, _| {
         let mut status = app.status();
         status.as_object_mut().map(|status| status.shift_remove("config"));
         status
     }),
-    ("actors", |app| json!(app.supervisors(CHILDREN))),
+    ("actors", |app, _| json!(app.supervisors(CHILDREN))),
     // Only the ids: `api/waiting` has the rest, which may be large.
-    ("waiting", |app| {
+    ("waiting", |app, _| {
         app.approvals
             .matching(|_| true)
             .iter()
@@ -79,10 +102,10 @@ const SECTIONS: [Section; 8] = [
             .collect()
     }),
     ("jobs", jobs),
-    ("clients", |app| app.clients.describe(|_| true).into()),
-    ("config", |app| app.config().public()),
-    ("fields", |_| json!(Config::fields())),
-    ("tokens", |app| json!(tokens::list(app.store.token_db()).unwrap_or_default())),
+    ("clients", |app, _| app.clients.describe(|_| true).into()),
+    ("config", |app, _| app.config().public()),
+    ("fields", |_, _| json!(Config::fields())),
+    ("tokens", |app, _| json!(tokens::list(app.store.token_db()).unwrap_or_default())),
 ];
 
 struct Feed {
@@ -97,7 +120,7 @@ impl Feed {
         let is_wanted = |name: &str| self.wanted.only.as_ref().is_none_or(|only| only == name);
         let mut update = Map::new();
         for (name, read) in SECTIONS.into_iter().filter(|(name, _)| is_wanted(name)) {
-            let section = read(&self.app);
+            let section = read(&self.app, &self.wanted);
             if self.sent.get(name) != Some(&section) {
                 self.sent.insert(name.into(), section.clone());
                 update.insert(name.into(), section);
@@ -114,6 +137,11 @@ impl Feed {
 }
 
 pub fn stream(app: &Rc<App>, wanted: Wanted) -> HttpResponse {
+    if wanted.only.is_none() {
+        // The titles of sessions that are only on disk come from dsh's list, which is read once.
+        let app = app.clone();
+        actix::spawn(async move { drop(app.index.rows(&app.host).await) });
+    }
     let feed = Feed { app: app.clone(), wanted, sent: Map::new(), last_sample: 0 };
     let updates = stream::unfold((feed, app.activity.subscribe(), true), async |(mut feed, mut activity, is_first)| {
         if !is_first {
@@ -126,5 +154,5 @@ pub fn stream(app: &Rc<App>, wanted: Wanted) -> HttpResponse {
     let updates = updates
         .filter(|update| std::future::ready(!update.is_empty()))
         .take_until(app.closing.clone().cancelled_owned());
-    sse::events(updates.map(|update| sse::event(crate::text::json(&update).as_bytes())))
+    sse::events(updates.map(|update| sse::event(text::json(&update).as_bytes())))
 }

@@ -1,0 +1,129 @@
+// Puts the panel into dsh's web UI: a sidebar page, a settings section, and a badge while something waits.
+// If `apply` throws, dsh's whole UI fails to load, so this does little and the framed page does the rest.
+
+window.__ModuleLoader__.load({
+  id: 'dsh-rice-on-a-stick',
+  factory(load) {
+    const { createElement: h, useEffect, useRef, useState, useSyncExternalStore } = load('react');
+    const ID = 'dsh-rice-on-a-stick';
+    const PAGE = `_dsh/${ID}/`;
+    const RETRY_MS = 2000;
+    const WORDS = {
+      en: { name: 'Rice on a Stick', waiting: 'Waiting for you' },
+      zh: { name: '白饭钓竿', waiting: '等待你处理' },
+    };
+    const BOWL = 'M1.75 9h12.5c0 2.3-1.4 4.1-3.5 4.8v.7h-5.5v-.7C3.15 13.1 1.75 11.3 1.75 9ZM3.5 9a4.5 3.6 0 0 1 9 0M8 5.4V1.5l6.5 2';
+    const BADGE_STYLE = {
+      position: 'absolute', right: 20, bottom: 20, display: 'flex', alignItems: 'center', gap: 8, height: 36, padding: '0 8px 0 14px',
+      border: 0, borderRadius: 18, pointerEvents: 'auto', cursor: 'pointer', font: '500 13px var(--dsw-font-family)', boxShadow: '0 4px 16px #0003',
+      color: 'var(--dsw-alias-label-primary-foreground)', background: 'var(--dsw-alias-button-primary-fill)',
+    };
+    const COUNT_STYLE = { minWidth: 10, padding: '0 5px', borderRadius: 10, lineHeight: '20px', color: '#0f1115', background: 'var(--dsw-alias-state-warn-secondary)' };
+
+    /** @param {{size?: number}} props */
+    const Icon = ({ size = 16 }) =>
+      h('svg', { width: size, height: size, viewBox: '0 0 16 16', fill: 'none', stroke: 'currentColor', strokeWidth: 1.1, strokeLinecap: 'round', strokeLinejoin: 'round', 'aria-hidden': true },
+        h('path', { d: BOWL }));
+
+    /**
+     * Reports how many requests wait, for as long as this tab is visible. Returns what stops it.
+     * @param {(count: number) => void} report
+     */
+    function watchWaiting(report) {
+      /** @type {EventSource | undefined} */
+      let source;
+      let retry = 0;
+      const close = () => {
+        source?.close();
+        clearTimeout(retry);
+      };
+      const open = () => {
+        close();
+        if (document.hidden) return;
+        source = new EventSource(`${PAGE}api/events?only=waiting`);
+        source.onmessage = ({ data }) => report(/** @type {Panel.Live} */ (JSON.parse(data)).waiting.filter(({ held }) => held).length);
+        // EventSource would give up for good on the 503 that it gets while rice is down.
+        source.onerror = () => {
+          close();
+          report(0);
+          retry = window.setTimeout(open, RETRY_MS);
+        };
+      };
+      open();
+      document.addEventListener('visibilitychange', open);
+      return () => {
+        close();
+        document.removeEventListener('visibilitychange', open);
+      };
+    }
+
+    /** @param {Dsh} ctx */
+    function apply(ctx) {
+      ctx.effect(() => ctx.locale.register(ID, WORDS));
+      const t = ctx.locale.bind(ID);
+
+      /** Whether the badge asked for the page that opens next. */
+      let wantsWaiting = false;
+      let frames = 0;
+      const framesChanged = new EventTarget();
+      const countFrame = (/** @type {number} */ change) => {
+        frames += change;
+        framesChanged.dispatchEvent(new Event('change'));
+      };
+      const watchFrames = (/** @type {() => void} */ listener) => {
+        framesChanged.addEventListener('change', listener);
+        return () => framesChanged.removeEventListener('change', listener);
+      };
+
+      /** @param {{place: 'main' | 'settings', close?: () => void}} props */
+      function Frame({ place, close }) {
+        const frame = useRef();
+        const [firstTab] = useState(place === 'settings' ? 'settings' : wantsWaiting ? 'waiting' : 'live');
+        useEffect(() => {
+          if (wantsWaiting) frame.current.focus();
+          wantsWaiting = false;
+          countFrame(1);
+          return () => countFrame(-1);
+        }, []);
+        useEffect(() => {
+          const receive = (/** @type {MessageEvent} */ { source, data }) => {
+            if (source !== frame.current?.contentWindow) return;
+            if (data.escape || data.session) close?.();
+            if (data.session) ctx.get('uiWorkspace')?.openSession(data.session);
+          };
+          window.addEventListener('message', receive);
+          return () => window.removeEventListener('message', receive);
+        }, [close]);
+        const style = { display: 'block', flex: 1, width: '100%', height: '100%', border: 0 };
+        return h('iframe', { ref: frame, src: `${PAGE}#${firstTab}`, title: t('name'), 'data-place': place, style });
+      }
+
+      function Badge() {
+        const [waiting, setWaiting] = useState(0);
+        // An open panel shows the count on its own tab, and a browser has only six connections for all of dsh.
+        const isPanelOpen = useSyncExternalStore(watchFrames, () => frames > 0);
+        useEffect(() => (isPanelOpen ? void setWaiting(0) : watchWaiting(setWaiting)), [isPanelOpen]);
+        const onClick = () => {
+          wantsWaiting = true;
+          ctx.get('layout')?.selectPanel(ID);
+        };
+        return h('div', { 'aria-live': 'polite' }, waiting > 0 &&
+          h('button', { type: 'button', style: BADGE_STYLE, onClick }, h(Icon), t('waiting'), ' ', h('span', { style: COUNT_STYLE }, waiting)));
+      }
+
+      /**
+       * @param {string} name
+       * @param {object} options
+       * @param {(props: any) => unknown} component
+       */
+      const fill = (name, options, component) => ctx.slots.inject(name, () => ctx.slots.register({ name, locale: ID, ...options }, component));
+      const entry = { id: ID, order: 50, label: () => t('name') };
+      fill('sidebar.panellist', entry, Icon);
+      fill('main', { key: ID }, () => h(Frame, { place: 'main' }));
+      fill('settings.section', entry, ({ close }) => h(Frame, { place: 'settings', close }));
+      fill('shell.overlay', { id: ID }, Badge);
+    }
+
+    return { inject: ['slots', 'locale'], apply };
+  },
+});

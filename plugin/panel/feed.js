@@ -1,0 +1,85 @@
+// The page's one event stream. It is closed while the page is hidden, and retried for as long as rice is down.
+
+import { query, send } from './api.js';
+import { redraw, state } from './state.js';
+import { t } from './words.js';
+
+const RETRY_MS = 1000;
+/** rice sends an update every second. */
+const SILENCE_MS = 15_000;
+const SAMPLES_KEPT = 300;
+
+let current = new AbortController();
+let jobPage = query({});
+let onConnect = () => {};
+
+/**
+ * @param {Partial<Panel.Live>} update
+ * @param {boolean} isFirst The first event has every section.
+ */
+function take(update, isFirst) {
+  const samples = [...(isFirst ? [] : (state.live?.samples ?? [])), ...(update.samples ?? [])].slice(-SAMPLES_KEPT);
+  const isBack = !state.live || state.problem !== '';
+  state.live = /** @type {Panel.Live} */ ({ ...state.live, ...update, samples });
+  state.problem = '';
+  if (update.status) state.skew = update.status.startedAt + update.status.uptimeMs - Date.now();
+  if (isBack) onConnect();
+  redraw();
+}
+
+/**
+ * Reads one stream to its end. Returns why it ended.
+ * @param {AbortSignal} stopped
+ */
+async function read(stopped) {
+  const silence = new AbortController();
+  const startWatch = () => setTimeout(() => silence.abort(), SILENCE_MS);
+  let watch = startWatch();
+  let response;
+  try {
+    response = await send(`events?${jobPage}`, { signal: AbortSignal.any([stopped, silence.signal]) });
+    const reader = /** @type {ReadableStream} */ (response.body).pipeThrough(new TextDecoderStream()).getReader();
+    for (let rest = '', count = 0, chunk; !(chunk = await reader.read()).done; ) {
+      clearTimeout(watch);
+      watch = startWatch();
+      const events = (rest + chunk.value).split('\n\n');
+      rest = events.pop() ?? '';
+      for (const event of events) if (event.startsWith('data: ')) take(JSON.parse(event.slice('data: '.length)), count++ === 0);
+    }
+  } catch (error) {
+    if (silence.signal.aborted) return t('rice is not answering.');
+    if (!response) return /** @type {Error} */ (error).message;
+  } finally {
+    clearTimeout(watch);
+  }
+  return t('The connection was lost.');
+}
+
+async function connect() {
+  current.abort();
+  const { signal } = (current = new AbortController());
+  while (!document.hidden && !signal.aborted) {
+    const problem = await read(signal);
+    if (signal.aborted) return;
+    state.problem = problem;
+    redraw();
+    await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+  }
+}
+
+/** @param {() => void} connected Called at first, and each time rice is back. */
+export function startFeed(connected) {
+  onConnect = connected;
+  document.addEventListener('visibilitychange', connect);
+  connect();
+}
+
+/**
+ * Chooses the page of jobs that the feed keeps current.
+ * @param {string} status
+ * @param {number | undefined} cursor
+ */
+export function followJobs(status, cursor) {
+  jobPage = query({ status, cursor });
+  connect();
+}

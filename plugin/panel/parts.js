@@ -152,6 +152,7 @@ export function notify(text) {
 
 /** @param {() => unknown} action */
 async function attempt(action) {
+  if (dialog) dialog.error = '';
   try {
     await action();
   } catch (error) {

@@ -39,6 +39,8 @@ function discard(key) {
 async function commit(key) {
   const draft = drafts.get(key);
   if (draft === undefined || sent.get(key) === draft) return;
+  // The hidden token's field is always empty, so only Reset takes the token away.
+  if (key === 'authToken' && draft.trim() === '') return discard(key);
   sent.set(key, draft);
   // rice reads numbers and lists from text, and takes an empty one as the default.
   const isSaved = await save(key, draft);

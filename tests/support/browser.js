@@ -1,0 +1,72 @@
+// Headless Chromium, logged in to a host's dsh.
+
+import assert from 'node:assert/strict';
+import fs from 'node:fs';
+import path from 'node:path';
+import { after, before } from 'node:test';
+import { chromium } from 'playwright-core';
+import { until } from './wait.js';
+
+/** Only so that a broken test ends. */
+const GIVE_UP_MS = 90_000;
+export const NAME = /^(Rice on a Stick|白饭钓竿)$/;
+
+export function launch() {
+  const executablePath = process.env.PATH.split(path.delimiter).map((folder) => path.join(folder, 'chromium')).find(fs.existsSync);
+  assert.ok(executablePath, 'chromium is not on PATH; scripts/test installs it');
+  // No name resolves, so the browser reaches nothing but loopback.
+  return chromium.launch({ executablePath, args: ['--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1'] });
+}
+
+/** A browser that runs for the length of a test file. */
+export function useBrowser(host) {
+  let browser;
+  before(async () => (browser = await launch()));
+  after(() => browser?.close());
+
+  /** A blank page with no cookies, for one test. The test fails if the panel throws or breaks its own CSP. */
+  async function blank(test, options) {
+    const context = await browser.newContext({ viewport: { width: 1280, height: 800 }, locale: 'en-US', ...options });
+    context.setDefaultTimeout(GIVE_UP_MS);
+    const page = await context.newPage();
+    const faults = [];
+    page.on('pageerror', (error) => faults.push(error.stack));
+    page.on('console', (message) => /Content Security Policy/.test(message.text()) && faults.push(message.text()));
+    test.after(async () => {
+      await context.close();
+      assert.deepEqual(faults, []);
+    });
+    return page;
+  }
+
+  /** dsh's UI. */
+  async function dsh(test, options) {
+    const page = await blank(test, options);
+    await page.goto(host.ui.link);
+    await page.getByRole('button', { name: NAME }).waitFor();
+    return page;
+  }
+
+  /** dsh's UI with the panel open from the sidebar. Gives the page, and the panel's frame. */
+  async function panel(test, tab, options) {
+    const page = await dsh(test, options);
+    return { page, panel: await openPanel(page, tab) };
+  }
+
+  return { blank, dsh, panel };
+}
+
+export const frameOf = (page, place = 'main') => page.frameLocator(`iframe[data-place=${place}]`);
+
+export async function openPanel(page, tab) {
+  await page.getByRole('button', { name: NAME }).click();
+  if (tab) await frameOf(page).getByRole('tab', { name: tab }).click();
+  return frameOf(page);
+}
+
+/** Waits until an element's text has `expected`, a string or a pattern. */
+export const shows = (locator, expected) => locator.filter({ hasText: expected }).first().waitFor();
+
+export const hasCount = (locator, count) => until(`${count} of ${locator}`, async () => (await locator.count()) === count);
+
+export const isFocused = (locator) => locator.evaluate((element) => element === document.activeElement);

@@ -13,9 +13,9 @@ window.__ModuleLoader__.load({
       zh: { name: '白饭钓竿', waiting: '等待你处理' },
     };
     const BOWL = 'M1.75 9h12.5c0 2.3-1.4 4.1-3.5 4.8v.7h-5.5v-.7C3.15 13.1 1.75 11.3 1.75 9ZM3.5 9a4.5 3.6 0 0 1 9 0M8 5.4V1.5l6.5 2';
-    // Below a session's header, and clear of its composer.
+    // At the top edge, clear of a session's messages and its composer.
     const BADGE_STYLE = {
-      position: 'absolute', right: 20, top: 84, display: 'flex', alignItems: 'center', gap: 8, height: 36, padding: '0 8px 0 14px',
+      position: 'absolute', top: 6, left: '50%', translate: '-50%', display: 'flex', alignItems: 'center', gap: 8, height: 32, padding: '0 8px 0 14px',
       border: 0, borderRadius: 18, pointerEvents: 'auto', cursor: 'pointer', font: '500 13px var(--dsw-font-family)', boxShadow: '0 4px 16px #0003',
       color: 'var(--dsw-alias-label-primary-foreground)', background: 'var(--dsw-alias-button-primary-fill)',
     };

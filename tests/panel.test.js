@@ -378,15 +378,15 @@ test("with rice killed, dsh's UI loads, the panel says what is wrong, and both r
   const { panel: early } = await browser.panel(t);
   await shows(early.locator('header'), host.url);
   // Without its binary, rice stays down for as long as the test needs.
-  const binary = path.join(host.state, 'plugin/bin/rice');
-  fs.renameSync(binary, `${binary}.away`);
+  const [binary, away] = [path.join(host.state, 'plugin/bin/rice'), path.join(host.dir, 'rice')];
+  fs.renameSync(binary, away);
   process.kill(host.pid, 'SIGKILL');
   const [{ panel: late }, elsewhere] = [await browser.panel(t), await browser.dsh(t)];
   for (const panel of [early, late]) await shows(panel.getByRole('alert'), /rice is not available.*no rice binary/);
   assert.equal((await fetch(`${host.ui.origin}/_dsh/${PLUGIN}/`)).status, 401);
   assert.equal((await host.ui.fetch(`/_dsh/${PLUGIN}/..%2findex.js`)).status, 503);
 
-  fs.renameSync(`${binary}.away`, binary);
+  fs.renameSync(away, binary);
   await host.ready(host.pid);
   host.mcp = await host.client(host.token);
   await submit(sessionId, 'after', 'back again');

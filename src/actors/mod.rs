@@ -11,3 +11,5 @@ pub mod gateway;
 pub mod session;
 pub mod submission;
 pub mod supervisor;
+#[cfg(test)]
+mod tests;

@@ -6,6 +6,8 @@
 
 mod evidence;
 pub mod history;
+#[cfg(test)]
+mod tests;
 pub mod traits;
 pub mod work;
 

@@ -6,6 +6,8 @@ pub mod clients;
 pub mod history;
 pub mod jobs;
 pub mod sessions;
+#[cfg(test)]
+mod tests;
 pub mod tokens;
 
 use crate::error::{Code, Error, Result};

@@ -12,6 +12,8 @@ mod queue;
 mod result;
 mod sessions;
 mod status;
+#[cfg(test)]
+mod tests;
 
 pub use bridge::standing;
 pub use lists::workspace_row;

@@ -1,0 +1,268 @@
+//! The actors together, with a fake host: faults that real dsh cannot be made to have, and deadlines on a paused clock.
+
+use super::approval::{Approval, Outcome};
+use super::gateway::Gateway;
+use super::session::Session;
+use super::submission::Submission;
+use super::supervisor::{Child, Roster};
+use crate::job::Job;
+use crate::limits;
+use crate::testing::fake_host::{FakeHost, SESSION};
+use crate::testing::log::{Log, Step, steps};
+use actix::prelude::*;
+use proptest::prelude::*;
+use serde_json::{Value, json};
+use std::rc::Rc;
+use std::time::Duration;
+use tempfile::{TempDir, tempdir};
+use tokio::time::{Instant, pause, resume, sleep};
+
+#[derive(Message)]
+#[rtype(result = "()")]
+struct Panic;
+
+macro_rules! can_panic {
+    ($($actor:ty),*) => {$(
+        impl Handler<Panic> for $actor {
+            type Result = ();
+
+            fn handle(&mut self, _: Panic, _: &mut Context<Self>) {
+                panic!("on purpose");
+            }
+        }
+    )*};
+}
+can_panic!(Gateway, Session, Submission, Approval);
+
+async fn until(reached: impl Fn() -> bool) {
+    while !reached() {
+        tokio::task::yield_now().await;
+    }
+}
+
+async fn kill<C: Child + Handler<Panic>>(roster: &Roster<C>) {
+    let before = roster.snapshot(0).restarts;
+    roster.all()[0].tell(Panic);
+    until(|| roster.snapshot(0).restarts == before + 1).await;
+    tokio::task::yield_now().await;
+}
+
+/// An app with the job `a` running.
+async fn running() -> (TempDir, Rc<FakeHost>) {
+    let home = tempdir().unwrap();
+    let host = FakeHost::start(home.path(), Log::new()).await;
+    tokio::task::yield_now().await;
+    assert_eq!(host.submit("a").await["status"], "running");
+    (home, host)
+}
+
+/// Raises an approval in the open turn. The task ends with what the shim is told.
+async fn approval(host: &Rc<FakeHost>) -> tokio::task::JoinHandle<Result<Value, String>> {
+    let (shim, asked) =
+        (host.shim.clone(), json!({"key": 1, "sessionId": SESSION, "shown": false, "toolName": "bash"}));
+    let told = actix::spawn(async move {
+        let answer = shim.call("interaction", &asked).await;
+        answer.map(|answer| serde_json::from_str(answer.get()).unwrap()).map_err(|failure| failure.data)
+    });
+    until(|| host.app.approvals.count() == 1).await;
+    told
+}
+
+#[actix::test]
+async fn a_dead_session_is_rebuilt_from_the_log_and_its_waiters_are_kept() {
+    let (_home, host) = running().await;
+    let waiter = host.poll("a", 600_000);
+    host.act_unheard(|log| log.take(Step::Answer));
+    kill(&host.app.sessions).await;
+    assert_eq!(waiter.await["status"], "completed");
+    assert_eq!(host.submit("b").await["status"], "running");
+}
+
+#[actix::test]
+async fn a_dead_submission_is_rebuilt_and_told_what_it_missed() {
+    let (_home, host) = running().await;
+    let waiter = host.poll("a", 600_000);
+    host.act_unheard(|log| log.take(Step::Answer));
+    kill(&host.app.submissions).await;
+    assert_eq!(waiter.await["status"], "completed");
+}
+
+#[actix::test]
+async fn a_dead_approval_denies() {
+    let (_home, host) = running().await;
+    let told = approval(&host).await;
+    kill(&host.app.approvals).await;
+    assert_eq!(told.await.unwrap(), Err("link/unanswered".into()));
+    assert_eq!(host.app.approvals.count(), 0);
+}
+
+#[actix::test]
+async fn a_dead_gateway_restarts_and_open_calls_go_on() {
+    let (_home, host) = running().await;
+    let waiter = host.poll("a", 600_000);
+    kill(&host.app.gateways).await;
+    assert_eq!(host.call("dsh_status", json!({})).await["stats"]["actors"][0]["restarts"], 1);
+    host.act(|log| log.take(Step::Answer));
+    assert_eq!(waiter.await["status"], "completed");
+}
+
+#[actix::test]
+async fn a_gap_in_seq_is_filled_from_the_log() {
+    let (_home, host) = running().await;
+    host.act_unheard(|log| log.take(Step::Answer));
+    host.act(|log| log.push("session/title", json!({"title": "later"})));
+    assert_eq!(host.poll("a", 600_000).await["status"], "completed");
+    assert_eq!(host.call("session_meta", json!({"sessionId": SESSION})).await["title"], "later");
+}
+
+#[actix::test]
+async fn a_host_call_that_hangs_ends_at_its_deadline() {
+    let (_home, host) = running().await;
+    host.hangs_on.set("invoke");
+    pause();
+    let started = Instant::now();
+    assert_eq!(host.call("model_list", json!({})).await["code"], "host_unavailable");
+    assert_eq!(started.elapsed().as_secs(), limits::HOST_DEADLINE.as_secs());
+}
+
+#[actix::test]
+async fn a_prompt_that_hangs_is_never_sent_twice() {
+    let (_home, host) = running().await;
+    host.hangs_on.set("session.prompt");
+    let first = host.submit("b");
+    host.has_hung.notified().await;
+    pause();
+    assert_eq!(first.await["code"], "host_unavailable");
+    assert_eq!(host.submit("b").await["code"], "host_unavailable");
+    assert_eq!(host.poll("b", 0).await["status"], "pending");
+    resume();
+
+    host.act(|log| log.prompt("b", false));
+    host.hung.take().into_iter().for_each(|late| late.reply(&()));
+    assert_eq!(host.submit("b").await["accepted"], true);
+    assert!(host.hung.borrow().is_empty());
+}
+
+#[actix::test]
+async fn a_job_that_dsh_refuses_frees_its_id() {
+    let (_home, host) = running().await;
+    host.hangs_on.set("session.prompt");
+    let refused = host.submit("b");
+    host.has_hung.notified().await;
+    host.hangs_on.set("");
+    host.hung.take();
+    assert_eq!(refused.await["code"], "host_error");
+    assert_eq!(host.poll("b", 0).await["status"], "not-found");
+    assert_eq!(host.submit("b").await["status"], "pending");
+}
+
+#[actix::test]
+async fn an_approval_is_denied_at_its_deadline_and_a_late_yes_changes_nothing() {
+    let (_home, host) = running().await;
+    pause();
+    let (started, told) = (Instant::now(), approval(&host).await);
+    let held = host.app.approvals.all().remove(0);
+    assert_eq!(told.await.unwrap(), Ok(json!({"deny": "unavailable"})));
+    assert_eq!(started.elapsed().as_secs(), 120);
+    assert!(held.decide(Outcome::Allowed, &"local".into()).await.is_err());
+}
+
+#[actix::test]
+async fn a_default_prompt_returns_after_25_seconds_with_its_ids() {
+    let (_home, host) = running().await;
+    pause();
+    let started = Instant::now();
+    let reply = host.call("session_prompt", json!({"sessionId": SESSION, "requestId": "a", "task": "do a"})).await;
+    assert_eq!((started.elapsed().as_secs(), &reply["pending"], &reply["requestId"]), (25, &json!(true), &json!("a")));
+}
+
+#[actix::test]
+async fn shutdown_denies_what_is_held_ends_waits_and_refuses_new_work() {
+    let (_home, host) = running().await;
+    assert_eq!(host.submit("b").await["status"], "pending");
+    let waiter = host.call("session_poll", json!({"sessionIds": [SESSION], "until": "all", "waitMs": 600_000}));
+    let told = approval(&host).await;
+    host.app.stop().await;
+    assert!(told.await.unwrap().is_err());
+    assert!(waiter.await["sessions"].is_array());
+    assert_eq!(host.submit("c").await["code"], "host_unavailable");
+    assert!(host.app.job("c").unwrap().is_none());
+}
+
+#[actix::test]
+async fn a_session_stops_when_idle_but_not_while_it_works() {
+    let (_home, host) = running().await;
+    let idle_for_long = async || {
+        pause();
+        sleep(limits::SESSION_IDLE + Duration::from_secs(2)).await;
+        resume();
+        host.app.sessions.count()
+    };
+    assert_eq!(idle_for_long().await, 1);
+    host.act(|log| log.take(Step::Answer));
+    host.settle().await;
+    assert_eq!(idle_for_long().await, 0);
+    assert_eq!(host.call("session_meta", json!({"sessionId": SESSION})).await["turn"]["completed"], 1);
+    assert_eq!(host.app.sessions.snapshot(0).restarts, 0);
+}
+
+#[actix::test]
+async fn a_settled_job_past_retention_is_found_in_the_log() {
+    let (_home, host) = running().await;
+    host.act(|log| log.take(Step::Answer));
+    assert_eq!(host.submit("b").await["status"], "running");
+    let result = host.poll("a", 600_000).await;
+    let settled_at = host.app.job("a").unwrap().unwrap().settled_at.unwrap();
+    for (age, status) in [(limits::RETENTION_MS, "completed"), (limits::RETENTION_MS + 1, "not-found")] {
+        host.app.store.prune(settled_at + age, 0).await.unwrap();
+        host.app.ledger.forget_settled();
+        assert_eq!(host.poll("a", 0).await["status"], status);
+    }
+    assert_eq!(host.call("session_result", json!({"sessionId": SESSION, "requestId": "a"})).await, result);
+    assert!(host.app.store.job("b").unwrap().is_some());
+}
+
+/// Runs an app that hears the first `heard` events of a history one by one, and then stops.
+fn live(home: &TempDir, steps: &[Step], heard: usize) {
+    System::new().block_on(async {
+        let host = FakeHost::start(home.path(), Log::of(steps)).await;
+        host.written.set(Some(0));
+        let (jobs, events) = (host.log.borrow().jobs.clone(), host.log.borrow().events.clone());
+        for job in jobs.iter().map(|id| Job::new(id.as_str().into(), SESSION.into())) {
+            drop(host.app.store.reserve_job(&job, String::new()));
+            Submission::start(&host.app, job);
+        }
+        host.settle().await;
+        events[..heard].chunks(1).for_each(|event| host.send(event));
+        host.settle().await;
+        host.app.stop().await;
+    });
+}
+
+/// Starts an app on a store, and gives each job's result. With `is_blind`, it can read only the store.
+fn results(home: &TempDir, steps: &[Step], is_blind: bool) -> Vec<Value> {
+    System::new().block_on(async {
+        let host = FakeHost::start(home.path(), Log::of(steps)).await;
+        let (jobs, mut results) = (host.log.borrow().jobs.clone(), Vec::new());
+        if !is_blind {
+            host.settle().await;
+        }
+        for id in jobs {
+            let job = host.app.store.job(&id).unwrap().unwrap();
+            results.push(json!([id, job.status, job.work]));
+        }
+        results
+    })
+}
+
+proptest! {
+    #![proptest_config(crate::testing::seeded(48))]
+
+    #[test]
+    fn recovery_from_any_cut_gives_the_results_of_the_live_path(steps in steps(), cut in any::<prop::sample::Index>()) {
+        let (unbroken, broken, length) = (tempdir().unwrap(), tempdir().unwrap(), Log::of(&steps).events.len());
+        live(&unbroken, &steps, length);
+        live(&broken, &steps, cut.index(length));
+        prop_assert_eq!(results(&broken, &steps, false), results(&unbroken, &steps, true));
+    }
+}

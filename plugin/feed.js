@@ -97,9 +97,8 @@ export function feed(ctx, server) {
     },
 
     async 'sessions.list'(_, signal) {
-      const records = await member(ctx, 'sessionQuery', 'listSessions')(signal);
+      const [records, { items }] = await Promise.all([member(ctx, 'sessionQuery', 'listSessions')(signal), member(ctx, 'sessionController', 'list')({}, signal)]);
       const headers = new Map(records.map((/** @type {Dsh} */ { header }) => [header.id, header]));
-      const { items } = await member(ctx, 'sessionController', 'list')({}, signal);
       return items.flatMap((/** @type {Dsh} */ item) => (headers.has(item.sessionId) ? [row(item, headers.get(item.sessionId))] : []));
     },
 

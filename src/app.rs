@@ -95,10 +95,7 @@ impl App {
         app.submissions.supervise(&app);
         app.approvals.supervise(&app);
         app.gateways.start(&app, "gateway".into(), ());
-        for job in app.store.unfinished_jobs()? {
-            Session::summon(&app, &job.session);
-            Submission::start(&app, job);
-        }
+        app.store.unfinished_jobs()?.into_iter().for_each(|job| Submission::restore(&app, job));
         Ok(app)
     }
 
@@ -106,7 +103,7 @@ impl App {
     pub async fn stop(&self) {
         self.closing.cancel();
         self.approvals.all().iter().for_each(|approval| Approval::deny(self, approval, Outcome::Failed));
-        let _ = tokio::time::timeout(SHUTDOWN_DEADLINE, self.door.drain()).await;
+        let _ = tokio::time::timeout(SHUTDOWN_DEADLINE, self.door.close()).await;
         self.clients.sweep(self);
         let _ = tokio::time::timeout(SHUTDOWN_DEADLINE, self.store.flush()).await;
     }

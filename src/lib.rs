@@ -21,6 +21,7 @@ mod limits;
 mod local;
 mod mcp;
 mod metrics;
+mod mirror;
 mod package;
 mod policy;
 mod reply;

@@ -97,10 +97,6 @@ struct Visitor {
 impl Visitor {
     fn receive(&self, mut incoming: Incoming) {
         match (incoming.method, incoming.responder.take()) {
-            ("ask", Some(responder)) if self.app.closing.is_cancelled() => {
-                let stopping = Code::HostUnavailable.error("dsh is stopping");
-                responder.reply(&Reply::from(stopping.hint("Retry when it is back, with the same requestId.")));
-            }
             ("ask", Some(responder)) => {
                 self.client.touch();
                 let request = match incoming.params() {

@@ -30,6 +30,7 @@ test("a session keeps its model and permission over two prompts, and the user's 
   assert.deepEqual(first.usage, { inputTokens: 100, outputTokens: 10, cacheReadTokens: 20, totalTokens: 130 });
   const second = await call('session_prompt', { sessionId, task: '@bash touch written' });
   assert.deepEqual([second.turn, second.model.model, second.usage.totalTokens], [2, 'deepseek-v4-pro', 260]);
+  assert.deepEqual(second.model, first.model);
   assert.match(second.assistantTail, /read-only/i);
   assert.deepEqual(fs.readdirSync(cwd), []);
 

@@ -55,12 +55,6 @@ impl Call {
     /// Serves one request from start to end, and records it.
     pub async fn serve(app: Rc<App>, who: Who, request: Request, cancel: CancellationToken) -> Reply {
         let started = Instant::now();
-        if app.closing.is_cancelled() {
-            return Code::HostUnavailable
-                .error("rice is stopping")
-                .hint("Retry shortly, with the same requestId.")
-                .into();
-        }
         let is_bearer = matches!(who, Who::Bearer(_));
         let caller = match who {
             Who::Bearer(caller) | Who::Trusted(caller) => caller,

@@ -1,7 +1,7 @@
 //! Reading sessions, jobs and dsh's catalogues. Nothing here wakes a session.
 
 use super::Call;
-use crate::actors::session::{Mirror, Session};
+use crate::actors::session::Session;
 use crate::actors::submission::Submission;
 use crate::actors::supervisor::Seat;
 use crate::error::{Code, Error, Result};
@@ -108,7 +108,11 @@ impl Call {
             drop(self.app.amending.lock().await);
             return Ok(self.app.job(&job.id)?.map(Ticket::Settled));
         }
-        Ok(Some(self.ticket_of(job)))
+        let ticket = self.ticket_of(job);
+        if let Ticket::Unfinished(seat) = &ticket {
+            seat.recover(&self.app).await?;
+        }
+        Ok(Some(ticket))
     }
 
     /// A job by its id, its session, or both. A session alone means its latest job.
@@ -150,10 +154,10 @@ impl Call {
             let status = if session.fold().is_running(&request) { Status::Running } else { Status::Pending };
             return Ok(Rc::new(Job { status, ..job }));
         }
-        let mut changes = Mirror::default().catch_up(&self.app.host, &session.id, |id, _| *id == request).await?;
-        let job = Rc::new(match changes.pop() {
-            Some((_, Progress::Settled { status, work, .. })) => job.settled(status, *work),
-            Some((_, Progress::Discarded)) => job.settled(Status::Cancelled, Work::default()),
+        let recalled = session.mirror().recall(&self.app.host, &request);
+        let job = Rc::new(match recalled.await? {
+            Some(Progress::Settled { status, work, .. }) => job.settled(status, *work),
+            Some(Progress::Discarded) => job.settled(Status::Cancelled, Work::default()),
             Some(_) => return Ok(Rc::new(job)),
             None => return Err(unknown_request(&request)),
         });

@@ -9,7 +9,7 @@ use crate::app::App;
 use crate::error::{Code, Error};
 use crate::policy::Caller;
 use crate::reply::Reply;
-use crate::{Id, limits};
+use crate::{Id, host, limits};
 use actix::{prelude::*, spawn};
 use futures_util::FutureExt;
 use parking_lot::RwLock;
@@ -17,7 +17,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+use std::time::Duration;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, TryAcquireError, oneshot};
 use tokio_util::sync::CancellationToken;
 
 pub struct Gateway(Life<Self>);
@@ -77,7 +78,8 @@ impl Door {
         match (self.places.clone().try_acquire_owned(), &*self.gateway.read()) {
             (Ok(_place), Some(gateway)) => gateway.do_send(Envelope { who, request, cancel, answer, _place }),
             (Ok(_), None) => {}
-            (Err(_), _) => {
+            (Err(TryAcquireError::Closed), _) => drop(answer.send(host::stopping().into())),
+            (Err(TryAcquireError::NoPermits), _) => {
                 let full = Code::Overloaded.error(format!("rice is at its limit of {} open calls", limits::OPEN_CALLS));
                 let _ = answer.send(full.hint("Retry shortly.").into());
             }
@@ -89,10 +91,11 @@ impl Door {
         limits::OPEN_CALLS - self.places.available_permits()
     }
 
-    /// Resolves when no call is open, and lets none in afterwards.
-    pub async fn drain(&self) {
-        if let Ok(places) = self.places.acquire_many(limits::OPEN_CALLS as u32).await {
-            places.forget();
+    /// Lets no call in, and resolves when none is open.
+    pub async fn close(&self) {
+        self.places.close();
+        while self.open_calls() > 0 {
+            tokio::time::sleep(Duration::from_millis(2)).await;
         }
     }
 }

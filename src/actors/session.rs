@@ -10,10 +10,11 @@ use crate::app::App;
 use crate::error::{Code, Error, Result};
 use crate::fold::work::{Status, Work};
 use crate::fold::{Fold, Progress};
+use crate::host::Header;
 use crate::host::event::Event;
-use crate::host::{Header, Host};
 use crate::index::Row;
 use crate::lane::Lane;
+use crate::mirror::Mirror;
 use crate::policy::{Sandbox, Target};
 use crate::{Id, limits};
 use actix::{prelude::*, spawn};
@@ -29,43 +30,6 @@ use tokio::time::Instant;
 const DECISION_DEADLINE: Duration = Duration::from_secs(5);
 
 pub struct Session(Life<Self>);
-
-/// A session's log, folded.
-#[derive(Clone, Default)]
-pub struct Mirror {
-    pub header: Header,
-    pub fold: Fold,
-    pub live: bool,
-}
-
-impl Mirror {
-    /// Reads on to the end of the log. Returns the latest progress that `wanted` accepts for each job.
-    pub async fn catch_up(
-        &mut self,
-        host: &Host,
-        id: &str,
-        wanted: impl Fn(&Id, &Progress) -> bool,
-    ) -> Result<IndexMap<Id, Progress>> {
-        let mut changes = IndexMap::new();
-        let mut collect =
-            |fold: &mut Fold| changes.extend(fold.take_changes().into_iter().filter(|(id, to)| wanted(id, to)));
-        host.read_all(id, self.fold.cursor, async |page| {
-            if self.fold.cursor == 0 {
-                self.fold = Fold::new(page.header.agent_preset.clone(), page.inherited);
-            }
-            page.events.iter().for_each(|event| self.fold.apply(event));
-            (self.header, self.live) = (page.header, page.live);
-            collect(&mut self.fold);
-            Ok(())
-        })
-        .await?;
-        if !self.live {
-            self.fold.halt();
-            collect(&mut self.fold);
-        }
-        Ok(changes)
-    }
-}
 
 pub struct State {
     mirror: RefCell<Mirror>,
@@ -88,6 +52,10 @@ impl Seat<Session> {
         Ref::map(self.mirror.borrow(), |mirror| &mirror.header)
     }
 
+    pub fn mirror(&self) -> Ref<'_, Mirror> {
+        self.mirror.borrow()
+    }
+
     pub fn is_live(&self) -> bool {
         self.mirror.borrow().live
     }
@@ -100,7 +68,7 @@ impl Seat<Session> {
     }
 
     pub fn row(&self) -> Row {
-        let Mirror { header, fold, live } = &*self.mirror.borrow();
+        let Mirror { header, fold, live, .. } = &*self.mirror.borrow();
         let (cursor, updated_at) = (fold.cursor, fold.stats.last_event_time);
         Row {
             header: header.clone(),

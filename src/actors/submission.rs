@@ -3,10 +3,10 @@
 //!
 //! A new status is on disk before anyone can read it, so nothing that a caller has seen can be taken back.
 
-use super::session::Resync;
+use super::session::{Resync, Session};
 use super::supervisor::{Child, Life, Roster, Seat};
 use crate::app::App;
-use crate::error::{Error, Result};
+use crate::error::{Code, Error, Result};
 use crate::fold::Progress;
 use crate::fold::work::{Status, Work};
 use crate::job::Job;
@@ -25,6 +25,8 @@ pub struct State {
     job: RefCell<Rc<Job>>,
     /// rice itself is moving the job into or out of dsh's inbox, so its absence there means nothing.
     in_hand: Cell<bool>,
+    /// It came from the store, and has not been compared with dsh's log.
+    is_unchecked: Cell<bool>,
 }
 
 /// Keeps a job from being parked while rice has it in hand.
@@ -57,6 +59,18 @@ impl Seat<Submission> {
         self.ask(Ping).await.or_else(|error| if self.status().is_settled() { Ok(()) } else { Err(error) })
     }
 
+    /// Resolves when the job's status can be believed. The store says `pending` of jobs that were running.
+    pub async fn recover(&self, app: &Rc<App>) -> Result<()> {
+        if self.is_unchecked.get() && self.status().is_active() {
+            match Session::open(app, &self.job().session).await {
+                Err(error) if error.code != Code::NotFound => return Err(error),
+                _ => Box::pin(self.caught_up()).await?,
+            }
+        }
+        self.is_unchecked.set(false);
+        Ok(())
+    }
+
     /// Settles the job by rice's own word, with whatever `work` it has done.
     pub async fn end(&self, status: Status, work: Work) -> Result<()> {
         self.tell(End(status, Box::new(Work { ended_at: now_ms(), ..work })));
@@ -66,10 +80,17 @@ impl Seat<Submission> {
 
 impl Submission {
     pub fn start(app: &Rc<App>, job: Job) -> Rc<Seat<Self>> {
-        let state = State { job: RefCell::new(Rc::new(job.clone())), in_hand: Cell::new(false) };
+        let state =
+            State { job: RefCell::new(Rc::new(job.clone())), in_hand: false.into(), is_unchecked: false.into() };
         let seat = app.submissions.start(app, job.id, state);
         app.ledger.enter(&seat);
         seat
+    }
+
+    /// Starts the actor of a job that the store has as unfinished, and has its session's log read.
+    pub fn restore(app: &Rc<App>, job: Job) {
+        Session::summon(app, &job.session);
+        Self::start(app, job).is_unchecked.set(true);
     }
 
     /// Forgets a job that was never accepted. Anyone who found it early sees it fail.

@@ -34,6 +34,10 @@ impl Traits {
 
     /// The model of the next turn, unless that is dsh's default.
     pub fn model(&self) -> Option<&Model> {
-        self.selected_model.as_ref().or(self.used_model.as_ref())
+        match (&self.selected_model, &self.used_model) {
+            // dsh has filled in the effort that the choice left open.
+            (Some(chosen), Some(used)) if *chosen == Model { reasoning_effort: None, ..used.clone() } => Some(used),
+            (chosen, used) => chosen.as_ref().or(used.as_ref()),
+        }
     }
 }

@@ -68,6 +68,10 @@ pub fn timed_out(what: &str) -> Error {
     Code::HostUnavailable.error(format!("dsh did not answer {what} in time")).hint(hint)
 }
 
+pub fn stopping() -> Error {
+    Code::HostUnavailable.error("dsh or rice is stopping").hint("Retry when it is back, with the same requestId.")
+}
+
 pub fn session_not_found(id: &str) -> Error {
     Code::NotFound
         .error(format!("session not found: {}", text::quote(id)))
@@ -78,11 +82,7 @@ impl From<Failure> for Error {
     fn from(Failure { message, data: name, .. }: Failure) -> Self {
         let message = text::head(&message, 2_000);
         let (code, hint) = match name.as_str() {
-            rpc::CLOSED => {
-                return Code::HostUnavailable
-                    .error("dsh is stopping")
-                    .hint("Retry when it is back, with the same requestId.");
-            }
+            rpc::CLOSED => return stopping(),
             "shim/unsupported" => {
                 (Code::HostError, Some("This version of dsh lacks the feature. The other tools still work."))
             }

@@ -1,7 +1,8 @@
 //! `session_queue`: jobs that have not started, whether dsh has them or they are parked.
 
-use super::paging::{flag, page};
+use super::paging::{fit, flag, page};
 use super::{Effect, Tool};
+use crate::Id;
 use crate::access::Call;
 use crate::config::Toolset;
 use crate::error::{Code, Result};
@@ -54,11 +55,17 @@ impl Tool for Queue {
                 return Err(Code::Conflict.error("too late: the job has started").hint("Stop it with session_cancel."));
             }
             Action::Remove => json!({"removed": given}),
-            Action::Clear => json!({"cleared": call.drop_queued(session, given).await?}),
-            Action::Resume => json!({"resumed": call.resume(session, given).await?}),
+            Action::Clear => affected("cleared", &call.drop_queued(session, given).await?),
+            Action::Resume => affected("resumed", &call.resume(session, given).await?),
         };
         Ok(merge(json!({"sessionId": session}), done).into())
     }
+}
+
+/// `request_list` has the ids that do not fit.
+fn affected(verb: &str, ids: &[Id]) -> Value {
+    let shown = fit(ids.iter().map(|id| json!(id)));
+    json!({"total": ids.len(), "truncated": flag(shown.len() < ids.len()), verb: shown})
 }
 
 async fn list(call: &Call, session: &str, cursor: Option<&str>) -> Result<Value> {

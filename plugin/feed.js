@@ -48,7 +48,7 @@ function row(summary, header) {
     usedModel: values.modelSelection?.lastUsed,
   };
   // A session with no cached state may hold anything, so its cursor must not say that it is empty.
-  return { header, traits, live: summary.agentAvailable, running: summary.running, cursor: Math.max(asOfSeq + 1, 1), updatedAt: summary.updatedAt };
+  return { header, traits, live: summary.agentAvailable, cursor: Math.max(asOfSeq + 1, 1), updatedAt: summary.updatedAt };
 }
 
 /**

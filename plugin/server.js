@@ -24,7 +24,7 @@ function findBinary() {
 
 function explainMissingBinary() {
   const bin = new URL('bin', import.meta.url);
-  const others = existsSync(bin) ? readdirSync(bin).join(', ') : '';
+  const others = existsSync(bin) ? readdirSync(bin, { withFileTypes: true }).filter((entry) => entry.isDirectory()).map((entry) => entry.name).join(', ') : '';
   if (!others) return 'the plugin has no rice binary. Run `cargo build` in its checkout, or `rice install`';
   return `this package is for ${others}, and this machine is ${PLATFORM}. Make one here with scripts/pack, or run \`rice install\``;
 }

@@ -20,15 +20,24 @@ pub struct Row {
     pub header: Header,
     pub traits: Traits,
     pub live: bool,
-    pub running: bool,
     /// The number of events in its log.
     pub cursor: u64,
     pub updated_at: i64,
 }
 
+impl Row {
+    /// Returns whether the event changed what lists show.
+    fn apply(&mut self, event: &Event) -> bool {
+        (self.live, self.cursor, self.updated_at) = (true, event.seq + 1, event.time);
+        self.traits.apply(&event.kind)
+    }
+}
+
 #[derive(Default)]
 pub struct Index {
     rows: RefCell<HashMap<Id, Row>>,
+    /// Events of sessions that have no row yet, while dsh is making a list that may be older than they are.
+    early: RefCell<Option<Vec<(Id, Event)>>>,
     listed: RefCell<Rc<OnceCell<()>>>,
     archived: RefCell<HashSet<Id>>,
 }
@@ -37,8 +46,13 @@ impl Index {
     pub async fn rows(&self, host: &Host) -> Result<Ref<'_, HashMap<Id, Row>>> {
         let listed = self.listed.borrow().clone();
         let list = async {
-            let rows: Vec<Row> = host.call_within(limits::SLOW_HOST_DEADLINE, "sessions.list", json!({})).await?;
-            rows.into_iter().for_each(|row| self.merge(row));
+            self.early.replace(Some(Vec::new()));
+            let rows = host.call_within::<Vec<Row>>(limits::SLOW_HOST_DEADLINE, "sessions.list", json!({})).await;
+            let early = self.early.take().unwrap_or_default();
+            rows?.into_iter().for_each(|row| self.merge(row));
+            for (id, event) in early {
+                self.rows.borrow_mut().get_mut(&id).filter(|row| row.cursor <= event.seq).map(|row| row.apply(&event));
+            }
             Result::<()>::Ok(())
         };
         listed.get_or_try_init(|| Box::pin(list)).await?;
@@ -74,7 +88,7 @@ impl Index {
 
     pub fn close(&self, id: &str) {
         if let Some(row) = self.rows.borrow_mut().get_mut(id) {
-            (row.live, row.running) = (false, false);
+            row.live = false;
         }
     }
 
@@ -82,18 +96,14 @@ impl Index {
         let mut rows = self.rows.borrow_mut();
         let mut row = rows.get_mut(id);
         for event in events {
-            changes.event(id, matches!(event.kind, Kind::TurnEnd { .. }));
-            let Some(row) = &mut row else { continue };
-            (row.live, row.cursor, row.updated_at) = (true, event.seq + 1, event.time);
-            match event.kind {
-                Kind::TurnStart { .. } => row.running = true,
-                Kind::TurnEnd { .. } => row.running = false,
-                _ if row.traits.apply(&event.kind) => {
-                    changes.event(id, true);
-                    changes.list_changed();
-                }
-                _ => {}
+            let is_shown = row.as_mut().is_some_and(|row| row.apply(event));
+            changes.event(id, is_shown || matches!(event.kind, Kind::TurnEnd { .. }));
+            if is_shown {
+                changes.list_changed();
             }
+        }
+        if let (None, Some(early)) = (row, &mut *self.early.borrow_mut()) {
+            early.extend(events.iter().map(|event| (id.clone(), event.clone())));
         }
     }
 

@@ -6,7 +6,7 @@ const MIB: usize = 1024 * 1024;
 
 pub const REPLY_BYTES: usize = 40_000;
 pub const BODY_BYTES: usize = 10 * MIB;
-/// Request bodies in memory at once, over all connections.
+/// Large request bodies, over all open calls.
 pub const BODIES_BYTES: usize = 128 * MIB;
 /// One line from the shim. It has to hold a model's longest answer, or an image in base64.
 pub const LINE_BYTES: usize = 256 * MIB;

@@ -53,6 +53,19 @@ test('bodies, nesting, ids, waits and images', async () => {
   await each(40, 40, () => host.mcp.refused('session_submit', { sessionId, task: 't', attachments: [{ path: 'big.png' }] }, 'too_large', /20 MiB/));
 });
 
+test('128 MiB of large bodies in open calls', async () => {
+  await host.session({ task: '@gate bodies', requestId: 'heavy' });
+  const message = { jsonrpc: '2.0', id: 1, method: 'tools/call', params: { name: 'session_poll', arguments: { requestIds: ['heavy'], waitMs: 600_000 } } };
+  const post = () => send(host.url, { headers: host.mcp.headers(), body: JSON.stringify(message).padEnd(10 * MIB) });
+  const held = Array.from({ length: 12 }, post);
+  await until('the waits', async () => (await host.stats()).openWaits === 12);
+  assert.equal((await post().done).status, 503);
+  assert.deepEqual(await host.mcp.statuses('heavy'), ['running']);
+  await host.model.open('bodies');
+  await Promise.all(held.map((request) => request.done));
+  assert.equal((await post().done).status, 200);
+});
+
 test('100 parked bridge calls', async () => {
   const args = { endpoint: 'session/cancel', args: { request: { sessionId: 'session-none' } } };
   const parked = Array.from({ length: 100 }, () => host.mcp.startTool('bridge_call', args));

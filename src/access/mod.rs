@@ -8,6 +8,7 @@ mod bridge;
 mod create;
 mod download;
 mod drive;
+mod history;
 mod images;
 mod overflow;
 mod read;

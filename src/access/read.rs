@@ -6,25 +6,18 @@ use crate::actors::submission::Submission;
 use crate::actors::supervisor::Seat;
 use crate::error::{Code, Error, Result};
 use crate::fold::Progress;
-use crate::fold::history::{Entry, Role};
 use crate::fold::work::{Status, Work};
+use crate::host::Header;
 use crate::host::catalog::{HostTool, Models, Permissions, Presets, Workspace};
-use crate::host::event::Image;
-use crate::host::{Header, LogPage};
 use crate::index::Row;
 use crate::job::Job;
 use crate::policy::Action;
-use crate::store::history::Mark;
-use crate::{Id, now_ms, text};
-use futures_util::{StreamExt, stream};
+use crate::{Id, text};
 use serde_json::{Value, json};
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
-
-/// Logs that a search reads from dsh at once.
-const SEARCH_READERS: usize = 4;
 
 /// A job that the caller may read, as it moves on.
 #[derive(Clone)]
@@ -48,7 +41,7 @@ pub fn unknown_request(id: &str) -> Error {
 }
 
 impl Call {
-    fn may_read(&self, header: &Header) -> bool {
+    pub(super) fn may_read(&self, header: &Header) -> bool {
         self.caller.reads_everything() || self.decide(Action::Read(&header.real_cwd())).is_ok()
     }
 
@@ -191,96 +184,6 @@ impl Call {
             if found.len() < limit { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         })?;
         Ok(found)
-    }
-
-    /// Brings the history cache up to `row`, reading from dsh only what it lacks.
-    async fn copy_history(&self, row: &Row, mark: Mark) -> Result<()> {
-        if mark.cursor >= row.cursor && mark.copied_at > row.updated_at {
-            return Ok(());
-        }
-        let (host, id, copied_at) = (&self.app.host, &row.header.id, now_ms());
-        let mut from = mark.cursor;
-        if let Some(last) = mark.cursor.checked_sub(1) {
-            let anchor: LogPage = host.read(id, last, 1).await?;
-            from = if anchor.events.first().is_some_and(|event| event.time == mark.last_time) { from } else { 0 };
-        }
-        let mut last_time = mark.last_time;
-        host.read_all(id, from, async |page| {
-            let (start, total) = (from, page.total);
-            from += page.events.len() as u64;
-            last_time = page.events.last().map_or(last_time, |event| event.time);
-            let mark = Mark { cursor: from, last_time, copied_at: if from >= total { copied_at } else { 0 } };
-            self.app
-                .history
-                .write(id.clone(), start, page.events.into_iter().filter_map(Entry::of).collect(), mark)
-                .await
-        })
-        .await
-    }
-
-    /// The session's row, with its history copied. A session that the index knows needs no actor for this.
-    async fn with_history(&self, id: &str) -> Result<Row> {
-        let known = self.app.index.known(id).filter(|row| self.may_read(&row.header)).map(|row| row.clone());
-        let row = match known {
-            Some(row) => row,
-            None => self.session(id).await?.row(),
-        };
-        self.copy_history(&row, self.app.history.mark(row.header.id.clone()).await?).await?;
-        Ok(row)
-    }
-
-    /// The session's row, and its newest entries before `before`, newest first.
-    pub async fn history(
-        &self,
-        id: &str,
-        roles: &[Role],
-        before: Option<u64>,
-        limit: usize,
-    ) -> Result<(Row, Vec<Entry>)> {
-        let row = self.with_history(id).await?;
-        let entries = self.app.history.page(row.header.id.clone(), roles, before, limit).await?;
-        Ok((row, entries))
-    }
-
-    /// The sessions where `phrase` was said, newest first, each with an entry's index and a snippet; and how many
-    /// logs could not be read.
-    pub async fn search(&self, phrase: &str) -> Result<(Vec<(Row, u64, String)>, usize)> {
-        let rows: Vec<Row> = self.sessions(|_| true, |rows| rows.iter().copied().cloned().collect()).await?;
-        let marks = self.app.history.marks().await?;
-        let copies = stream::iter(&rows)
-            .map(|row| self.copy_history(row, marks.get(&row.header.id).copied().unwrap_or_default()));
-        let failures: Vec<Error> =
-            copies.buffer_unordered(SEARCH_READERS).filter_map(async |copied| copied.err()).collect().await;
-        if let Some(outage) =
-            failures.iter().find(|error| matches!(error.code, Code::HostUnavailable | Code::Overloaded))
-        {
-            return Err(outage.clone());
-        }
-        let mut hits = self.app.history.search(phrase).await?;
-        let found = rows
-            .into_iter()
-            .filter_map(|row| hits.remove(&row.header.id).map(|(index, snippet)| (row, index, snippet)));
-        Ok((found.collect(), failures.len()))
-    }
-
-    /// Events as dsh logged them, less their bulk.
-    pub async fn raw_events(&self, session: &str, from: u64, limit: u64) -> Result<LogPage<Value>> {
-        self.app.host.read(&self.session(session).await?.id, from, limit).await
-    }
-
-    /// An image that occurs in a session's conversation or waits in its queue.
-    pub async fn image(&self, session: &str, attachment: &str) -> Result<Image> {
-        let row = self.with_history(session).await?;
-        let queued = self.app.ledger.unfinished(&row.header.id).into_iter().flat_map(|seat| seat.job().images.clone());
-        let mut images = self.app.history.images(row.header.id.clone()).await?.into_iter().chain(queued);
-        let missing =
-            || Code::NotFound.error("this session has no such attachment").hint("session_history lists its images.");
-        images.find(|image| image.attachment_id == attachment).ok_or_else(missing)
-    }
-
-    /// Where dsh keeps an image, and its bytes in base64 if they are wanted.
-    pub async fn image_file(&self, image: &Image, with_data: bool) -> Result<(Option<String>, String)> {
-        self.app.host.call("image.read", json!({"image": image, "withData": with_data})).await
     }
 
     /// The workspaces that the caller may read.

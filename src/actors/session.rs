@@ -70,14 +70,7 @@ impl Seat<Session> {
     pub fn row(&self) -> Row {
         let Mirror { header, fold, live, .. } = &*self.mirror.borrow();
         let (cursor, updated_at) = (fold.cursor, fold.stats.last_event_time);
-        Row {
-            header: header.clone(),
-            traits: fold.traits.clone(),
-            live: *live,
-            running: fold.turn.is_some(),
-            cursor,
-            updated_at,
-        }
+        Row { header: header.clone(), traits: fold.traits.clone(), live: *live, cursor, updated_at }
     }
 
     /// Resolves when the fold has every event that has arrived. dsh sends a call's events before its answer, so

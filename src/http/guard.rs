@@ -12,10 +12,12 @@ use futures_util::StreamExt;
 use serde_json::json;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 pub const LOOPBACK_NAMES: [&str; 3] = ["127.0.0.1", "localhost", "::1"];
 const BODY_DEADLINE: Duration = Duration::from_secs(60);
+/// So much of each body is not counted, so that large ones can never shut out ordinary calls.
+const FREE_BYTES: usize = 16 * 1024;
 /// How much of a refused body is read and dropped, so that its sender gets to read the refusal.
 const DRAIN_BYTES: usize = 4 * limits::BODY_BYTES;
 
@@ -113,8 +115,14 @@ pub fn identify(app: &App, request: &HttpRequest) -> Result<(Arc<Caller>, Who), 
     Err(Refusal::new(StatusCode::UNAUTHORIZED, format!("{fault}. `rice token create NAME` makes one")))
 }
 
+pub struct Body {
+    pub bytes: Bytes,
+    /// Its share of the memory for large bodies. What is parsed from it lives as long as the call, and so must this.
+    pub room: Vec<SemaphorePermit<'static>>,
+}
+
 /// Reads a body, counting as it goes.
-pub async fn read_body(mut payload: web::Payload) -> Result<Bytes, Refusal> {
+pub async fn read_body(mut payload: web::Payload) -> Result<Body, Refusal> {
     let read = async {
         let (mut body, mut held, mut refusal, mut size) = (BytesMut::new(), Vec::new(), None, 0);
         while size < DRAIN_BYTES
@@ -122,9 +130,10 @@ pub async fn read_body(mut payload: web::Payload) -> Result<Bytes, Refusal> {
         {
             let chunk = chunk.map_err(|error| Refusal::new(StatusCode::BAD_REQUEST, error.to_string()))?;
             size += chunk.len();
-            let room = BODY_MEMORY.try_acquire_many(chunk.len() as u32).ok().filter(|_| refusal.is_none());
+            let charged = size.saturating_sub(FREE_BYTES).min(chunk.len());
+            let room = BODY_MEMORY.try_acquire_many(charged as u32).ok().filter(|_| refusal.is_none());
             if let Some(room) = room.filter(|_| size <= limits::BODY_BYTES) {
-                held.push(room);
+                held.extend((charged > 0).then_some(room));
                 body.extend_from_slice(&chunk);
                 continue;
             }
@@ -135,12 +144,14 @@ pub async fn read_body(mut payload: web::Payload) -> Result<Bytes, Refusal> {
                     format!("the body is over the limit of {} MiB", limits::BODY_BYTES >> 20),
                 )
             } else {
-                let full =
-                    format!("rice is at its limit of {} MiB of bodies at once; retry", limits::BODIES_BYTES >> 20);
+                let full = format!(
+                    "rice is at its limit of {} MiB of large bodies in open calls; retry",
+                    limits::BODIES_BYTES >> 20
+                );
                 Refusal::new(StatusCode::SERVICE_UNAVAILABLE, full)
             });
         }
-        refusal.map_or(Ok(body.freeze()), Err)
+        refusal.map_or(Ok(Body { bytes: body.freeze(), room: held }), Err)
     };
     let late = |_| Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time"));
     tokio::time::timeout(BODY_DEADLINE, read).await.unwrap_or_else(late)

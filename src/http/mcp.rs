@@ -5,7 +5,7 @@
 //! is added here from the records in [`super::clients`].
 
 use super::clients::Client;
-use super::guard::{self, Refusal, header_text};
+use super::guard::{self, Body, Refusal, header_text};
 use super::sse;
 use crate::actors::gateway::Who;
 use crate::app::App;
@@ -16,7 +16,7 @@ use actix_web::http::{Method, StatusCode, header};
 use actix_web::{HttpRequest, HttpResponse, ResponseError, web};
 use bytes::Bytes;
 use futures_util::{FutureExt, Stream, StreamExt, stream};
-use http_body::Body;
+use http_body::Body as _;
 use http_body_util::{BodyExt, Full, combinators::BoxBody};
 use rmcp::model::{RequestId, ServerJsonRpcMessage};
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
@@ -117,7 +117,7 @@ impl Endpoint {
             (&Method::POST, None) => {
                 let body = guard::read_body(payload).await?;
                 // Only 2026-07-28 sends this header, and it has no sessions.
-                if request.headers().contains_key("mcp-method") || Glance::at(&body).method != "initialize" {
+                if request.headers().contains_key("mcp-method") || Glance::at(&body.bytes).method != "initialize" {
                     let client = app.clients.sessionless(app, &caller.name, agent);
                     return self.post(request, body, who, client).await;
                 }
@@ -139,7 +139,7 @@ impl Endpoint {
     async fn post(
         self: Rc<Self>,
         request: &HttpRequest,
-        body: Bytes,
+        Body { bytes: body, room }: Body,
         who: Who,
         client: Rc<Client>,
     ) -> Result<HttpResponse, Refusal> {
@@ -153,7 +153,7 @@ impl Endpoint {
             takes_progress: accepts.events,
         };
         let inner = convert(request, body.clone(), visit)?;
-        // A notification is small, and a large body should not be held for as long as its call waits.
+        // Kept only if it is small enough to be a notification.
         let body = Some(body).filter(|body| body.len() < 4096);
         let mut answer = Box::pin(async move {
             let answer = self.service.handle(inner).await;
@@ -165,6 +165,7 @@ impl Endpoint {
                 conversation.cancel(Some(&id));
             }
             client.save_if_changed(&self.app).await;
+            drop(room);
             answer
         });
         Ok(match tokio::time::timeout(EARLY_HEADERS, &mut answer).await {

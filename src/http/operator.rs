@@ -163,7 +163,7 @@ impl Operator {
                 if guard::header_text(request, header::CONTENT_TYPE)
                     .is_some_and(|kind| kind.starts_with("application/json")) =>
             {
-                self.post(path, &guard::read_body(payload).await?).await
+                self.post(path, &guard::read_body(payload).await?.bytes).await
             }
             _ => return Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "use GET, or POST with JSON")),
         };

@@ -5,7 +5,7 @@ use super::json_column;
 use crate::error::{Code, Result};
 use crate::fold::history::{Entry, Role};
 use crate::home::Home;
-use crate::{Id, text};
+use crate::{Id, limits, text};
 use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, params};
 use std::collections::HashMap;
@@ -28,6 +28,14 @@ pub struct Mark {
     /// The time of the last event copied. A crash can take events back, and others then get their `seq`.
     pub last_time: i64,
     pub copied_at: i64,
+}
+
+/// The newest `limit` entries with one of `roles` before index `before`, each from byte `offset` of its text.
+pub struct Wanted {
+    pub roles: Vec<Role>,
+    pub before: Option<u64>,
+    pub limit: usize,
+    pub offset: usize,
 }
 
 pub struct History {
@@ -127,8 +135,8 @@ impl History {
         .await
     }
 
-    /// The newest `limit` entries with one of `roles` before index `before`, newest first.
-    pub async fn page(&self, session: Id, roles: &[Role], before: Option<u64>, limit: usize) -> Result<Vec<Entry>> {
+    /// The wanted entries, newest first. Each has as much of its text as can fill a reply, and a little more.
+    pub async fn page(&self, session: Id, Wanted { roles, before, limit, offset }: Wanted) -> Result<Vec<Entry>> {
         let mask = roles.iter().fold(0, |mask, role| mask | 1 << *role as u8);
         let before = before.and_then(|index| i64::try_from(index).ok()).unwrap_or(i64::MAX);
         self.run(move |db| {
@@ -140,7 +148,7 @@ impl History {
                     index: row.get::<_, i64>("seq")? as u64,
                     role: Role::ALL[usize::from(row.get::<_, u8>("role")?)],
                     name: row.get("name")?,
-                    text: row.get("text")?,
+                    text: text::page(row.get_ref("text")?.as_str()?, offset, limits::REPLY_BYTES).0.to_owned(),
                     images: json_column(row, "images")?,
                 })
             })?;

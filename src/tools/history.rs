@@ -7,6 +7,7 @@ use crate::error::{Code, Result};
 use crate::fold::history::{Entry, Role};
 use crate::limits::INLINE_IMAGE_BYTES;
 use crate::reply::{Picture, Reply, lean, merge};
+use crate::store::history::Wanted;
 use crate::text;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -76,9 +77,9 @@ fn entry_row(entry: &Entry, depth: Depth, offset: usize) -> Value {
         _ => 200,
     };
     let mut row = json!({"index": entry.index, "role": entry.role, "images": (!entry.images.is_empty()).then_some(&entry.images)});
-    let (part, next) = text::page(&entry.text, offset, BODY_BYTES.saturating_sub(text::json(&row).len()).max(1_000));
-    let shown = text::head(part, chars);
-    let next = if shown.len() < part.len() { Some(offset + shown.len()) } else { next };
+    let room = BODY_BYTES.saturating_sub(text::json(&row).len()).max(1_000);
+    let shown = text::head_within(text::head(&entry.text, chars), room);
+    let next = (shown.len() < entry.text.len()).then(|| offset + shown.len());
     row = match entry.role {
         Role::TurnEnd => merge(row, json!({"kind": entry.name})),
         Role::ToolCall => merge(row, json!({"name": entry.name, "args": shown})),
@@ -99,7 +100,8 @@ impl Tool for History {
             (self.limit.unwrap_or(10), self.detail.unwrap_or(Depth::Summary))
         };
         let roles = self.roles.unwrap_or(vec![Role::User, Role::Assistant]);
-        let (session, entries) = call.history(self.session_id.trim(), &roles, self.before_index, limit + 1).await?;
+        let wanted = Wanted { roles, before: self.before_index, limit: limit + 1, offset };
+        let (session, entries) = call.history(self.session_id.trim(), wanted).await?;
         let mut rows = super::fit(entries.iter().take(limit).map(|entry| entry_row(entry, depth, offset)));
         let next = entries[..rows.len()].last().filter(|_| rows.len() < entries.len()).map(|oldest| oldest.index);
         rows.reverse();

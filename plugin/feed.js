@@ -65,7 +65,7 @@ export function feed(ctx, server) {
   };
   const stale = (/** @type {string} */ topic) => () => server.link?.notify('stale', topic);
 
-  ctx.on('session/event', (/** @type {Dsh} */ session, /** @type {SessionEvent} */ event) => server.link?.event(session.id, slim(event)));
+  ctx.on('session/event', (/** @type {Dsh} */ session, /** @type {SessionEvent} */ event) => server.link?.event(session.id, slim(event)), { prepend: true });
   ctx.on('api-session/added', (/** @type {Dsh} */ summary) => {
     const session = ctx.sessions.get(summary.sessionId);
     if (session) server.link?.notify('session.opened', { ...row(summary, session.header), live: true, cursor: session.seq });

@@ -49,7 +49,7 @@ export class Link {
   /**
    * Events that dsh emits in one go arrive as one message, so rice never sees half of a move between its inboxes.
    * @param {string} sessionId
-   * @param {unknown} event
+   * @param {{type: string}} event
    */
   event(sessionId, event) {
     if (this.#output.writableLength > BACKLOG_BYTES) {
@@ -60,6 +60,8 @@ export class Link {
     if (!last) queueMicrotask(() => this.#flushEvents());
     if (last?.[0] === sessionId) last[1].push(event);
     else this.#events.push([sessionId, [event]]);
+    // Callers wait for this one, and dsh has more to do before it yields.
+    if (event.type === 'turn/end') this.#flushEvents();
   }
 
   /**

@@ -178,6 +178,7 @@ fn check_subscription_count(count: usize) -> Answer<()> {
     (count <= limits::SUBSCRIPTIONS).then_some(()).ok_or_else(over)
 }
 
+/// Handlers box their futures: rmcp makes one task big enough for any of them, and copies it several times a call.
 impl ServerHandler for Mcp {
     fn get_info(&self) -> ServerConfig {
         let capabilities = ServerCapabilities::builder().enable_completions().enable_resources();
@@ -187,42 +188,57 @@ impl ServerHandler for Mcp {
             .with_instructions(tools::INSTRUCTIONS)
     }
 
-    async fn list_tools(&self, _: Option<PaginatedRequestParams>, context: Context) -> Answer<ListToolsResult> {
-        let toolset = match self.visit(&context)?.toolset {
-            Some(toolset) => toolset,
-            // Over stdio the server may not be up yet, and the tools are listed all the same.
-            None => parse(&self.ask(&context, Request::Toolset).await?).unwrap_or_default(),
-        };
-        Ok(ListToolsResult::with_all_items(tool_list(toolset)))
+    fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        context: Context,
+    ) -> impl Future<Output = Answer<ListToolsResult>> + Send {
+        Box::pin(async move {
+            let toolset = match self.visit(&context)?.toolset {
+                Some(toolset) => toolset,
+                // Over stdio the server may not be up yet, and the tools are listed all the same.
+                None => parse(&self.ask(&context, Request::Toolset).await?).unwrap_or_default(),
+            };
+            Ok(ListToolsResult::with_all_items(tool_list(toolset)))
+        })
     }
 
-    async fn call_tool(&self, call: CallToolRequestParams, context: Context) -> Answer<CallToolResponse> {
-        tools::find(&call.name).map_err(|unknown| ErrorData::invalid_params(unknown.to_string(), None))?;
-        let conversation = self.visit(&context)?.conversation.as_ref();
-        conversation.map(|conversation| conversation.open_calls.lock().insert(context.id.clone(), context.ct.clone()));
-        let request = Request::Tool { name: call.name.into_owned(), args: call.arguments.unwrap_or_default() };
-        let reply = tokio::select! {
-            biased;
-            reply = self.ask(&context, request) => reply,
-            () = self.report_progress(&context) => unreachable!("progress is reported until the reply comes"),
-        };
-        conversation.map(|conversation| conversation.open_calls.lock().remove(&context.id));
-        let Reply { text, is_error, image, .. } = reply?;
-        let image = image.map(|picture| ContentBlock::image(picture.data, picture.attachment.media_type));
-        let content = image.into_iter().chain([ContentBlock::text(text)]).collect();
-        Ok(if is_error { CallToolResult::error(content) } else { CallToolResult::success(content) }.into())
+    fn call_tool(
+        &self,
+        call: CallToolRequestParams,
+        context: Context,
+    ) -> impl Future<Output = Answer<CallToolResponse>> + Send {
+        Box::pin(async move {
+            tools::find(&call.name).map_err(|unknown| ErrorData::invalid_params(unknown.to_string(), None))?;
+            let conversation = self.visit(&context)?.conversation.as_ref();
+            conversation
+                .map(|conversation| conversation.open_calls.lock().insert(context.id.clone(), context.ct.clone()));
+            let request = Request::Tool { name: call.name.into_owned(), args: call.arguments.unwrap_or_default() };
+            let reply = tokio::select! {
+                biased;
+                reply = self.ask(&context, request) => reply,
+                () = self.report_progress(&context) => unreachable!("progress is reported until the reply comes"),
+            };
+            conversation.map(|conversation| conversation.open_calls.lock().remove(&context.id));
+            let Reply { text, is_error, image, .. } = reply?;
+            let image = image.map(|picture| ContentBlock::image(picture.data, picture.attachment.media_type));
+            let content = image.into_iter().chain([ContentBlock::text(text)]).collect();
+            Ok(if is_error { CallToolResult::error(content) } else { CallToolResult::success(content) }.into())
+        })
     }
 
-    async fn list_resources(
+    fn list_resources(
         &self,
         page: Option<PaginatedRequestParams>,
         context: Context,
-    ) -> Answer<ListResourcesResult> {
-        let request = Request::ListResources { cursor: page.and_then(|page| page.cursor) };
-        let listed: ListResourcesResult = parse(&self.ask_strictly(&context, request).await?)?;
-        Ok(ListResourcesResult {
-            next_cursor: listed.next_cursor,
-            ..ListResourcesResult::with_all_items(listed.resources)
+    ) -> impl Future<Output = Answer<ListResourcesResult>> + Send {
+        Box::pin(async move {
+            let request = Request::ListResources { cursor: page.and_then(|page| page.cursor) };
+            let listed: ListResourcesResult = parse(&self.ask_strictly(&context, request).await?)?;
+            Ok(ListResourcesResult {
+                next_cursor: listed.next_cursor,
+                ..ListResourcesResult::with_all_items(listed.resources)
+            })
         })
     }
 
@@ -235,35 +251,47 @@ impl ServerHandler for Mcp {
         Ok(ListResourceTemplatesResult::with_all_items(resources::TEMPLATES.map(template).into()))
     }
 
-    async fn read_resource(
+    fn read_resource(
         &self,
         ReadResourceRequestParams { uri, .. }: ReadResourceRequestParams,
         context: Context,
-    ) -> Answer<ReadResourceResponse> {
-        let reply = self.ask_strictly(&context, Request::ReadResource { uri: uri.clone() }).await?;
-        let contents = ResourceContents::text(reply.text, &uri).with_mime_type(resources::mime_type(&uri));
-        Ok(ReadResourceResult::new(vec![contents]).into())
+    ) -> impl Future<Output = Answer<ReadResourceResponse>> + Send {
+        Box::pin(async move {
+            let reply = self.ask_strictly(&context, Request::ReadResource { uri: uri.clone() }).await?;
+            let contents = ResourceContents::text(reply.text, &uri).with_mime_type(resources::mime_type(&uri));
+            Ok(ReadResourceResult::new(vec![contents]).into())
+        })
     }
 
-    async fn complete(
+    fn complete(
         &self,
         CompleteRequestParams { argument, .. }: CompleteRequestParams,
         context: Context,
-    ) -> Answer<CompleteResult> {
-        let values = parse(
-            &self.ask_strictly(&context, Request::Complete { variable: argument.name, prefix: argument.value }).await?,
-        )?;
-        Ok(CompleteResult::new(CompletionInfo::new(values).map_err(|error| ErrorData::internal_error(error, None))?))
+    ) -> impl Future<Output = Answer<CompleteResult>> + Send {
+        Box::pin(async move {
+            let values = parse(
+                &self
+                    .ask_strictly(&context, Request::Complete { variable: argument.name, prefix: argument.value })
+                    .await?,
+            )?;
+            Ok(CompleteResult::new(
+                CompletionInfo::new(values).map_err(|error| ErrorData::internal_error(error, None))?,
+            ))
+        })
     }
 
     /// A trial read checks that the resource exists and that the caller may see it.
-    async fn subscribe(
+    fn subscribe(
         &self,
         SubscribeRequestParams { uri, .. }: SubscribeRequestParams,
         context: Context,
-    ) -> Answer<()> {
-        self.ask_strictly(&context, Request::ReadResource { uri: uri.clone() }).await?;
-        self.edit_subscriptions(&context, |uris| check_subscription_count(uris.len() + 1).map(|()| uris.extend([uri])))
+    ) -> impl Future<Output = Answer<()>> + Send {
+        Box::pin(async move {
+            self.ask_strictly(&context, Request::ReadResource { uri: uri.clone() }).await?;
+            self.edit_subscriptions(&context, |uris| {
+                check_subscription_count(uris.len() + 1).map(|()| uris.extend([uri]))
+            })
+        })
     }
 
     async fn unsubscribe(
@@ -281,20 +309,24 @@ impl ServerHandler for Mcp {
         Some(requested.clone())
     }
 
-    async fn listen(&self, listener: SubscriptionContext) -> Answer<()> {
-        let uris = listener.accepted().resource_subscriptions.clone().unwrap_or_default();
-        check_subscription_count(uris.len())?;
-        let conversation =
-            Arc::new(Conversation { subscriptions: Mutex::new(uris.iter().cloned().collect()), ..Default::default() });
-        let feed = self.changes.subscribe();
-        for uri in uris {
-            Box::pin(self.ask_strictly(listener.request_context(), Request::ReadResource { uri })).await?;
-        }
-        let mut told = pin!(notifications(feed, conversation).take_until(listener.cancelled()));
-        while let Some(notification) = told.next().await {
-            // The sink refuses the kinds that the client did not ask for.
-            let _ = Box::pin(listener.sink().send(notification)).await;
-        }
-        Ok(())
+    fn listen(&self, listener: SubscriptionContext) -> impl Future<Output = Answer<()>> + Send {
+        Box::pin(async move {
+            let uris = listener.accepted().resource_subscriptions.clone().unwrap_or_default();
+            check_subscription_count(uris.len())?;
+            let conversation = Arc::new(Conversation {
+                subscriptions: Mutex::new(uris.iter().cloned().collect()),
+                ..Default::default()
+            });
+            let feed = self.changes.subscribe();
+            for uri in uris {
+                self.ask_strictly(listener.request_context(), Request::ReadResource { uri }).await?;
+            }
+            let mut told = pin!(notifications(feed, conversation).take_until(listener.cancelled()));
+            while let Some(notification) = told.next().await {
+                // The sink refuses the kinds that the client did not ask for.
+                let _ = listener.sink().send(notification).await;
+            }
+            Ok(())
+        })
     }
 }

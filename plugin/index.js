@@ -3,6 +3,7 @@
 
 import z from '@deepseek-ai/schemastery';
 import { feed } from './feed.js';
+import { pinnedFolders } from './folders.js';
 import { interactions } from './interactions.js';
 import { methods } from './methods.js';
 import { nativeTools } from './native.js';
@@ -26,7 +27,7 @@ export function apply(ctx, config) {
 
   const events = feed(ctx, server);
   const asking = interactions(ctx, server);
-  server.handlers = { ...methods(ctx), ...events.handlers, ...asking.handlers, ...nativeTools(ctx, server) };
+  server.handlers = { ...methods(ctx), ...events.handlers, ...asking.handlers, ...nativeTools(ctx, server), ...pinnedFolders(ctx) };
   server.onConnect = () => {
     events.greet();
     sendConfig();

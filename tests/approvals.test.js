@@ -143,6 +143,29 @@ test("a turn typed in dsh's UI, in a session that we created, keeps its prompt t
   assert.equal(runs(), 1);
 });
 
+test("a turn that a job's subagent wakes is taken over for the job's caller", async () => {
+  const { command, runs } = outsideWrite();
+  const sessionId = await host.session();
+  const subagent = { description: 'd', prompt: `@gate report\n@echo @approve ${command}` };
+  const { requestId } = await call('session_submit', { sessionId, task: `@tool subagent ${JSON.stringify(subagent)}` });
+  await until('the first turn to end', async () => (await call('session_meta', { sessionId })).turn.completed === 1);
+  await host.model.open('report');
+  const [{ pendingApprovals: [{ approvalId }] }] = await host.mcp.settle(requestId);
+  await call('approval_answer', { sessionId, approvalId, decision: 'allow' });
+  assert.deepEqual([(await settled(requestId)).status, runs(), ui.shown(sessionId)], ['completed', 1, []]);
+});
+
+test('a turn that starts by itself is taken over only in a session that a caller created', async () => {
+  const sessions = [await host.session(), (await host.ui.call('session/create', { request: { cwd: host.folder() } })).sessionId];
+  for (const sessionId of sessions) await call('session_command', { sessionId, action: 'run', name: 'goal', args: '@ask Which?' });
+  const asked = await until('both questions', async () => {
+    const { sessions: rows } = await call('approval_list', { sessionIds: sessions });
+    return rows.every((row) => row.questions) && rows;
+  });
+  assert.deepEqual(asked.map((row) => row.questions[0].answerable), [true, false]);
+  for (const sessionId of sessions) await call('session_cancel', { sessionId });
+});
+
 test("one token cannot allow another's approval, and a limited token cannot allow its own", async () => {
   const other = await host.client(await host.newToken('other'));
   const job = await ask();

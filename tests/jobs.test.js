@@ -247,6 +247,26 @@ test('a job stays running while its subagent works, and its result is the final 
   assert.equal((await host.mcp.settle('boss-again'))[0].assistantTail, 'echo: second answer');
 });
 
+test("a workflow's subagents, which send no report, do not hold its job", async () => {
+  const workflow = { script: 'return await agent("@echo inner")', meta: { name: 'w', description: 'd' } };
+  const sessionId = await host.session();
+  await submit(sessionId, 'flow', `@tool workflow ${JSON.stringify(workflow)}\n${subagent('beside')}`);
+  await until('the first turn to end', async () => (await call('session_meta', { sessionId })).turn.completed === 1);
+  assert.deepEqual(await host.mcp.statuses('flow'), ['running']);
+  await host.model.open('beside');
+  assert.equal((await host.mcp.settle('flow'))[0].assistantTail, 'echo: beside answered');
+});
+
+test('a subagent that is started under ptc holds its job too', async () => {
+  const sessionId = await host.session({ preset: 'ptc' });
+  const code = `return await tools.subagent(${JSON.stringify({ description: 'helper', prompt: '@gate coded\n@echo coded answer' })})`;
+  await submit(sessionId, 'coder', `@tool run_code ${JSON.stringify({ description: 'd', code })}`);
+  await until('the first turn to end', async () => (await call('session_meta', { sessionId })).turn.completed === 1);
+  assert.deepEqual(await host.mcp.statuses('coder'), ['running']);
+  await host.model.open('coded');
+  assert.equal((await host.mcp.settle('coder'))[0].assistantTail, 'echo: coded answer');
+});
+
 test('cancelling a job stops its subagent too', async () => {
   const sessionId = await host.session();
   await submit(sessionId, 'boss-2', subagent('never'));

@@ -94,6 +94,19 @@ for (const [who, make] of Object.entries(CALLERS)) {
   });
 }
 
+test('a folder that is swapped for a link after a job was let in leads nowhere', async () => {
+  const [cwd, outside] = [host.folder(), host.folder()];
+  fs.mkdirSync(`${cwd}/sub`);
+  const limited = await host.client(await host.newToken('swapper', '--root', cwd));
+  await limited.call('session_create', host.spec({ cwd: `${cwd}/sub`, requestId: 'swapped', task: '@gate swap\n@bash touch a\n@tool write {"file_path": "b", "content": ""}' }));
+  await host.model.reached('@gate swap');
+  fs.rmdirSync(`${cwd}/sub`);
+  fs.symlinkSync(outside, `${cwd}/sub`);
+  await host.model.open('swap');
+  assert.match((await limited.settle('swapped'))[0].assistantTail, /leads somewhere else/);
+  assert.deepEqual(fs.readdirSync(outside), []);
+});
+
 test('no session changes its own permission, even with full access', async () => {
   for (const permission of ['workspace-write', 'danger-full-access']) {
     const sessionId = await host.session({ permission });

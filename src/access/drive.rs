@@ -40,9 +40,15 @@ impl Call {
     }
 
     /// The session's lane. Its permission may have changed while we queued, so it is judged again.
+    /// For a limited caller, dsh is then held to the folder that was judged.
     pub(super) async fn lane(&self, session: &Rc<Seat<Session>>) -> Result<Lane> {
         let lane = Lane::acquire(&self.app, session).await?;
-        self.decide(Action::Control(&session.target()))?;
+        let target = session.target();
+        self.decide(Action::Control(&target))?;
+        if !self.rights().is_full() {
+            let pin = json!({"cwd": session.header().cwd, "real": target.cwd});
+            self.app.host.tell("folder.pin", pin).await?;
+        }
         Ok(lane)
     }
 

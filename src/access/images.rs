@@ -8,6 +8,7 @@ use crate::host::event::{Image, Model};
 use crate::policy::Action;
 use crate::{limits, text};
 use base64::prelude::*;
+use futures_util::{StreamExt, TryStreamExt, stream};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::io::Read;
@@ -16,8 +17,10 @@ use tokio::sync::Semaphore;
 use url::Url;
 
 const TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/webp", "image/gif"];
+/// Images of one message that load at once. dsh decodes them off its main thread.
+const AT_ONCE: usize = 3;
 /// Images in memory at once, over all calls.
-static LOADING: Semaphore = Semaphore::const_new(4);
+static LOADING: Semaphore = Semaphore::const_new(2 * AT_ONCE);
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Attachment {
@@ -74,17 +77,16 @@ impl Call {
             let hint = "Choose a model that does with session_select_model, or send text only.";
             return Err(invalid(format!("model {} does not take images", model.model)).hint(hint));
         }
-        let mut images = Vec::new();
-        for attachment in attachments {
-            images.push(Box::pin(self.store_image(attachment, folder)).await.map_err(|error| {
+        let store = async |attachment: &Attachment| {
+            self.store_image(attachment, folder).await.map_err(|error| {
                 let source = attachment.path.as_ref().or(attachment.url.as_ref()).map_or("", |source| source);
                 Error {
                     error: format!("nothing was sent: attachment {}: {}", text::quote(source), error.error),
                     ..error
                 }
-            })?);
-        }
-        Ok(images)
+            })
+        };
+        stream::iter(attachments).map(store).buffered(AT_ONCE).try_collect().await
     }
 
     async fn store_image(&self, attachment: &Attachment, folder: &Path) -> Result<Image> {

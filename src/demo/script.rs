@@ -130,7 +130,9 @@ pub async fn follow(input: &Input, gates: &Gates) -> Result<Script, u16> {
         return Ok(script);
     }
     let prompt = input.texts.last().map_or("", String::as_str);
-    for line in prompt.lines().filter_map(|line| line.strip_prefix('@')) {
+    // dsh quotes a goal in the turns that it starts for it.
+    let goal = prompt.lines().find_map(|line| serde_json::from_str::<String>(line.strip_prefix("Objective: ")?).ok());
+    for line in goal.as_deref().unwrap_or(prompt).lines().filter_map(|line| line.strip_prefix('@')) {
         let (verb, rest) = line.split_once(' ').unwrap_or((line, ""));
         let (first, second) = rest.split_once(' ').unwrap_or((rest, ""));
         let (count, ms) = (first.parse().unwrap_or(0), |text: &str| Duration::from_millis(text.parse().unwrap_or(0)));

@@ -3,7 +3,7 @@
 use super::work::Status;
 use super::{Fold, OpenCall};
 use crate::Id;
-use crate::host::event::{Command, Subagent, ToolCall, ToolResult};
+use crate::host::event::{Command, ToolCall, ToolResult};
 use serde::Deserialize;
 
 const DECISIONS_KEPT: usize = 32;
@@ -43,13 +43,17 @@ impl Fold {
             }
         });
         self.stats.last_tool = Some(call.name.clone());
-        self.calls.insert(call.call_id.clone(), OpenCall { call: call.clone(), registered: false, woke });
+        self.calls.insert(
+            call.call_id.clone(),
+            OpenCall { call: call.clone(), registered: false, woke, catalogued: self.subagents.len() },
+        );
     }
 
     pub(super) fn finish_tool(&mut self, result: &ToolResult) {
+        // dsh logs a result again when it shortens an old one.
+        let Some(OpenCall { call, registered, woke, catalogued }) = self.calls.remove(&result.call_id) else { return };
         let output = result.content.text();
         self.each_in_turn(|job| job.work.result(&output));
-        let Some(OpenCall { call, registered, woke }) = self.calls.remove(&result.call_id) else { return };
         match (call.name.as_str(), result.is_error) {
             ("send_message", true) => {
                 self.each_in_turn(|job| job.subagents.retain(|child| Some(child) != woke.as_ref()))
@@ -68,7 +72,8 @@ impl Fold {
                     self.each_in_turn(|job| job.work.change_file(&path));
                 }
             }
-            _ => {}
+            ("workflow" | "run_code", _) | (_, true) => {}
+            (_, false) => self.await_subagents(catalogued, &output),
         }
     }
 
@@ -104,13 +109,14 @@ impl Fold {
         self.each_in_turn(|job| job.work.deny(&asked.tool_name, cause));
     }
 
-    pub(super) fn start_subagent(&mut self, subagent: &Subagent) {
-        self.subagents.insert(subagent.child_id.clone(), subagent.clone());
-        // A workflow's subagents answer to the workflow, and send the session no report.
-        let reports = subagent.mode.as_deref() == Some("continuable")
-            || self.calls.values().any(|open| open.call.name.starts_with("subagent"));
-        if reports {
-            self.each_in_turn(|job| job.subagents.push(subagent.child_id.clone()));
-        }
+    /// A subagent will report back if the call that started it answers with its id. A workflow's do not: they answer
+    /// to the workflow.
+    fn await_subagents(&mut self, catalogued_before: usize, output: &str) {
+        let has_reported =
+            |child: &Id| self.steered.iter().chain(&self.queued).any(|item| item.last_word_of.as_ref() == Some(child));
+        let started = self.subagents.keys().skip(catalogued_before);
+        let awaited: Vec<Id> =
+            started.filter(|child| output.contains(&***child) && !has_reported(child)).cloned().collect();
+        self.each_in_turn(|job| job.subagents.extend(awaited.iter().cloned()));
     }
 }

@@ -53,6 +53,8 @@ pub struct Item {
     /// The jobs whose subagent or background command this notice is about.
     about: Vec<Id>,
     from_subagent: bool,
+    /// The subagent whose end this notice reports.
+    last_word_of: Option<Id>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -118,6 +120,8 @@ struct OpenCall {
     registered: bool,
     /// The idle subagent that this call sets to work again.
     woke: Option<Id>,
+    /// How many subagents the session had when the call began.
+    catalogued: usize,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -241,7 +245,9 @@ impl Fold {
             Kind::CommandSettled(command) => self.end_command(command),
             Kind::ApprovalAsked(asked) => self.asked.push(asked.clone()),
             Kind::ApprovalDecided { id, outcome } => self.decide(id, outcome),
-            Kind::Subagent(subagent) if event.seq >= self.inherited => self.start_subagent(subagent),
+            Kind::Subagent(subagent) if event.seq >= self.inherited => {
+                self.subagents.insert(subagent.child_id.clone(), subagent.clone());
+            }
             _ => {}
         }
     }
@@ -304,6 +310,7 @@ impl Fold {
     fn admit(&mut self, message: &Message) -> Item {
         let source = &message.source;
         let whole = message.content.text();
+        let last_word_of = source.sender_session_id.clone().filter(|_| source.kind == "subagent-settled");
         let mut about = Vec::new();
         for (id, job) in &mut self.jobs {
             let concerns = match &source.sender_session_id {
@@ -313,9 +320,7 @@ impl Fold {
             if concerns {
                 about.push(id.clone());
             }
-            if source.kind == "subagent-settled" {
-                job.subagents.retain(|child| Some(child) != source.sender_session_id.as_ref());
-            }
+            job.subagents.retain(|child| Some(child) != last_word_of.as_ref());
         }
         let text = text::head(&whole, QUEUED_CHARS).to_owned();
         Item {
@@ -326,6 +331,7 @@ impl Fold {
             text,
             about,
             from_subagent: source.sender_session_id.is_some(),
+            last_word_of,
         }
     }
 

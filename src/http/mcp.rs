@@ -50,8 +50,9 @@ struct Accepts {
 impl Accepts {
     fn of(request: &HttpRequest) -> Self {
         let accept = header_text(request, header::ACCEPT).unwrap_or_default();
-        let events = accept.contains(sse::MEDIA_TYPE);
-        Self { json: !events || accept.contains(JSON) || accept.contains("*/*"), events }
+        let lists = |wanted: &str| accept.split([',', ';']).any(|range| range.trim().eq_ignore_ascii_case(wanted));
+        let events = lists(sse::MEDIA_TYPE);
+        Self { json: !events || lists(JSON) || lists("*/*"), events }
     }
 }
 

@@ -134,7 +134,7 @@ impl Log {
         self.say(json!([{"type": "tool-call"}]));
         self.push("tool/call", json!({"callId": id, "name": name, "arguments": r#"{"command":"make"}"#}));
         during(self, &id);
-        self.push("tool/result", json!({"message": {"toolCallId": id, "content": text("done")}}));
+        self.push("tool/result", json!({"message": {"toolCallId": id, "content": text(&format!("did {id}"))}}));
         self.next_step();
     }
 

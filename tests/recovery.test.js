@@ -33,6 +33,21 @@ test('a turn that ended while rice was down has its result, and the queue behind
   assert.equal(await timesRun('behind the unseen'), 1);
 });
 
+test('events that the shim drops while the pipe is full are read from the log afterwards', async () => {
+  const cwd = host.folder();
+  const ids = Array.from({ length: 9 }, (_, n) => `flood-${n}`);
+  const sessions = await Promise.all(ids.map((requestId) => host.session({ cwd, requestId, task: '@gate flood\n@kb 9000' })));
+  await until('the turns', async () => (await host.model.asked('@gate flood')).length === ids.length);
+  const before = (await host.stats()).hostCalls;
+  process.kill(host.pid, 'SIGSTOP');
+  await host.model.open('flood');
+  await until('their ends', async () => (await host.ui.call('session/list', { _request: {} })).items.every((item) => !sessions.includes(item.sessionId) || !item.running));
+  process.kill(host.pid, 'SIGCONT');
+  assert.deepEqual((await host.mcp.settle(...ids)).map((row) => row.status), ids.map(() => 'completed'));
+  assert.ok((await host.stats()).hostCalls > before, 'no log was read, so nothing was dropped');
+  for (const requestId of ids) assert.equal((await call('session_result', { requestId, detail: 'full' })).totalBytes, 9000 * 1024);
+});
+
 test('a running job, and whose approvals it raises, survive the death of rice', async () => {
   const [sessionId, file] = [await host.session(), `${host.folder()}/ran`];
   await submit(sessionId, 'survivor', `@gate survivor\n@approve touch ${file}`);

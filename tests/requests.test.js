@@ -92,7 +92,7 @@ test('case 13: arguments work as strict and sloppy clients send them', async () 
 });
 
 test('text that is not Unicode, typed in the UI, does not break the link', async () => {
-  const sessionId = await host.session();
+  const sessionId = await host.session({ title: ' \u200b' });
   await host.ui.type(sessionId, 'half \ud83d and \\ud83d');
   await until('the turn', async () => (await host.mcp.call('session_meta', { sessionId })).turn.completed === 1);
   assert.equal((await host.mcp.call('session_history', { sessionId })).turns[0].text, 'half \ufffd and \\ud83d');

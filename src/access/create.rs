@@ -130,8 +130,7 @@ impl Call {
         let made = async {
             if !creation.ready {
                 let session = self.make(&creation.session, &cwd, &wanted.preset, is_retry).await?;
-                let title = wanted.title.as_deref().filter(|title| !title.trim().is_empty());
-                self.finish(&creation, &session, &wanted.model, Some(&permission), title).await?;
+                self.finish(&creation, &session, &wanted.model, Some(&permission), wanted.title.as_deref()).await?;
             }
             let job = match wanted.task {
                 Some(task) => Some(self.submit_as(&creation.session, request.clone(), task, Some(images)).await?),
@@ -226,8 +225,12 @@ impl Call {
         if let Some(permission) = permission.filter(|name| session.fold().traits.permission.as_deref() != Some(name)) {
             lane.set_permission(permission).await?;
         }
-        if let Some(title) = title {
-            lane.rename(title).await?;
+        // A title in which dsh finds nothing to show counts as none.
+        if let Some(title) = title
+            && let Err(error) = lane.rename(title).await
+            && error.code != Code::InvalidArgument
+        {
+            return Err(error);
         }
         lane.flush().await?;
         self.decide(Action::Control(&session.target()))?;

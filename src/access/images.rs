@@ -24,6 +24,7 @@ static LOADING: Semaphore = Semaphore::const_new(2 * AT_ONCE);
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Attachment {
+    /// Absolute, or relative to the session's folder
     path: Option<String>,
     url: Option<String>,
     name: Option<String>,

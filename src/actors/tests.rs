@@ -107,6 +107,17 @@ async fn a_dead_gateway_restarts_and_open_calls_go_on() {
 }
 
 #[actix::test]
+async fn calls_past_the_gateways_limit_are_refused_at_once() {
+    let (_home, host) = running().await;
+    let open: Vec<_> = (0..limits::OPEN_CALLS).map(|_| host.poll("a", 0)).collect();
+    assert_eq!(host.submit("b").await["code"], "overloaded");
+    for call in open {
+        assert_eq!(call.await["status"], "running");
+    }
+    assert_eq!(host.submit("b").await["status"], "pending");
+}
+
+#[actix::test]
 async fn a_gap_in_seq_is_filled_from_the_log() {
     let (_home, host) = running().await;
     host.act_unheard(|log| log.take(Step::Answer));

@@ -300,6 +300,8 @@ impl Fold {
             let Some(request) = request_of(message) else { continue };
             let edited = removed.iter().any(|item| item.message == message.id).then(|| message.content.text());
             if edited.is_none() {
+                // A new prompt wakes dsh, though its turn may have to wait for a compaction.
+                self.stalled = false;
                 self.stats.last_request = Some((request.clone(), self.stats.last_event_time));
             }
             self.changes.insert(request, Progress::Queued { message: message.id.clone(), edited });
@@ -413,7 +415,8 @@ impl Fold {
             self.conclude(id, status, error.clone());
         }
         self.calls.clear();
-        self.stalled = !matches!(reason.kind.as_str(), "completed" | "max-tokens");
+        // dsh goes on to the next message only after a turn that took a step and ran to its end.
+        self.stalled = turn.steps == 0 || !matches!(reason.kind.as_str(), "completed" | "max-tokens");
         if self.stalled {
             self.settle_stranded(status, error.clone(), true);
         }

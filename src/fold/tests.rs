@@ -91,6 +91,22 @@ fn a_forks_inherited_jobs_are_not_its_own() {
 }
 
 #[test]
+fn an_inbox_is_stalled_only_while_nothing_will_empty_it() {
+    let is_stalled = |log: &Log| {
+        let mut fold = Fold::default();
+        outcomes(&mut fold, &log.typed(), 1);
+        fold.is_stalled()
+    };
+    let mut log = Log::new();
+    log.push("turn/start", json!({"turn": 1}));
+    log.push("turn/end", json!({"reason": {"kind": "completed"}}));
+    assert!(is_stalled(&log));
+    let prompt = json!({"id": "m", "source": {"kind": "user", "rpcId": "job"}});
+    log.push("agent/inbox/spliced", json!({"target": "next-turn", "inserted": [prompt]}));
+    assert!(!is_stalled(&log));
+}
+
+#[test]
 fn events_of_unknown_types_and_shapes_do_no_harm() {
     let mut log = Log::of(&[Step::Queue]);
     log.push("future/event", json!([1, 2]));

@@ -16,6 +16,7 @@ use serde_json::{Value, json};
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Meta {
+    /// A dsh session may leave out its own
     session_id: Option<String>,
 }
 
@@ -141,7 +142,9 @@ impl Tool for Search {
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct AttachmentRead {
+    /// A dsh session may leave out its own
     session_id: Option<String>,
+    /// From session_history or a receipt
     attachment_id: String,
     /// Also return the image itself
     inline: Option<bool>,

@@ -23,6 +23,7 @@ enum Mode {
 #[serde(rename_all = "camelCase")]
 pub struct Submit {
     session_id: String,
+    /// Self-contained: dsh sees none of your conversation
     task: String,
     /// Images, each by path or url
     #[schemars(length(max = IMAGES))]
@@ -61,7 +62,8 @@ pub fn receipt(job: &Job) -> Value {
 
 impl Tool for Submit {
     const NAME: &'static str = "session_submit";
-    const ABOUT: &'static str = "Send a job and return at once with its requestId. Wait for it with session_poll.";
+    const ABOUT: &'static str =
+        "Send a job to a session and return at once with its requestId. Wait for it with session_poll.";
     const EFFECT: Effect = Effect::Writes;
     const TOOLSET: Toolset = Toolset::Core;
 
@@ -83,6 +85,7 @@ impl Tool for Submit {
 pub struct Prompt {
     #[serde(flatten)]
     job: Submit,
+    /// normal adds tool calls; full has every message
     detail: Option<Detail>,
     /// How long to wait; the job goes on after it
     #[schemars(range(max = WAIT_MS))]

@@ -46,11 +46,12 @@ pub struct Poll {
     /// Instead of requestIds
     #[schemars(length(max = POLL_IDS))]
     session_ids: Option<Vec<String>>,
-    /// Default: any for requests, change for sessions
+    /// any or all: until settled or idle. Default: any for requests, change for sessions
     until: Option<Until>,
     /// Default: 25 s for requests, 0 for sessions
     #[schemars(range(max = WAIT_MS))]
     wait_ms: Option<u64>,
+    /// How much of each session's last message
     detail: Option<Detail>,
 }
 

@@ -35,12 +35,13 @@ pub struct Create {
     model: ModelChoice,
     /// Agent preset from model_list, such as standard
     preset: String,
-    /// From permission_list
+    /// From permission_list; by default dsh's, usually workspace-write
     permission: Option<String>,
     #[schemars(length(max = 1000))]
     title: Option<String>,
-    /// A first job to submit
+    /// A first job, self-contained. Wait for it with session_poll
     task: Option<String>,
+    /// Images for the task, each by path or url
     #[schemars(length(max = IMAGES))]
     attachments: Option<Vec<Attachment>>,
     /// Your unique id; makes a retry safe and names the first job
@@ -166,8 +167,10 @@ enum CommandAction {
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Command {
+    /// A dsh session may leave out its own
     session_id: Option<String>,
     action: CommandAction,
+    /// The command, for run
     name: Option<String>,
     args: Option<String>,
 }

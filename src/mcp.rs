@@ -7,11 +7,11 @@ use crate::local::Link;
 use crate::reply::Reply;
 use crate::tools::{self, Effect};
 use crate::{NAME, VERSION, limits, resources};
-use futures_util::{Stream, StreamExt, stream};
+use futures_util::{FutureExt, Stream, StreamExt, stream};
 use parking_lot::Mutex;
 use rmcp::model::*;
 use rmcp::service::{RequestContext, SubscriptionContext};
-use rmcp::{ErrorData, RoleServer, ServerHandler};
+use rmcp::{ErrorData, Peer, RoleServer, ServerHandler};
 use serde::de::DeserializeOwned;
 use std::collections::{BTreeSet, HashMap};
 use std::pin::pin;
@@ -106,18 +106,66 @@ pub fn notifications(
     })
 }
 
+impl Visit {
+    async fn ask(&self, request: Request, cancel: &CancellationToken) -> Reply {
+        match &self.route {
+            Route::Door(door, who) => door.ask(who.clone(), request, cancel.clone()).await,
+            Route::Link(link) => Box::pin(link.ask(&request, cancel)).await,
+        }
+    }
+}
+
+/// Tells the client that its call is alive, for as long as this is polled.
+async fn report_progress(peer: &Peer<RoleServer>, token: Option<ProgressToken>) {
+    let Some(token) = token else { return std::future::pending().await };
+    Box::pin(async {
+        for beat in 1u32.. {
+            tokio::time::sleep(PROGRESS_EVERY).await;
+            let waited = (PROGRESS_EVERY * beat).as_secs();
+            let progress = ProgressNotificationParam::new(token.clone(), waited as f64);
+            let _ = peer.notify_progress(progress.with_message(format!("waiting for {waited} s"))).await;
+        }
+    })
+    .await;
+}
+
+async fn run_tool(
+    visit: Arc<Visit>,
+    request: Request,
+    Open { id, ct, peer, progress }: Open,
+) -> Answer<CallToolResponse> {
+    let conversation = visit.conversation.as_ref();
+    conversation.map(|conversation| conversation.open_calls.lock().insert(id.clone(), ct.clone()));
+    let Reply { text, is_error, image, .. } = tokio::select! {
+        biased;
+        reply = visit.ask(request, &ct) => reply,
+        () = report_progress(&peer, progress) => unreachable!("progress is reported until the reply comes"),
+    };
+    conversation.map(|conversation| conversation.open_calls.lock().remove(&id));
+    let image = image.map(|picture| ContentBlock::image(picture.data, picture.attachment.media_type));
+    let content = image.into_iter().chain([ContentBlock::text(text)]).collect();
+    Ok(if is_error { CallToolResult::error(content) } else { CallToolResult::success(content) }.into())
+}
+
+/// The little of a request's context that a call keeps while it waits.
+struct Open {
+    id: RequestId,
+    ct: CancellationToken,
+    peer: Peer<RoleServer>,
+    progress: Option<ProgressToken>,
+}
+
 impl Mcp {
-    fn visit<'a>(&'a self, context: &'a Context) -> Answer<&'a Visit> {
+    fn visit<'a>(&'a self, context: &'a Context) -> Answer<&'a Arc<Visit>> {
         let over_http = || context.extensions.get::<http::request::Parts>()?.extensions.get::<Arc<Visit>>();
-        let visit = self.visit.as_ref().or_else(over_http);
-        visit.map(|visit| &**visit).ok_or_else(|| ErrorData::internal_error("the request has no caller", None))
+        self.visit
+            .as_ref()
+            .or_else(over_http)
+            .ok_or_else(|| ErrorData::internal_error("the request has no caller", None))
     }
 
     async fn ask(&self, context: &Context, request: Request) -> Answer<Reply> {
-        Ok(match &self.visit(context)?.route {
-            Route::Door(door, who) => door.ask(who.clone(), request, context.ct.clone()).await,
-            Route::Link(link) => Box::pin(link.ask(&request, &context.ct)).await,
-        })
+        Ok(self.visit(context)?.ask(request, &context.ct).await)
     }
 
     /// For requests other than tool calls, whose failures are protocol errors.
@@ -135,25 +183,6 @@ impl Mcp {
         } else {
             ErrorData::internal_error(message, Some(error))
         })
-    }
-
-    /// Tells the client that its call is alive, for as long as this is polled.
-    async fn report_progress(&self, context: &Context) {
-        let token =
-            context.meta.get_progress_token().filter(|_| self.visit(context).is_ok_and(|visit| visit.takes_progress));
-        if let Some(token) = token {
-            Box::pin(async {
-                for beat in 1u32.. {
-                    tokio::time::sleep(PROGRESS_EVERY).await;
-                    let waited = (PROGRESS_EVERY * beat).as_secs();
-                    let progress = ProgressNotificationParam::new(token.clone(), waited as f64);
-                    let _ =
-                        context.peer.notify_progress(progress.with_message(format!("waiting for {waited} s"))).await;
-                }
-            })
-            .await;
-        }
-        std::future::pending().await
     }
 
     fn edit_subscriptions(
@@ -208,23 +237,14 @@ impl ServerHandler for Mcp {
         call: CallToolRequestParams,
         context: Context,
     ) -> impl Future<Output = Answer<CallToolResponse>> + Send {
-        Box::pin(async move {
-            tools::find(&call.name).map_err(|unknown| ErrorData::invalid_params(unknown.to_string(), None))?;
-            let conversation = self.visit(&context)?.conversation.as_ref();
-            conversation
-                .map(|conversation| conversation.open_calls.lock().insert(context.id.clone(), context.ct.clone()));
-            let request = Request::Tool { name: call.name.into_owned(), args: call.arguments.unwrap_or_default() };
-            let reply = tokio::select! {
-                biased;
-                reply = self.ask(&context, request) => reply,
-                () = self.report_progress(&context) => unreachable!("progress is reported until the reply comes"),
-            };
-            conversation.map(|conversation| conversation.open_calls.lock().remove(&context.id));
-            let Reply { text, is_error, image, .. } = reply?;
-            let image = image.map(|picture| ContentBlock::image(picture.data, picture.attachment.media_type));
-            let content = image.into_iter().chain([ContentBlock::text(text)]).collect();
-            Ok(if is_error { CallToolResult::error(content) } else { CallToolResult::success(content) }.into())
-        })
+        let known = tools::find(&call.name).map_err(|unknown| ErrorData::invalid_params(unknown.to_string(), None));
+        let visit = match known.and(self.visit(&context)) {
+            Ok(visit) => visit.clone(),
+            Err(error) => return std::future::ready(Err(error)).boxed(),
+        };
+        let progress = context.meta.get_progress_token().filter(|_| visit.takes_progress);
+        let request = Request::Tool { name: call.name.into_owned(), args: call.arguments.unwrap_or_default() };
+        run_tool(visit, request, Open { id: context.id, ct: context.ct, peer: context.peer, progress }).boxed()
     }
 
     fn list_resources(

@@ -154,8 +154,8 @@ impl Endpoint {
             takes_progress: accepts.events,
         };
         let inner = convert(request, body.clone(), visit)?;
-        // Kept only if it is small enough to be a notification.
-        let body = Some(body).filter(|body| body.len() < 4096);
+        // Kept only if it could be a session's notification.
+        let body = Some(body).filter(|body| body.len() < 4096 && client.conversation.is_some());
         let mut answer = Box::pin(async move {
             let answer = self.service.handle(inner).await;
             if let (Some(conversation), Some(body), http::StatusCode::ACCEPTED) =

@@ -4,7 +4,7 @@ import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import fs from 'node:fs';
-import { LEGACY, MODERN, toolReply } from '../support/mcp.js';
+import { LEGACY, MODERN, ToolCaller } from '../support/mcp.js';
 import { isAlive, until } from '../support/wait.js';
 import { RICE } from '../support/host.js';
 
@@ -36,7 +36,7 @@ export function processesWith(text) {
 }
 
 /** A client of `rice stdio` that keeps every message. A line that is not JSON fails the test. */
-export class Stdio {
+export class Stdio extends ToolCaller {
   #lastId = 0;
 
   static async open(test, host, args = [], revision = LEGACY) {
@@ -74,15 +74,5 @@ export class Stdio {
 
   told(method, matches = () => true) {
     return until(method, () => this.messages.find((message) => message.method === method && matches(message.params)));
-  }
-
-  async reply(name, args = {}) {
-    return toolReply(await this.request('tools/call', { name, arguments: args }));
-  }
-
-  async call(name, args) {
-    const { isError, text, value } = await this.reply(name, args);
-    assert.ok(!isError, `${name}: ${text}`);
-    return value;
   }
 }

@@ -48,10 +48,45 @@ export function toolReply(result) {
   return { isError: result.isError === true, text, value, content: result.content };
 }
 
-export class Client {
+/** Tool calls, for any client that has `request(method, params)`. */
+export class ToolCaller {
+  async reply(name, args = {}) {
+    return toolReply(await this.request('tools/call', { name, arguments: args }));
+  }
+
+  /** Calls a tool that must succeed, and gives its value. */
+  async call(name, args) {
+    const { isError, text, value } = await this.reply(name, args);
+    assert.ok(!isError, `${name}: ${text}`);
+    return value;
+  }
+
+  /** Calls a tool that must fail with `code`, in words that match `pattern`. */
+  async refused(name, args, code, pattern = /./) {
+    const { isError, text, value } = await this.reply(name, args);
+    assert.ok(isError, `${name} succeeded: ${text}`);
+    assert.equal(value.code, code, text);
+    assert.match(`${value.error} ${value.hint ?? ''}`, pattern);
+    return value;
+  }
+
+  /** Waits until the jobs are all settled or parked, or one needs this caller's answer. Gives their rows. */
+  async settle(...requestIds) {
+    const { requests, timedOut } = await this.call('session_poll', { requestIds, until: 'all', waitMs: 120_000 });
+    assert.equal(timedOut, false, JSON.stringify(requests));
+    return requests;
+  }
+
+  async statuses(...requestIds) {
+    return (await this.call('session_poll', { requestIds, waitMs: 0 })).requests.map((row) => row.status);
+  }
+}
+
+export class Client extends ToolCaller {
   #lastId = 0;
 
   constructor(url, token, revision = LEGACY) {
+    super();
     Object.assign(this, { url, token, revision });
   }
 
@@ -102,36 +137,5 @@ export class Client {
 
   startTool(name, args, options) {
     return this.start('tools/call', { name, arguments: args }, options);
-  }
-
-  async reply(name, args = {}) {
-    return toolReply(await this.request('tools/call', { name, arguments: args }));
-  }
-
-  /** Calls a tool that must succeed, and gives its value. */
-  async call(name, args) {
-    const { isError, text, value } = await this.reply(name, args);
-    assert.ok(!isError, `${name}: ${text}`);
-    return value;
-  }
-
-  /** Calls a tool that must fail with `code`, in words that match `pattern`. */
-  async refused(name, args, code, pattern = /./) {
-    const { isError, text, value } = await this.reply(name, args);
-    assert.ok(isError, `${name} succeeded: ${text}`);
-    assert.equal(value.code, code, text);
-    assert.match(`${value.error} ${value.hint ?? ''}`, pattern);
-    return value;
-  }
-
-  /** Waits until the jobs are all settled or parked, or one needs this caller's answer. Gives their rows. */
-  async settle(...requestIds) {
-    const { requests, timedOut } = await this.call('session_poll', { requestIds, until: 'all', waitMs: 120_000 });
-    assert.equal(timedOut, false, JSON.stringify(requests));
-    return requests;
-  }
-
-  async statuses(...requestIds) {
-    return (await this.call('session_poll', { requestIds, waitMs: 0 })).requests.map((row) => row.status);
   }
 }

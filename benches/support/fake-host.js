@@ -44,7 +44,7 @@ export async function startFakeHost() {
   /** @type {Map<string, {prompts: {requestId: string, text: string}[], length: number}>} */
   const logs = new Map();
   const logOf = (/** @type {string} */ id) => logs.get(id) ?? { prompts: [], length: OPENING.length };
-  /** @type {(from: number, happenings: Happening[]) => object[]} */
+  /** @type {(from: number, happenings: Happening[]) => {type: string}[]} */
   const numbered = (from, happenings) => happenings.map(([type, data], at) => ({ seq: from + at, time, type, data }));
 
   /** @type {Link} */

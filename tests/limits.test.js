@@ -11,7 +11,8 @@ import { png } from './support/png.js';
 import { until } from './support/wait.js';
 
 const MIB = 1024 * 1024;
-const host = useHost();
+// The cap counts address space, of which the allocator would otherwise reserve a gigabyte that it never touches.
+const host = useHost({}, () => (host.env.MIMALLOC_ARENA_RESERVE = '32MiB'));
 const call = (name, args) => host.mcp.call(name, args);
 const residentBytes = () => Number(/VmRSS:\s*(\d+)/.exec(fs.readFileSync(`/proc/${host.pid}/status`, 'utf8'))[1]) * 1024;
 

@@ -47,10 +47,15 @@ fn read_file(path: &Path) -> Result<Vec<u8>> {
         (rustix::fs::OFlags::NONBLOCK | rustix::fs::OFlags::NOFOLLOW).bits() as i32,
     );
     let file = options.read(true).open(path).map_err(invalid)?;
-    if !file.metadata().map_err(invalid)?.is_file() {
+    let metadata = file.metadata().map_err(invalid)?;
+    if !metadata.is_file() {
         return Err(invalid("it is not a regular file"));
     }
-    let mut bytes = Vec::new();
+    if metadata.len() > limits::IMAGE_BYTES as u64 {
+        return Err(too_large());
+    }
+    // It may still grow while it is read.
+    let mut bytes = Vec::with_capacity(metadata.len() as usize);
     file.take(limits::IMAGE_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(invalid)?;
     if bytes.len() > limits::IMAGE_BYTES { Err(too_large()) } else { Ok(bytes) }
 }

@@ -115,7 +115,8 @@ test('tokens apply to the running server, and are not kept', async () => {
 for (const permission of ['read-only', 'workspace-write']) {
   test(`a ${permission} session that runs rice call or rice token create is refused`, async () => {
     const sessionId = await host.session({ permission });
-    const bash = (command) => host.mcp.call('session_prompt', { sessionId, task: `@bash ${RICE} ${command}`, timeoutMs: 60_000 });
+    // The installed copy, since the sandbox hides a checkout in the temporary folder.
+    const bash = (command) => host.mcp.call('session_prompt', { sessionId, task: `@bash ${host.state}/plugin/bin/rice ${command}`, timeoutMs: 60_000 });
     assert.equal((await bash('--version')).commands[0].exitCode, 0);
     const called = await bash('call dsh_status');
     assert.equal(called.commands[0].exitCode, 1);

@@ -138,6 +138,11 @@ impl Ledger {
 }
 
 impl App {
+    /// The status now of a job that was read from the store, which cannot tell running from pending.
+    pub fn status_of(&self, job: &Job) -> Status {
+        self.submissions.get(&job.id).map_or(job.status, |seat| seat.status())
+    }
+
     pub fn job(&self, id: &str) -> Result<Option<Rc<Job>>> {
         if let Some(job) = self.ledger.settled.borrow_mut().get(id) {
             return Ok(Some(job));

@@ -33,6 +33,11 @@ impl Reply {
     pub fn raw(text: String) -> Self {
         Self { text, ..Self::default() }
     }
+
+    /// The text as JSON, or null where it is not JSON.
+    pub fn value(&self) -> Value {
+        serde_json::from_str(&self.text).unwrap_or_default()
+    }
 }
 
 /// Members that are null are left out.

@@ -92,7 +92,7 @@ pub async fn read(call: &Call, uri: &str) -> Result<Reply> {
         ["models"] => tool(call, "model_list", json!({})).await,
         ["models", provider] => {
             let listed = tool(call, "model_list", json!({"provider": provider})).await?;
-            Ok(serde_json::from_str::<Value>(&listed.text).unwrap_or_default()["providers"][0].take().into())
+            Ok(listed.value()["providers"][0].take().into())
         }
         ["presets"] => {
             call.presets().await.map(|all| json!({"total": all.presets.len(), "presets": all.presets}).into())

@@ -177,7 +177,7 @@ impl Call {
     ) -> Result<Vec<(i64, Job)>> {
         let mut found = Vec::new();
         self.app.store.scan_jobs(session, status, before, |position, mut job| {
-            job.status = self.app.submissions.get(&job.id).map_or(job.status, |seat| seat.status());
+            job.status = self.app.status_of(&job);
             if status.is_none_or(|status| status == job.status) && self.decide(Action::Read(&job.cwd)).is_ok() {
                 found.push((position, job));
             }

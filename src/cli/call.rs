@@ -64,12 +64,8 @@ pub struct WaitOptions {
     name: Option<String>,
 }
 
-fn parsed(reply: &Reply) -> Value {
-    serde_json::from_str(&reply.text).unwrap_or_default()
-}
-
 fn is_unavailable(reply: &Reply) -> bool {
-    reply.is_error && parsed(reply)["code"] == "host_unavailable"
+    reply.is_error && reply.value()["code"] == "host_unavailable"
 }
 
 fn exit_code(reply: &Reply) -> ExitCode {
@@ -115,7 +111,7 @@ pub async fn call(home: Home, options: CallOptions) -> Result<ExitCode> {
     clear_progress();
     match (reply.plain, options.json) {
         (true, true) => show(&json!({"text": reply.text}).to_string()),
-        (false, false) if std::io::stdout().is_terminal() => show(&format!("{:#}", parsed(&reply))),
+        (false, false) if std::io::stdout().is_terminal() => show(&format!("{:#}", reply.value())),
         _ => show(&reply.text),
     }
     Ok(exit_code(&reply))
@@ -156,19 +152,19 @@ pub async fn wait(home: Home, options: WaitOptions) -> Result<ExitCode> {
     };
     let mut reply = poll(Duration::ZERO).await;
     let mut down_since = None;
-    while (down_since.is_some() || goes_on(parsed(&reply))) && started.elapsed() < limit {
+    while (down_since.is_some() || goes_on(reply.value())) && started.elapsed() < limit {
         if down_since.is_some() {
             with_progress(started, "waiting for rice to come back", tokio::time::sleep(Duration::from_millis(500)))
                 .await;
         }
-        reply = with_progress(started, &tally(&parsed(&reply)), poll(EACH_POLL)).await;
+        reply = with_progress(started, &tally(&reply.value()), poll(EACH_POLL)).await;
         down_since = is_unavailable(&reply)
             .then(|| down_since.unwrap_or_else(Instant::now))
             .filter(|since| since.elapsed() < RESTART_GRACE);
     }
     clear_progress();
 
-    let poll = parsed(&reply);
+    let poll = reply.value();
     if options.json {
         show(&reply.text);
     } else if reply.is_error {

@@ -176,7 +176,7 @@ pub fn sandbox() -> Finding {
 /// dsh lists no models for a provider whose key is missing.
 pub async fn model(link: &Link) -> Finding {
     let reply = link.tool("model_list", Default::default()).await;
-    let listed: Value = serde_json::from_str(&reply.text).unwrap_or_default();
+    let listed = reply.value();
     if reply.is_error {
         return Grade::Fail.found(listed["error"].as_str().unwrap_or_default()).fix("Restart dsh.");
     }

@@ -27,7 +27,7 @@ pub struct Connect {
 pub async fn fetch(link: &Link) -> Result<Value> {
     link.connected().await?;
     let reply = link.tool("dsh_status", Default::default()).await;
-    let status: Value = serde_json::from_str(&reply.text).unwrap_or_default();
+    let status = reply.value();
     if reply.is_error {
         Err(Code::HostUnavailable.error(status["error"].as_str().unwrap_or_default()))
     } else {

@@ -113,10 +113,7 @@ impl Listener {
         }
         let fault =
             if cause.kind() == io::ErrorKind::AddrInUse { "the port is in use".to_owned() } else { cause.to_string() };
-        let hint = format!(
-            "Free it, or set another host or port in {}.",
-            app.home.profile_dir().join("cordis.patch.yml").display()
-        );
+        let hint = format!("Free it, or set another host or port in {}.", app.home.settings_file().display());
         Err(Code::Conflict.error(format!("cannot listen on {wanted}: {fault}")).hint(hint))
     }
 

@@ -54,7 +54,7 @@ fn job_row(app: &App, job: &Job) -> Value {
         "requestId": job.id,
         "sessionId": job.session,
         "title": app.index.known(&job.session).and_then(|row| Some(text::head(row.traits.title.as_ref()?, TITLE_CHARS).to_owned())),
-        "status": app.submissions.get(&job.id).map_or(job.status, |seat| seat.status()),
+        "status": app.status_of(job),
         "caller": job.caller,
         "createdAt": job.created_at,
         "settledAt": job.settled_at,

@@ -12,7 +12,8 @@ import { timed } from './timing.js';
 /** The harness has no types, and a computed path keeps it out of the type check. */
 const harness = (/** @type {string} */ name) => import(`../../tests/support/${name}.js`);
 export const { DSH, Host, MODEL, PLUGIN, RICE, ROOT, run } = await harness('host');
-export const { Client, LEGACY, MODERN, messages, send, toolReply } = await harness('mcp');
+export const { Client, LEGACY, MODERN, MODERN_META, messages, send, toolReply } = await harness('mcp');
+export const { encodePng } = await harness('png');
 export const { until } = await harness('wait');
 
 /** What the model says in every measured turn. */

@@ -1,6 +1,6 @@
 // Tool calls as the bytes of HTTP requests, for generators that cannot afford an HTTP library.
 
-import { MODERN } from './rig.js';
+import { MODERN, MODERN_META } from './rig.js';
 
 /** Stands for the JSON-RPC id, which takes its place with as many digits. */
 export const ID_SLOT = '#########';
@@ -12,8 +12,7 @@ export const ID_SLOT = '#########';
  */
 export function rawCall(client, name, args) {
   const isModern = client.revision === MODERN;
-  const meta = { 'io.modelcontextprotocol/protocolVersion': MODERN, 'io.modelcontextprotocol/clientCapabilities': {} };
-  const params = { name, arguments: args, ...(isModern && { _meta: meta }) };
+  const params = { name, arguments: args, ...(isModern && { _meta: MODERN_META }) };
   const body = `{"jsonrpc":"2.0","id":${ID_SLOT},"method":"tools/call","params":${JSON.stringify(params)}}`;
   const { host, pathname } = new URL(client.url);
   const headers = {

@@ -4,7 +4,7 @@ import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import fs from 'node:fs';
-import { LEGACY, MODERN, ToolCaller } from '../support/mcp.js';
+import { LEGACY, MODERN, MODERN_META, ToolCaller } from '../support/mcp.js';
 import { isAlive, until } from '../support/wait.js';
 import { RICE } from '../support/host.js';
 
@@ -57,7 +57,7 @@ export class Stdio extends ToolCaller {
 
   /** Sends a request, and gives its id. */
   start(method, params = {}) {
-    const meta = this.revision === MODERN && { 'io.modelcontextprotocol/protocolVersion': MODERN, 'io.modelcontextprotocol/clientCapabilities': {} };
+    const meta = this.revision === MODERN && MODERN_META;
     this.send({ id: ++this.#lastId, method, params: { ...params, _meta: { ...meta, ...params._meta } } });
     return this.#lastId;
   }

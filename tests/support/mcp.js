@@ -5,6 +5,8 @@ import http from 'node:http';
 
 export const LEGACY = '2025-11-25';
 export const MODERN = '2026-07-28';
+/** What every request of that revision carries in `_meta`. */
+export const MODERN_META = { 'io.modelcontextprotocol/protocolVersion': MODERN, 'io.modelcontextprotocol/clientCapabilities': {} };
 export const REVISIONS = ['2025-03-26', '2025-06-18', LEGACY, MODERN];
 
 const agent = new http.Agent({ keepAlive: true });
@@ -115,8 +117,7 @@ export class Client extends ToolCaller {
   start(method, params = {}, options = {}) {
     const headers = { ...this.headers(), ...options.headers };
     if (this.revision === MODERN) {
-      const meta = { 'io.modelcontextprotocol/protocolVersion': MODERN, 'io.modelcontextprotocol/clientCapabilities': {} };
-      params = { ...params, _meta: { ...meta, ...params._meta } };
+      params = { ...params, _meta: { ...MODERN_META, ...params._meta } };
       Object.assign(headers, { 'mcp-method': method }, (params.name ?? params.uri) && { 'mcp-name': params.name ?? params.uri });
     }
     const id = ++this.#lastId;

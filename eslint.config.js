@@ -8,5 +8,8 @@ export default [
     languageOptions: { globals: globals.node },
     rules: { eqeqeq: 'error', 'no-var': 'error', 'prefer-const': 'error' },
   },
-  { files: ['plugin/panel/**', 'plugin/client.js', 'tests/**'], languageOptions: { globals: globals.browser } },
+  {
+    files: ['plugin/panel/**', 'plugin/client.js', 'tests/**'],
+    languageOptions: { globals: globals.browser },
+  },
 ];

@@ -8,8 +8,19 @@ import { RICE, run } from './support/rig.js';
 import { markdown } from './support/table.js';
 
 const PARTS = [
-  'reads', 'stdio', 'turns', 'create', 'contention', 'waiters', 'list', 'logs', 'memory', 'catalogue',
-  'wide-tools', 'wide-large', 'wide-home',
+  'reads',
+  'stdio',
+  'turns',
+  'create',
+  'contention',
+  'waiters',
+  'list',
+  'logs',
+  'memory',
+  'catalogue',
+  'wide-tools',
+  'wide-large',
+  'wide-home',
 ];
 
 /** @param {string} name A part, or the first word of several. */
@@ -21,12 +32,17 @@ function select(name) {
 }
 
 const chosen = options.parts.length > 0 ? options.parts.flatMap(select) : PARTS;
-for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => cleanUp().finally(() => process.exit(130)));
+for (const signal of ['SIGINT', 'SIGTERM'])
+  process.once(signal, () => cleanUp().finally(() => process.exit(130)));
 
 const version = (await run(RICE, ['--version'])).stdout.trim();
 const hardware = `${os.availableParallelism()} cores of ${os.cpus()[0].model}, ${Math.round(os.totalmem() / 2 ** 30)} GiB`;
-console.log(`${version} on ${hardware}, ${os.type()} ${os.release()}, Node ${process.versions.node}.`);
-console.log(`Load average at the start: ${os.loadavg()[0].toFixed(2)}.${options.quick ? ' A quick run: the figures are rough.' : ''}`);
+console.log(
+  `${version} on ${hardware}, ${os.type()} ${os.release()}, Node ${process.versions.node}.`,
+);
+console.log(
+  `Load average at the start: ${os.loadavg()[0].toFixed(2)}.${options.quick ? ' A quick run: the figures are rough.' : ''}`,
+);
 
 for (const name of chosen) {
   const started = Date.now();

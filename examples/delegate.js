@@ -36,7 +36,14 @@ async function call(name, args) {
 // With an id of our own, the call can be retried after any failure, and the job still runs once.
 const requestId = randomUUID();
 const { provider, model } = (await call('model_list', {})).default;
-const { sessionId } = await call('session_create', { cwd: path.resolve(folder), provider, model, preset: 'standard', task, requestId });
+const { sessionId } = await call('session_create', {
+  cwd: path.resolve(folder),
+  provider,
+  model,
+  preset: 'standard',
+  task,
+  requestId,
+});
 
 let job;
 do {
@@ -47,7 +54,10 @@ do {
     await call('approval_answer', { sessionId, approvalId, decision: 'reject' });
   }
   for (const { questionId, questions } of job.pendingQuestions ?? []) {
-    const answers = questions.map((/** @type {{id: string}} */ { id }) => ({ id, custom: 'Use your best judgement.' }));
+    const answers = questions.map((/** @type {{id: string}} */ { id }) => ({
+      id,
+      custom: 'Use your best judgement.',
+    }));
     await call('question_answer', { sessionId, questionId, answers });
   }
 } while (job.status === 'pending' || job.status === 'running');

@@ -12,19 +12,54 @@ window.__ModuleLoader__.load({
       en: { name: 'Rice on a Stick', waiting: 'Waiting for you' },
       zh: { name: '白饭钓竿', waiting: '等待你处理' },
     };
-    const BOWL = 'M1.75 9h12.5c0 2.3-1.4 4.1-3.5 4.8v.7h-5.5v-.7C3.15 13.1 1.75 11.3 1.75 9ZM3.5 9a4.5 3.6 0 0 1 9 0M8 5.4V1.5l6.5 2';
+    const BOWL =
+      'M1.75 9h12.5c0 2.3-1.4 4.1-3.5 4.8v.7h-5.5v-.7C3.15 13.1 1.75 11.3 1.75 9ZM3.5 9a4.5 3.6 0 0 1 9 0M8 5.4V1.5l6.5 2';
     // At the top edge, clear of a session's messages and its composer.
     const BADGE_STYLE = {
-      position: 'absolute', top: 6, left: '50%', translate: '-50%', display: 'flex', alignItems: 'center', gap: 8, height: 32, padding: '0 8px 0 14px',
-      border: 0, borderRadius: 18, pointerEvents: 'auto', cursor: 'pointer', font: '500 13px var(--dsw-font-family)', boxShadow: '0 4px 16px #0003',
-      color: 'var(--dsw-alias-label-primary-foreground)', background: 'var(--dsw-alias-button-primary-fill)',
+      position: 'absolute',
+      top: 6,
+      left: '50%',
+      translate: '-50%',
+      display: 'flex',
+      alignItems: 'center',
+      gap: 8,
+      height: 32,
+      padding: '0 8px 0 14px',
+      border: 0,
+      borderRadius: 18,
+      pointerEvents: 'auto',
+      cursor: 'pointer',
+      font: '500 13px var(--dsw-font-family)',
+      boxShadow: '0 4px 16px #0003',
+      color: 'var(--dsw-alias-label-primary-foreground)',
+      background: 'var(--dsw-alias-button-primary-fill)',
     };
-    const COUNT_STYLE = { minWidth: 10, padding: '0 5px', borderRadius: 10, lineHeight: '20px', color: '#0f1115', background: 'var(--dsw-alias-state-warn-secondary)' };
+    const COUNT_STYLE = {
+      minWidth: 10,
+      padding: '0 5px',
+      borderRadius: 10,
+      lineHeight: '20px',
+      color: '#0f1115',
+      background: 'var(--dsw-alias-state-warn-secondary)',
+    };
 
     /** @param {{size?: number}} props */
     const Icon = ({ size = 16 }) =>
-      h('svg', { width: size, height: size, viewBox: '0 0 16 16', fill: 'none', stroke: 'currentColor', strokeWidth: 1.1, strokeLinecap: 'round', strokeLinejoin: 'round', 'aria-hidden': true },
-        h('path', { d: BOWL }));
+      h(
+        'svg',
+        {
+          width: size,
+          height: size,
+          viewBox: '0 0 16 16',
+          fill: 'none',
+          stroke: 'currentColor',
+          strokeWidth: 1.1,
+          strokeLinecap: 'round',
+          strokeLinejoin: 'round',
+          'aria-hidden': true,
+        },
+        h('path', { d: BOWL }),
+      );
 
     /**
      * Reports how many requests wait, for as long as this tab is visible. Returns what stops it.
@@ -42,7 +77,10 @@ window.__ModuleLoader__.load({
         close();
         if (document.hidden) return;
         source = new EventSource(`${PAGE}api/events?only=waiting`);
-        source.onmessage = ({ data }) => report(/** @type {Panel.Live} */ (JSON.parse(data)).waiting.filter(({ held }) => held).length);
+        source.onmessage = ({ data }) =>
+          report(
+            /** @type {Panel.Live} */ (JSON.parse(data)).waiting.filter(({ held }) => held).length,
+          );
         // EventSource would give up for good on the 503 that it gets while rice is down.
         source.onerror = () => {
           close();
@@ -79,7 +117,9 @@ window.__ModuleLoader__.load({
       /** @param {{place: 'main' | 'settings', close?: () => void}} props */
       function Frame({ place, close }) {
         const frame = useRef();
-        const [firstTab] = useState(place === 'settings' ? 'settings' : wantsWaiting ? 'waiting' : 'live');
+        const [firstTab] = useState(
+          place === 'settings' ? 'settings' : wantsWaiting ? 'waiting' : 'live',
+        );
         useEffect(() => {
           if (wantsWaiting) frame.current.focus();
           wantsWaiting = false;
@@ -97,20 +137,41 @@ window.__ModuleLoader__.load({
         }, [close]);
         const style = { display: 'block', flex: 1, width: '100%', height: '100%', border: 0 };
         // dsh's dialogs keep Tab among their controls, and count a frame only if it has a tabindex.
-        return h('iframe', { ref: frame, tabIndex: 0, src: `${PAGE}#${firstTab}`, title: t('name'), 'data-place': place, style });
+        return h('iframe', {
+          ref: frame,
+          tabIndex: 0,
+          src: `${PAGE}#${firstTab}`,
+          title: t('name'),
+          'data-place': place,
+          style,
+        });
       }
 
       function Badge() {
         const [waiting, setWaiting] = useState(0);
         // An open panel shows the count on its own tab, and a browser has only six connections for all of dsh.
         const isPanelOpen = useSyncExternalStore(watchFrames, () => frames > 0);
-        useEffect(() => (isPanelOpen ? void setWaiting(0) : watchWaiting(setWaiting)), [isPanelOpen]);
+        useEffect(
+          () => (isPanelOpen ? void setWaiting(0) : watchWaiting(setWaiting)),
+          [isPanelOpen],
+        );
         const onClick = () => {
           wantsWaiting = true;
           ctx.get('layout')?.selectPanel(ID);
         };
-        return h('div', { 'aria-live': 'polite' }, waiting > 0 &&
-          h('button', { type: 'button', style: BADGE_STYLE, onClick }, h(Icon), t('waiting'), ' ', h('span', { style: COUNT_STYLE }, waiting)));
+        return h(
+          'div',
+          { 'aria-live': 'polite' },
+          waiting > 0 &&
+            h(
+              'button',
+              { type: 'button', style: BADGE_STYLE, onClick },
+              h(Icon),
+              t('waiting'),
+              ' ',
+              h('span', { style: COUNT_STYLE }, waiting),
+            ),
+        );
       }
 
       /**
@@ -118,7 +179,10 @@ window.__ModuleLoader__.load({
        * @param {object} options
        * @param {(props: any) => unknown} component
        */
-      const fill = (name, options, component) => ctx.slots.inject(name, () => ctx.slots.register({ name, locale: ID, ...options }, component));
+      const fill = (name, options, component) =>
+        ctx.slots.inject(name, () =>
+          ctx.slots.register({ name, locale: ID, ...options }, component),
+        );
       const entry = { id: ID, order: 50, label: () => t('name') };
       fill('sidebar.panellist', entry, Icon);
       fill('main', { key: ID }, () => h(Frame, { place: 'main' }));

@@ -17,17 +17,37 @@ function slim({ seq, time, type, data }) {
     case 'request/header':
       return { seq, time, type, data: { config: data.header?.config } };
     case 'user/message':
-      return { seq, time, type, data: data.source?.kind === 'user' ? data : { source: { kind: data.source?.kind } } };
+      return {
+        seq,
+        time,
+        type,
+        data: data.source?.kind === 'user' ? data : { source: { kind: data.source?.kind } },
+      };
     case 'assistant/attempt':
       return { seq, time, type, data: { ...data, stream: undefined } };
     case 'assistant/message': {
       const { provider, model } = data.message?.source ?? {};
-      const content = data.message?.content?.map((/** @type {Dsh} */ block) => (block.type === 'text' ? block : { type: block.type }));
-      return { seq, time, type, data: { ...data, stream: undefined, message: { content, source: { provider, model } } } };
+      const content = data.message?.content?.map((/** @type {Dsh} */ block) =>
+        block.type === 'text' ? block : { type: block.type },
+      );
+      return {
+        seq,
+        time,
+        type,
+        data: { ...data, stream: undefined, message: { content, source: { provider, model } } },
+      };
     }
     case 'tool/result':
     case 'tool/ptc-dispatch':
-      return { seq, time, type, data: { ...data, meta: typeof data.meta?.path === 'string' ? { path: data.meta.path } : undefined } };
+      return {
+        seq,
+        time,
+        type,
+        data: {
+          ...data,
+          meta: typeof data.meta?.path === 'string' ? { path: data.meta.path } : undefined,
+        },
+      };
     default:
       return { seq, time, type, data };
   }
@@ -48,7 +68,13 @@ function row(summary, header) {
     usedModel: values.modelSelection?.lastUsed,
   };
   // A session with no cached state may hold anything, so its cursor must not say that it is empty.
-  return { header, traits, live: summary.agentAvailable, cursor: Math.max(asOfSeq + 1, 1), updatedAt: summary.updatedAt };
+  return {
+    header,
+    traits,
+    live: summary.agentAvailable,
+    cursor: Math.max(asOfSeq + 1, 1),
+    updatedAt: summary.updatedAt,
+  };
 }
 
 /**
@@ -65,12 +91,24 @@ export function feed(ctx, server) {
   };
   const stale = (/** @type {string} */ topic) => () => server.link?.notify('stale', topic);
 
-  ctx.on('session/event', (/** @type {Dsh} */ session, /** @type {SessionEvent} */ event) => server.link?.event(session.id, slim(event)), { prepend: true });
+  ctx.on(
+    'session/event',
+    (/** @type {Dsh} */ session, /** @type {SessionEvent} */ event) =>
+      server.link?.event(session.id, slim(event)),
+    { prepend: true },
+  );
   ctx.on('api-session/added', (/** @type {Dsh} */ summary) => {
     const session = ctx.sessions.get(summary.sessionId);
-    if (session) server.link?.notify('session.opened', { ...row(summary, session.header), live: true, cursor: session.seq });
+    if (session)
+      server.link?.notify('session.opened', {
+        ...row(summary, session.header),
+        live: true,
+        cursor: session.seq,
+      });
   });
-  ctx.on('session/disposed', (/** @type {Dsh} */ session) => server.link?.notify('session.closed', session.id));
+  ctx.on('session/disposed', (/** @type {Dsh} */ session) =>
+    server.link?.notify('session.closed', session.id),
+  );
   ctx.on('domain/changed', (/** @type {Dsh} */ change) => {
     if (!String(change?.domain).includes('workspace')) return;
     // The registry takes the change up only after it has been announced.
@@ -80,30 +118,51 @@ export function feed(ctx, server) {
     });
   });
   ctx.on('tools/change', stale('tools'));
-  for (const event of ['settings/document-updated', 'app-boot/config-reload', 'plugin-manager/changed']) ctx.on(event, stale('settings'));
+  for (const event of [
+    'settings/document-updated',
+    'app-boot/config-reload',
+    'plugin-manager/changed',
+  ])
+    ctx.on(event, stale('settings'));
 
   /** @type {Record<string, Handler>} */
   const handlers = {
     // Reading never wakes a session.
     async 'session.read'({ sessionId, from, limit }, signal) {
-      const seen = await member(ctx, 'sessionQuery', 'observeSession')(sessionId, { projectionMode: 'none', signal });
+      const seen = await member(
+        ctx,
+        'sessionQuery',
+        'observeSession',
+      )(sessionId, { projectionMode: 'none', signal });
       try {
         const { header, events, inheritedEventCount, source } = seen;
         const page = events.slice(from, from + limit).map(slim);
-        return { header, inherited: inheritedEventCount ?? 0, live: source === 'live', total: events.length, events: page };
+        return {
+          header,
+          inherited: inheritedEventCount ?? 0,
+          live: source === 'live',
+          total: events.length,
+          events: page,
+        };
       } finally {
         seen[Symbol.dispose]();
       }
     },
 
     async 'sessions.list'(_, signal) {
-      const [records, { items }] = await Promise.all([member(ctx, 'sessionQuery', 'listSessions')(signal), member(ctx, 'sessionController', 'list')({}, signal)]);
+      const [records, { items }] = await Promise.all([
+        member(ctx, 'sessionQuery', 'listSessions')(signal),
+        member(ctx, 'sessionController', 'list')({}, signal),
+      ]);
       const headers = new Map(records.map((/** @type {Dsh} */ { header }) => [header.id, header]));
-      return items.flatMap((/** @type {Dsh} */ item) => (headers.has(item.sessionId) ? [row(item, headers.get(item.sessionId))] : []));
+      return items.flatMap((/** @type {Dsh} */ item) =>
+        headers.has(item.sessionId) ? [row(item, headers.get(item.sessionId))] : [],
+      );
     },
 
     async 'workspace.archive'({ sessionId, archived: wanted, stopActivity }) {
-      if (wanted) await member(ctx, 'workspaceRegistry', 'archiveSession')(sessionId, { stopActivity });
+      if (wanted)
+        await member(ctx, 'workspaceRegistry', 'archiveSession')(sessionId, { stopActivity });
       else await member(ctx, 'workspaceRegistry', 'unarchiveSession')(sessionId);
       sendArchived();
     },

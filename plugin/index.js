@@ -27,7 +27,13 @@ export function apply(ctx, config) {
 
   const events = feed(ctx, server);
   const asking = interactions(ctx, server);
-  server.handlers = { ...methods(ctx), ...events.handlers, ...asking.handlers, ...nativeTools(ctx, server), ...pinnedFolders(ctx) };
+  server.handlers = {
+    ...methods(ctx),
+    ...events.handlers,
+    ...asking.handlers,
+    ...nativeTools(ctx, server),
+    ...pinnedFolders(ctx),
+  };
   server.onConnect = () => {
     events.greet();
     sendConfig();

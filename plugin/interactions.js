@@ -9,7 +9,8 @@
 
 const DENIED = {
   rejected: 'The question was declined. Go on without an answer, or stop and say what you need.',
-  unavailable: 'Nobody answered the question in time. Go on without an answer, or stop and say what you need.',
+  unavailable:
+    'Nobody answered the question in time. Go on without an answer, or stop and say what you need.',
   cancelled: 'The question was withdrawn.',
 };
 
@@ -33,23 +34,32 @@ export function interactions(ctx, server) {
     let [shown, held] = [false, false];
 
     return new Promise((resolve, reject) => {
-      const deny = (/** @type {keyof typeof DENIED} */ outcome) => (questions ? reject(new Error(DENIED[outcome])) : resolve(outcome));
+      const deny = (/** @type {keyof typeof DENIED} */ outcome) =>
+        questions ? reject(new Error(DENIED[outcome])) : resolve(outcome);
       const show = () => {
         if (shown || over.signal.aborted) return;
         shown = true;
         // With a signal of our own on it, the UI withdraws its prompt when someone else answers first.
         request.signal = over.signal;
         const noAnswerer = (/** @type {Dsh} */ error) => held && error?.code === 'NO_PROVIDER';
-        Promise.resolve().then(next).then(
-          (answer) => (answer === 'unavailable' && held) || resolve(answer),
-          (error) => noAnswerer(error) || reject(error),
-        );
+        Promise.resolve()
+          .then(next)
+          .then(
+            (answer) => (answer === 'unavailable' && held) || resolve(answer),
+            (error) => noAnswerer(error) || reject(error),
+          );
       };
       const announce = () => {
-        server.link?.call('interaction', { key, sessionId: agent.id, shown, toolName, callId, reason, questions }, over.signal).then(
-          (answer) => (answer.deny ? deny(answer.deny) : resolve(answer.value)),
-          () => (held ? deny('unavailable') : show()),
-        );
+        server.link
+          ?.call(
+            'interaction',
+            { key, sessionId: agent.id, shown, toolName, callId, reason, questions },
+            over.signal,
+          )
+          .then(
+            (answer) => (answer.deny ? deny(answer.deny) : resolve(answer.value)),
+            () => (held ? deny('unavailable') : show()),
+          );
       };
       open.set(key, {
         announce,
@@ -73,7 +83,12 @@ export function interactions(ctx, server) {
 
   // Without `prepend`, the UI's forwarder would get each request first and keep it.
   for (const event of ['approval/request', 'user-questions/request']) {
-    ctx.on(event, (/** @type {Dsh} */ request, /** @type {() => Promise<unknown>} */ next) => (request.agent ? relay(request, next) : next()), { prepend: true });
+    ctx.on(
+      event,
+      (/** @type {Dsh} */ request, /** @type {() => Promise<unknown>} */ next) =>
+        request.agent ? relay(request, next) : next(),
+      { prepend: true },
+    );
   }
 
   /** @type {Record<string, Handler>} */

@@ -40,10 +40,12 @@ export class Link {
       partial = lines.pop() ?? '';
       for (const line of lines) this.#receive(JSON.parse(line));
     });
-    output.on('error', () => {}).on('drain', () => {
-      if (this.#dropped) this.notify('resync', null);
-      this.#dropped = false;
-    });
+    output
+      .on('error', () => {})
+      .on('drain', () => {
+        if (this.#dropped) this.notify('resync', null);
+        this.#dropped = false;
+      });
   }
 
   /**
@@ -120,7 +122,8 @@ export class Link {
   #write(message) {
     if (this.#closed) return;
     let line = JSON.stringify({ jsonrpc: '2.0', ...message });
-    if (line.includes('\\ud')) line = line.replace(LONE_SURROGATE, (found) => (found.length === 2 ? found : '\\ufffd'));
+    if (line.includes('\\ud'))
+      line = line.replace(LONE_SURROGATE, (found) => (found.length === 2 ? found : '\\ufffd'));
     this.#output.write(`${line}\n`);
   }
 
@@ -132,7 +135,8 @@ export class Link {
     } else if (method) {
       const abort = new AbortController();
       const done = this.#serve(id, method, params, abort.signal);
-      if (id !== undefined) this.#requests.set(id, { abort, done: done.finally(() => this.#requests.delete(id)) });
+      if (id !== undefined)
+        this.#requests.set(id, { abort, done: done.finally(() => this.#requests.delete(id)) });
     } else if (error) {
       this.#calls.get(Number(id))?.reject(failure(error.data, error.message));
     } else {
@@ -148,7 +152,8 @@ export class Link {
    */
   async #serve(id, method, params, signal) {
     try {
-      if (!Object.hasOwn(this.#handlers, method)) throw failure('shim/unknown', `the shim has no ${method}; restart dsh`);
+      if (!Object.hasOwn(this.#handlers, method))
+        throw failure('shim/unknown', `the shim has no ${method}; restart dsh`);
       const result = await this.#handlers[method](params, signal);
       if (id !== undefined) this.#send({ id, result: result ?? null });
     } catch (/** @type {any} */ error) {

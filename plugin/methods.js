@@ -13,7 +13,8 @@ import { failure } from './link.js';
 export function member(ctx, service, ...path) {
   const owner = path.slice(0, -1).reduce((object, key) => object?.[key], ctx.get(service));
   const method = owner?.[path[path.length - 1]];
-  if (typeof method !== 'function') throw failure('shim/unsupported', `${[service, ...path].join('.')} is unavailable in this dsh`);
+  if (typeof method !== 'function')
+    throw failure('shim/unsupported', `${[service, ...path].join('.')} is unavailable in this dsh`);
   return method.bind(owner);
 }
 
@@ -71,7 +72,8 @@ export function methods(ctx) {
     return agent;
   };
 
-  const imageData = async (/** @type {Dsh} */ image) => plain((await member(ctx, 'attachments', 'readImage')(image)).data);
+  const imageData = async (/** @type {Dsh} */ image) =>
+    plain((await member(ctx, 'attachments', 'readImage')(image)).data);
 
   return {
     invoke: async ({ endpoint, args }, signal) => plain(await invoke(endpoint, args, signal)),
@@ -82,7 +84,12 @@ export function methods(ctx) {
       /** @type {object[]} */
       const content = [{ type: 'text', text }];
       for (const image of images) {
-        content.push({ type: 'image', mediaType: image.mediaType, data: await imageData(image), ...(image.name && { name: image.name }) });
+        content.push({
+          type: 'image',
+          mediaType: image.mediaType,
+          data: await imageData(image),
+          ...(image.name && { name: image.name }),
+        });
       }
       await invoke('session/prompt', { request: { sessionId, requestId, mode, content } });
     },
@@ -90,8 +97,11 @@ export function methods(ctx) {
     // The check and the cancel are one step, so a turn that has just ended cannot pass its cancel on to the next.
     'session.cancel'({ sessionId, turn }) {
       const events = ctx.sessions.get(sessionId)?.snapshotEvents() ?? [];
-      const last = events.findLast((/** @type {Dsh} */ event) => event.type === 'turn/start' || event.type === 'turn/end');
-      if (last?.type === 'turn/start' && last.data.turn === turn) member(ctx, 'sessionController', 'cancel')({ sessionId });
+      const last = events.findLast(
+        (/** @type {Dsh} */ event) => event.type === 'turn/start' || event.type === 'turn/end',
+      );
+      if (last?.type === 'turn/start' && last.data.turn === turn)
+        member(ctx, 'sessionController', 'cancel')({ sessionId });
     },
 
     async 'session.flush'({ sessionId }) {
@@ -103,30 +113,59 @@ export function methods(ctx) {
     async 'queue.edit'({ sessionId, itemId, text }) {
       const { inbox } = await agentOf(sessionId);
       const message = [...inbox.nextTurn, ...inbox.nextStep].find((queued) => queued.id === itemId);
-      if (!message) throw failure('session/queue-item-not-found', 'queued message not found: it has started');
+      if (!message)
+        throw failure('session/queue-item-not-found', 'queued message not found: it has started');
       const kept = message.content.filter((/** @type {Dsh} */ block) => block.type !== 'text');
-      inbox.replace(itemId, Object.freeze({ ...message, content: [{ type: 'text', text }, ...kept] }));
+      inbox.replace(
+        itemId,
+        Object.freeze({ ...message, content: [{ type: 'text', text }, ...kept] }),
+      );
     },
 
     async 'model.select'({ sessionId, model }) {
-      member(ctx, 'sessionController', 'agents', 'selectForNextRequest')(await agentOf(sessionId), model);
+      member(
+        ctx,
+        'sessionController',
+        'agents',
+        'selectForNextRequest',
+      )(await agentOf(sessionId), model);
     },
-    'model.modalities': async ({ provider, model }) => (await member(ctx, 'llm', 'resolveModelInfo')(provider, model)).inputModalities,
+    'model.modalities': async ({ provider, model }) =>
+      (await member(ctx, 'llm', 'resolveModelInfo')(provider, model)).inputModalities,
 
     async 'permissions.list'() {
       const presets = Object.entries(ctx.get('permissionPresets')?.presets ?? {});
-      const modes = Object.fromEntries(presets.map(([name, preset]) => [name, /** @type {Dsh} */ (preset).sandbox]));
+      const modes = Object.fromEntries(
+        presets.map(([name, preset]) => [name, /** @type {Dsh} */ (preset).sandbox]),
+      );
       return { ...(await invoke('permissionPresets/catalog', {})), modes };
     },
-    'approval.policy': async ({ sessionId, policy }) => void member(ctx, 'approval', 'setPolicy')(await agentOf(sessionId), policy),
+    'approval.policy': async ({ sessionId, policy }) =>
+      void member(ctx, 'approval', 'setPolicy')(await agentOf(sessionId), policy),
 
-    'workspace.ensure': async ({ path }) => (await ctx.get('workspaceRegistry')?.create?.(path))?.id,
-    'workspace.list': () => member(ctx, 'workspaceRegistry', 'list')().map((/** @type {Dsh} */ { id, path, sessionIds }) => ({ id, path, sessionIds })),
+    'workspace.ensure': async ({ path }) =>
+      (await ctx.get('workspaceRegistry')?.create?.(path))?.id,
+    'workspace.list': () =>
+      member(ctx, 'workspaceRegistry', 'list')().map(
+        (/** @type {Dsh} */ { id, path, sessionIds }) => ({ id, path, sessionIds }),
+      ),
 
-    'image.save': ({ data, mediaType, name }) => member(ctx, 'attachments', 'saveImage')({ data: Buffer.from(data, 'base64'), mediaType, name }),
-    'image.read': async ({ image, withData }) => [ctx.get('attachments')?.imageHostPath?.(image) ?? null, withData ? await imageData(image) : ''],
+    'image.save': ({ data, mediaType, name }) =>
+      member(
+        ctx,
+        'attachments',
+        'saveImage',
+      )({ data: Buffer.from(data, 'base64'), mediaType, name }),
+    'image.read': async ({ image, withData }) => [
+      ctx.get('attachments')?.imageHostPath?.(image) ?? null,
+      withData ? await imageData(image) : '',
+    ],
 
-    'tools.list': () => member(ctx, 'tools', 'schemas')().map((/** @type {Dsh} */ { name, description }) => ({ name, description })),
+    'tools.list': () =>
+      member(ctx, 'tools', 'schemas')().map((/** @type {Dsh} */ { name, description }) => ({
+        name,
+        description,
+      })),
 
     // A null value takes its key out.
     async 'config.set'({ values }) {

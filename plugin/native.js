@@ -4,7 +4,11 @@ import { member } from './methods.js';
 
 /** @typedef {{name: string, tool: string, description: string, parameters: object}} Definition */
 
-const DOWN = JSON.stringify({ error: 'rice is not running', code: 'host_unavailable', hint: 'Retry shortly, with the same requestId.' });
+const DOWN = JSON.stringify({
+  error: 'rice is not running',
+  code: 'host_unavailable',
+  hint: 'Retry shortly, with the same requestId.',
+});
 
 /**
  * @param {unknown} _
@@ -37,7 +41,9 @@ export function nativeTools(ctx, server) {
   async function execute(name, args, exec) {
     if (!exec.agent) throw new Error('only a session can call rice');
     const link = server.operator && server.link;
-    const reply = await link?.call('tool.call', { name, args: args ?? {}, sessionId: exec.agent.id }, exec.signal).catch(() => exec.signal.throwIfAborted());
+    const reply = await link
+      ?.call('tool.call', { name, args: args ?? {}, sessionId: exec.agent.id }, exec.signal)
+      .catch(() => exec.signal.throwIfAborted());
     if (!reply || reply.isError) throw new Error(reply?.text ?? DOWN);
     if (reply.plain) return reply.text;
     // Code under the `ptc` preset gets a value that it can use, not text to parse.
@@ -52,9 +58,21 @@ export function nativeTools(ctx, server) {
       current = JSON.stringify(definitions);
       clear();
       for (const { tool, ...definition } of definitions) {
-        const run = (/** @type {unknown} */ args, /** @type {Dsh} */ exec) => execute(tool, args, exec);
+        const run = (/** @type {unknown} */ args, /** @type {Dsh} */ exec) =>
+          execute(tool, args, exec);
         try {
-          registered.push(member(ctx, 'tools', 'register')({ ...definition, output: { schema: {}, render }, isConcurrencySafe: () => true, execute: run }));
+          registered.push(
+            member(
+              ctx,
+              'tools',
+              'register',
+            )({
+              ...definition,
+              output: { schema: {}, render },
+              isConcurrencySafe: () => true,
+              execute: run,
+            }),
+          );
         } catch (error) {
           console.error(`rice: ${definition.name} is not registered: ${error}`);
         }

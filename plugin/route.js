@@ -6,8 +6,14 @@ import { pipeline } from 'node:stream';
 
 const PREFIX = '/_dsh/dsh-rice-on-a-stick';
 /** @type {Record<string, string>} */
-const MEDIA_TYPES = { html: 'text/html', js: 'text/javascript', css: 'text/css', svg: 'image/svg+xml' };
-const POLICY = "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'self'";
+const MEDIA_TYPES = {
+  html: 'text/html',
+  js: 'text/javascript',
+  css: 'text/css',
+  svg: 'image/svg+xml',
+};
+const POLICY =
+  "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'self'";
 
 /**
  * @param {http.ServerResponse} response
@@ -16,7 +22,10 @@ const POLICY = "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-
  */
 function answer(response, status, body) {
   if (response.headersSent) response.destroy();
-  else response.writeHead(status, { 'content-type': 'application/json', 'cache-control': 'no-store' }).end(JSON.stringify(body));
+  else
+    response
+      .writeHead(status, { 'content-type': 'application/json', 'cache-control': 'no-store' })
+      .end(JSON.stringify(body));
 }
 
 /**
@@ -26,10 +35,17 @@ function answer(response, status, body) {
  * @param {string} problem
  */
 async function standIn(response, path, problem) {
-  const [, name, extension] = /^\/([\w-]+\.(html|js|css|svg))$/.exec(path === '/' ? '/index.html' : path) ?? [];
-  const file = name && (await readFile(new URL(`panel/${name}`, import.meta.url)).catch(() => undefined));
-  if (!file || response.headersSent) return answer(response, 503, { error: problem, code: 'host_unavailable' });
-  const headers = { 'content-type': `${MEDIA_TYPES[extension]}; charset=utf-8`, 'content-security-policy': POLICY, 'cache-control': 'no-store' };
+  const [, name, extension] =
+    /^\/([\w-]+\.(html|js|css|svg))$/.exec(path === '/' ? '/index.html' : path) ?? [];
+  const file =
+    name && (await readFile(new URL(`panel/${name}`, import.meta.url)).catch(() => undefined));
+  if (!file || response.headersSent)
+    return answer(response, 503, { error: problem, code: 'host_unavailable' });
+  const headers = {
+    'content-type': `${MEDIA_TYPES[extension]}; charset=utf-8`,
+    'content-security-policy': POLICY,
+    'cache-control': 'no-store',
+  };
   response.writeHead(200, headers).end(file);
 }
 
@@ -44,18 +60,33 @@ export function panelRoute(ctx, server) {
    */
   function handler(request, response) {
     const refusal = ctx.connection.requestRejection(request);
-    if (refusal !== undefined) return answer(response, refusal, { error: "this needs dsh's login", code: 'forbidden' });
+    if (refusal !== undefined)
+      return answer(response, refusal, { error: "this needs dsh's login", code: 'forbidden' });
     const path = String(request.url).slice(PREFIX.length);
-    if (!path.startsWith('/')) return void response.writeHead(308, { location: `${PREFIX.split('/').pop()}/` }).end();
+    if (!path.startsWith('/'))
+      return void response.writeHead(308, { location: `${PREFIX.split('/').pop()}/` }).end();
     const down = () => void standIn(response, path, server.problem);
     if (!server.operator) return down();
 
     // dsh's cookie stays here.
-    const headers = { authorization: `Bearer ${server.operator.secret}`, 'content-type': request.headers['content-type'] ?? '' };
-    const onward = http.request({ host: '127.0.0.1', port: server.operator.port, method: request.method, path, headers, agent: false }, (reply) => {
-      response.writeHead(reply.statusCode ?? 502, { ...reply.headers, connection: 'keep-alive' });
-      pipeline(reply, response, () => {});
-    });
+    const headers = {
+      authorization: `Bearer ${server.operator.secret}`,
+      'content-type': request.headers['content-type'] ?? '',
+    };
+    const onward = http.request(
+      {
+        host: '127.0.0.1',
+        port: server.operator.port,
+        method: request.method,
+        path,
+        headers,
+        agent: false,
+      },
+      (reply) => {
+        response.writeHead(reply.statusCode ?? 502, { ...reply.headers, connection: 'keep-alive' });
+        pipeline(reply, response, () => {});
+      },
+    );
     onward.on('error', down);
     response.on('close', () => onward.destroy());
     request.pipe(onward);

@@ -19,13 +19,21 @@ const PLATFORM = `${process.platform}-${process.arch}`;
 function findBinary() {
   const file = process.platform === 'win32' ? 'rice.exe' : 'rice';
   const folders = ['bin', `bin/${PLATFORM}`, '../target/debug', '../target/release'];
-  return folders.map((folder) => fileURLToPath(new URL(`${folder}/${file}`, import.meta.url))).find((path) => existsSync(path));
+  return folders
+    .map((folder) => fileURLToPath(new URL(`${folder}/${file}`, import.meta.url)))
+    .find((path) => existsSync(path));
 }
 
 function explainMissingBinary() {
   const bin = new URL('bin', import.meta.url);
-  const others = existsSync(bin) ? readdirSync(bin, { withFileTypes: true }).filter((entry) => entry.isDirectory()).map((entry) => entry.name).join(', ') : '';
-  if (!others) return 'the plugin has no rice binary. Run `cargo build` in its checkout, or `rice install`';
+  const others = existsSync(bin)
+    ? readdirSync(bin, { withFileTypes: true })
+        .filter((entry) => entry.isDirectory())
+        .map((entry) => entry.name)
+        .join(', ')
+    : '';
+  if (!others)
+    return 'the plugin has no rice binary. Run `cargo build` in its checkout, or `rice install`';
   return `this package is for ${others}, and this machine is ${PLATFORM}. Make one here with scripts/pack, or run \`rice install\``;
 }
 
@@ -71,7 +79,11 @@ export class Server {
 
   async #keepRunning() {
     const { signal } = this.#stopping;
-    for (let delay = FIRST_DELAY_MS; !signal.aborted; delay = Math.min(delay * 2, LONGEST_DELAY_MS)) {
+    for (
+      let delay = FIRST_DELAY_MS;
+      !signal.aborted;
+      delay = Math.min(delay * 2, LONGEST_DELAY_MS)
+    ) {
       const started = Date.now();
       const wasReady = await this.#runOnce();
       if (wasReady && Date.now() - started > HEALTHY_MS) delay = FIRST_DELAY_MS;
@@ -107,7 +119,9 @@ export class Server {
     this.onConnect();
 
     /** @type {number | string} */
-    const cause = await new Promise((resolve) => child.on('close', (code, signal) => resolve(signal ?? code ?? 0)));
+    const cause = await new Promise((resolve) =>
+      child.on('close', (code, signal) => resolve(signal ?? code ?? 0)),
+    );
     const wasReady = this.operator !== undefined;
     this.link = this.operator = this.#child = undefined;
     const closed = link.close();
@@ -115,7 +129,10 @@ export class Server {
     if (wasReady && cause !== 0) this.#say(`rice stopped (${cause}) and is starting again`);
     else if (wasReady) this.problem = 'rice stopped and is starting again';
     // A prompt that is still on its way into dsh must land before the next process decides what became of it.
-    await Promise.race([closed, sleep(30_000, undefined, { signal: this.#stopping.signal, ref: false }).catch(() => {})]);
+    await Promise.race([
+      closed,
+      sleep(30_000, undefined, { signal: this.#stopping.signal, ref: false }).catch(() => {}),
+    ]);
     return wasReady;
   }
 }

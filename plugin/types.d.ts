@@ -11,7 +11,9 @@ declare module '@deepseek-ai/schemastery' {
 }
 
 interface Window {
-  __ModuleLoader__: { load(module: { id: string; factory(require: (name: string) => Dsh): object }): void };
+  __ModuleLoader__: {
+    load(module: { id: string; factory(require: (name: string) => Dsh): object }): void;
+  };
 }
 
 /** What the operator's API gives the panel. Times are in milliseconds since 1970, by rice's clock. */
@@ -42,7 +44,14 @@ declare namespace Panel {
     count: number;
     started: number;
     restarts: number;
-    children?: { id: string; state: string; ageMs: number; waiters: number; messages: number; restarts: number }[];
+    children?: {
+      id: string;
+      state: string;
+      ageMs: number;
+      waiters: number;
+      messages: number;
+      restarts: number;
+    }[];
   }
   interface Job {
     requestId: string;
@@ -74,7 +83,8 @@ declare namespace Panel {
     roots: string[];
     createdAt: number;
   }
-  type Sample = Record<'time' | 'calls' | 'running' | 'queued' | 'tokens', number> & Record<'p50' | 'p95' | 'p99', number | null>;
+  type Sample = Record<'time' | 'calls' | 'running' | 'queued' | 'tokens', number> &
+    Record<'p50' | 'p95' | 'p99', number | null>;
   interface Waiting {
     id: string;
     kind: 'approval' | 'question' | 'bridge';
@@ -115,5 +125,6 @@ declare namespace Panel {
     stdio: { place: string; text: string };
     http: { place: string; text: string } | null;
   }
-  type AuditRecord = Record<'id' | 'time', number> & Record<'caller' | 'action' | 'target' | 'outcome', string>;
+  type AuditRecord = Record<'id' | 'time', number> &
+    Record<'caller' | 'action' | 'target' | 'outcome', string>;
 }

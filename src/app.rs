@@ -95,14 +95,20 @@ impl App {
         app.submissions.supervise(&app);
         app.approvals.supervise(&app);
         app.gateways.start(&app, "gateway".into(), ());
-        app.store.unfinished_jobs()?.into_iter().for_each(|job| Submission::restore(&app, job));
+        app.store
+            .unfinished_jobs()?
+            .into_iter()
+            .for_each(|job| Submission::restore(&app, job));
         Ok(app)
     }
 
     /// Refuses new calls, denies what is held, ends the waits, and commits.
     pub async fn stop(&self) {
         self.closing.cancel();
-        self.approvals.all().iter().for_each(|approval| Approval::deny(self, approval, Outcome::Failed));
+        self.approvals
+            .all()
+            .iter()
+            .for_each(|approval| Approval::deny(self, approval, Outcome::Failed));
         let _ = tokio::time::timeout(SHUTDOWN_DEADLINE, self.door.close()).await;
         self.clients.sweep(self);
         let _ = tokio::time::timeout(SHUTDOWN_DEADLINE, self.store.flush()).await;
@@ -115,13 +121,17 @@ impl App {
     /// Wakes those who wait on a session, after a change to one of its jobs or approvals.
     pub fn touch(&self, session: &str) {
         self.activity.send_replace(());
-        self.sessions.get(session).inspect(|session| session.pulse());
+        self.sessions
+            .get(session)
+            .inspect(|session| session.pulse());
     }
 
     /// The present rights of the caller with this name, unless it has none any more.
     pub async fn rights_of(self: &Rc<Self>, name: &str) -> Option<Rights> {
         match name.strip_prefix(SESSION_PREFIX) {
-            Some(session) => Some(Rights::of_session(&Session::open(self, session).await.ok()?.target())),
+            Some(session) => Some(Rights::of_session(
+                &Session::open(self, session).await.ok()?.target(),
+            )),
             None => self.tokens.rights_of(self, name),
         }
     }

@@ -27,16 +27,33 @@ impl Tokens {
 
     /// A store that cannot be read admits no token.
     fn current(&self, app: &App) -> Ref<'_, HashMap<String, Arc<Caller>>> {
-        if self.read_at.get().is_none_or(|read_at| read_at.elapsed() > MAX_AGE) {
-            let stored = tokens::list(app.store.token_db()).unwrap_or_default().into_iter();
+        if self
+            .read_at
+            .get()
+            .is_none_or(|read_at| read_at.elapsed() > MAX_AGE)
+        {
+            let stored = tokens::list(app.store.token_db())
+                .unwrap_or_default()
+                .into_iter();
             let stored = stored.map(|token| {
-                (token.digest, Caller { name: token.name, rights: token.rights, standing: Standing::Token })
+                (
+                    token.digest,
+                    Caller {
+                        name: token.name,
+                        rights: token.rights,
+                        standing: Standing::Token,
+                    },
+                )
             });
             let config = app.config();
-            let configured =
-                (!config.auth_token.is_empty()).then(|| (digest(&config.auth_token), Caller::trusted("config")));
-            self.by_digest
-                .replace(stored.chain(configured).map(|(digest, caller)| (digest, Arc::new(caller))).collect());
+            let configured = (!config.auth_token.is_empty())
+                .then(|| (digest(&config.auth_token), Caller::trusted("config")));
+            self.by_digest.replace(
+                stored
+                    .chain(configured)
+                    .map(|(digest, caller)| (digest, Arc::new(caller)))
+                    .collect(),
+            );
             self.read_at.set(Some(Instant::now()));
         }
         self.by_digest.borrow()
@@ -62,9 +79,13 @@ impl Tokens {
     }
 
     pub fn rights_of(&self, app: &App, name: &str) -> Option<Rights> {
-        let of_token =
-            self.current(app).values().find(|caller| *caller.name == *name).map(|caller| caller.rights.clone());
-        let is_trusted = ["local", "operator"].contains(&name) || self.local_names.borrow().contains(name);
+        let of_token = self
+            .current(app)
+            .values()
+            .find(|caller| *caller.name == *name)
+            .map(|caller| caller.rights.clone());
+        let is_trusted =
+            ["local", "operator"].contains(&name) || self.local_names.borrow().contains(name);
         of_token.or(is_trusted.then_some(Rights::FULL))
     }
 }

@@ -11,7 +11,11 @@ pub struct Weighed<T> {
 
 impl<T: Clone> Weighed<T> {
     pub fn new(capacity: usize) -> Self {
-        Self { entries: LruCache::unbounded(), weight: 0, capacity }
+        Self {
+            entries: LruCache::unbounded(),
+            weight: 0,
+            capacity,
+        }
     }
 
     pub fn get(&mut self, key: &str) -> Option<T> {
@@ -21,9 +25,15 @@ impl<T: Clone> Weighed<T> {
     /// The newest entry always stays, however heavy: its reader is about to page through it.
     pub fn put(&mut self, key: Id, value: T, weight: usize) {
         self.weight += weight;
-        self.weight -= self.entries.put(key, (value, weight)).map_or(0, |(_, replaced)| replaced);
+        self.weight -= self
+            .entries
+            .put(key, (value, weight))
+            .map_or(0, |(_, replaced)| replaced);
         while self.weight > self.capacity && self.entries.len() > 1 {
-            self.weight -= self.entries.pop_lru().map_or(0, |(_, (_, evicted))| evicted);
+            self.weight -= self
+                .entries
+                .pop_lru()
+                .map_or(0, |(_, (_, evicted))| evicted);
         }
     }
 

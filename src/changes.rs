@@ -32,7 +32,10 @@ pub struct Changes {
 
 impl Default for Changes {
     fn default() -> Self {
-        Self { feed: broadcast::Sender::new(BACKLOG), due: Rc::default() }
+        Self {
+            feed: broadcast::Sender::new(BACKLOG),
+            due: Rc::default(),
+        }
     }
 }
 

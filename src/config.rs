@@ -17,7 +17,9 @@ pub enum Detail {
     Full,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Toolset {
     #[default]
@@ -107,9 +109,14 @@ impl Default for Config {
 }
 
 static FIELDS: LazyLock<Map<String, Value>> = LazyLock::new(|| {
-    let mut fields = schema::of::<Config>()["properties"].as_object().cloned().unwrap_or_default();
+    let mut fields = schema::of::<Config>()["properties"]
+        .as_object()
+        .cloned()
+        .unwrap_or_default();
     let defaults = json!(Config::default());
-    fields.iter_mut().for_each(|(key, field)| field["default"] = defaults[key].clone());
+    fields
+        .iter_mut()
+        .for_each(|(key, field)| field["default"] = defaults[key].clone());
     fields
 });
 
@@ -134,14 +141,20 @@ impl Config {
                 }
             }
         }
-        let mut next: Self = serde_json::from_value(next).expect("each field was checked against its schema");
+        let mut next: Self =
+            serde_json::from_value(next).expect("each field was checked against its schema");
         // Whoever wrote an unreadable allowlist meant to restrict something.
-        if given.get("allowedModels").is_some_and(|list| read_field("allowedModels", list.clone()).is_err()) {
+        if given
+            .get("allowedModels")
+            .is_some_and(|list| read_field("allowedModels", list.clone()).is_err())
+        {
             next.allowed_models_enabled.get_or_insert(true);
         }
         if !next.auth_enabled && next.requires_token() {
-            let ignored =
-                format!("authEnabled: false is ignored, because host {} is not a loopback address", next.host);
+            let ignored = format!(
+                "authEnabled: false is ignored, because host {} is not a loopback address",
+                next.host
+            );
             problems.push(Code::InvalidArgument.error(ignored));
         }
         (next, problems)
@@ -157,7 +170,9 @@ impl Config {
 
     /// The allowed models, if the allowlist is on.
     pub fn model_allowlist(&self) -> Option<&[String]> {
-        self.allowed_models_enabled.unwrap_or(!self.allowed_models.is_empty()).then_some(&self.allowed_models)
+        self.allowed_models_enabled
+            .unwrap_or(!self.allowed_models.is_empty())
+            .then_some(&self.allowed_models)
     }
 
     /// The settings as callers and the panel see them: without the token.
@@ -165,7 +180,9 @@ impl Config {
         let mut shown = json!(self);
         shown["allowedModelsEnabled"] = self.model_allowlist().is_some().into();
         shown["authTokenSet"] = (!self.auth_token.is_empty()).into();
-        shown.as_object_mut().map(|shown| shown.shift_remove("authToken"));
+        shown
+            .as_object_mut()
+            .map(|shown| shown.shift_remove("authToken"));
         shown
     }
 }
@@ -186,7 +203,9 @@ pub fn read_field(key: &str, value: Value) -> Result<Option<Value>> {
             _ => text::nearest(key, FIELDS.keys().map(String::as_str)),
         };
         let hint = format!("The nearest known one is {}.", nearest.unwrap_or_default());
-        return Err(Code::InvalidArgument.error(format!("unknown setting {}", text::quote(key))).hint(hint));
+        return Err(Code::InvalidArgument
+            .error(format!("unknown setting {}", text::quote(key)))
+            .hint(hint));
     };
     if schema::is_absent(&value) {
         return Ok(None);
@@ -195,8 +214,15 @@ pub fn read_field(key: &str, value: Value) -> Result<Option<Value>> {
     match &mut value {
         Value::String(text) => *text = text.trim().to_owned(),
         Value::Array(items) => {
-            let entries = items.iter().filter_map(Value::as_str).flat_map(|entry| entry.split(','));
-            *items = entries.map(str::trim).filter(|entry| !entry.is_empty()).map(Value::from).collect();
+            let entries = items
+                .iter()
+                .filter_map(Value::as_str)
+                .flat_map(|entry| entry.split(','));
+            *items = entries
+                .map(str::trim)
+                .filter(|entry| !entry.is_empty())
+                .map(Value::from)
+                .collect();
         }
         _ => {}
     }
@@ -219,25 +245,44 @@ mod tests {
 
     #[test]
     fn a_bad_value_is_named_and_the_old_one_stays() {
-        let old = Config { port: 7000, default_wait_ms: 5, ..Config::default() };
+        let old = Config {
+            port: 7000,
+            default_wait_ms: 5,
+            ..Config::default()
+        };
         let (config, problems) = reload(&old, json!({"port": 70000, "toolset": "core"}));
-        assert_eq!(config, Config { port: 7000, toolset: Toolset::Core, ..Config::default() });
+        assert_eq!(
+            config,
+            Config {
+                port: 7000,
+                toolset: Toolset::Core,
+                ..Config::default()
+            }
+        );
         assert!(problems[0].contains("port"), "{problems:?}");
     }
 
     #[test]
     fn an_unknown_key_is_reported_with_the_nearest() {
-        let (_, problems) = reload(&Config::default(), json!({"allowed_models": [], "resourceFirst": true}));
-        assert!(problems[0].contains("allowedModels") && problems[1].contains("toolset"), "{problems:?}");
+        let (_, problems) = reload(
+            &Config::default(),
+            json!({"allowed_models": [], "resourceFirst": true}),
+        );
+        assert!(
+            problems[0].contains("allowedModels") && problems[1].contains("toolset"),
+            "{problems:?}"
+        );
     }
 
     #[test]
     fn values_are_read_as_people_type_them() {
-        let given =
-            json!({"port": "80", "http": "False", "authToken": 1234, "allowedModels": " a/b, c/d ", "host": null});
+        let given = json!({"port": "80", "http": "False", "authToken": 1234, "allowedModels": " a/b, c/d ", "host": null});
         let (config, problems) = reload(&Config::default(), given);
         assert_eq!(problems, [""; 0]);
-        assert_eq!((config.port, config.http, config.auth_token.as_str()), (80, false, "1234"));
+        assert_eq!(
+            (config.port, config.http, config.auth_token.as_str()),
+            (80, false, "1234")
+        );
         assert_eq!(config.model_allowlist().unwrap(), ["a/b", "c/d"]);
     }
 
@@ -245,7 +290,10 @@ mod tests {
     fn mistakes_never_open_anything() {
         let (config, _) = reload(&Config::default(), json!({"allowedModels": {"a": 1}}));
         assert_eq!(config.model_allowlist(), Some(&[][..]));
-        let (config, problems) = reload(&Config::default(), json!({"authEnabled": false, "host": "0.0.0.0"}));
+        let (config, problems) = reload(
+            &Config::default(),
+            json!({"authEnabled": false, "host": "0.0.0.0"}),
+        );
         assert!(config.requires_token() && problems[0].contains("ignored"));
     }
 }

@@ -37,7 +37,11 @@ impl From<Code> for &'static str {
 
 impl Code {
     pub fn error(self, message: impl Into<String>) -> Error {
-        Error { error: message.into(), code: self, hint: None }
+        Error {
+            error: message.into(),
+            code: self,
+            hint: None,
+        }
     }
 }
 
@@ -57,10 +61,18 @@ impl Error {
     }
 
     /// `given` is not among the `valid` values of `what`.
-    pub fn unknown<T: AsRef<str>>(what: &str, given: &str, valid: impl IntoIterator<Item = T>) -> Self {
+    pub fn unknown<T: AsRef<str>>(
+        what: &str,
+        given: &str,
+        valid: impl IntoIterator<Item = T>,
+    ) -> Self {
         let valid: Vec<T> = valid.into_iter().collect();
         let valid: Vec<&str> = valid.iter().map(AsRef::as_ref).collect();
-        let listed = if valid.is_empty() { "none".to_owned() } else { valid.join(", ") };
+        let listed = if valid.is_empty() {
+            "none".to_owned()
+        } else {
+            valid.join(", ")
+        };
         Code::InvalidArgument
             .error(format!("unknown {what} {}", crate::text::quote(given)))
             .hint(format!("Valid values: {listed}."))
@@ -83,16 +95,20 @@ impl From<rusqlite::Error> for Error {
         use rusqlite::ErrorCode::{DiskFull, SystemIoFailure};
         let error = format!("rice cannot use its store: {cause}");
         match cause.sqlite_error_code() {
-            Some(DiskFull | SystemIoFailure) => {
-                Code::Overloaded.error(error).hint("The disk is full or failing. Free some space, then retry.")
-            }
-            _ => Code::HostError.error(error).hint("Run `rice doctor` on the machine that runs dsh."),
+            Some(DiskFull | SystemIoFailure) => Code::Overloaded
+                .error(error)
+                .hint("The disk is full or failing. Free some space, then retry."),
+            _ => Code::HostError
+                .error(error)
+                .hint("Run `rice doctor` on the machine that runs dsh."),
         }
     }
 }
 
 impl From<actix::MailboxError> for Error {
     fn from(_: actix::MailboxError) -> Self {
-        Code::HostUnavailable.error("the actor that handled this call stopped").hint("Retry, with the same requestId.")
+        Code::HostUnavailable
+            .error("the actor that handled this call stopped")
+            .hint("Retry, with the same requestId.")
     }
 }

@@ -13,15 +13,24 @@ pub struct Home {
 
 impl Home {
     pub fn from_env(profile: &str) -> Result<Self> {
-        let given = std::env::var("DSH_HOME").ok().filter(|home| !home.trim().is_empty());
+        let given = std::env::var("DSH_HOME")
+            .ok()
+            .filter(|home| !home.trim().is_empty());
         Self::new(&expand_tilde(given.as_deref().unwrap_or("~/.dsh")), profile)
     }
 
     pub fn new(dsh: &Path, profile: &str) -> Result<Self> {
-        let plain = !profile.is_empty() && !profile.starts_with('.') && !profile.contains(['/', '\\']);
-        ensure!(plain, "{profile:?} is not a profile name: give one such as web");
+        let plain =
+            !profile.is_empty() && !profile.starts_with('.') && !profile.contains(['/', '\\']);
+        ensure!(
+            plain,
+            "{profile:?} is not a profile name: give one such as web"
+        );
         let dsh = dunce::canonicalize(dsh).or_else(|_| std::path::absolute(dsh))?;
-        Ok(Self { dsh, profile: profile.to_owned() })
+        Ok(Self {
+            dsh,
+            profile: profile.to_owned(),
+        })
     }
 
     pub fn profile_dir(&self) -> PathBuf {
@@ -47,7 +56,10 @@ impl Home {
         let mut builder = fs::DirBuilder::new();
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-        builder.recursive(true).create(&state).with_context(|| format!("cannot create {}", state.display()))
+        builder
+            .recursive(true)
+            .create(&state)
+            .with_context(|| format!("cannot create {}", state.display()))
     }
 }
 

@@ -47,11 +47,17 @@ impl Index {
         let listed = self.listed.borrow().clone();
         let list = async {
             self.early.replace(Some(Vec::new()));
-            let rows = host.call_within::<Vec<Row>>(limits::SLOW_HOST_DEADLINE, "sessions.list", json!({})).await;
+            let rows = host
+                .call_within::<Vec<Row>>(limits::SLOW_HOST_DEADLINE, "sessions.list", json!({}))
+                .await;
             let early = self.early.take().unwrap_or_default();
             rows?.into_iter().for_each(|row| self.merge(row));
             for (id, event) in early {
-                self.rows.borrow_mut().get_mut(&id).filter(|row| row.cursor <= event.seq).map(|row| row.apply(&event));
+                self.rows
+                    .borrow_mut()
+                    .get_mut(&id)
+                    .filter(|row| row.cursor <= event.seq)
+                    .map(|row| row.apply(&event));
             }
             Result::<()>::Ok(())
         };
@@ -71,7 +77,10 @@ impl Index {
     /// Takes a row unless a later one is known.
     pub fn merge(&self, row: Row) {
         let mut rows = self.rows.borrow_mut();
-        if rows.get(&row.header.id).is_none_or(|known| known.cursor < row.cursor) {
+        if rows
+            .get(&row.header.id)
+            .is_none_or(|known| known.cursor < row.cursor)
+        {
             rows.insert(row.header.id.clone(), row);
         }
     }

@@ -75,13 +75,24 @@ impl Job {
 
     pub fn settled(&self, status: Status, work: Work) -> Self {
         let settled_at = self.settled_at.or(Some(work.ended_at));
-        Self { status, settled_at, work: Some(Arc::new(work)), summary: OnceLock::new(), ..self.clone() }
+        Self {
+            status,
+            settled_at,
+            work: Some(Arc::new(work)),
+            summary: OnceLock::new(),
+            ..self.clone()
+        }
     }
 
     fn weight(&self) -> usize {
         let work = self.work.as_deref();
-        let listed = work.map_or(0, |work| work.tool_calls.len() + work.tool_results.len() + work.commands.len());
-        4096 + listed * 1024 + work.map_or(0, |work| work.text.len() + work.text.len().min(limits::REPLY_BYTES))
+        let listed = work.map_or(0, |work| {
+            work.tool_calls.len() + work.tool_results.len() + work.commands.len()
+        });
+        4096 + listed * 1024
+            + work.map_or(0, |work| {
+                work.text.len() + work.text.len().min(limits::REPLY_BYTES)
+            })
     }
 }
 
@@ -95,7 +106,10 @@ pub struct Ledger {
 
 impl Default for Ledger {
     fn default() -> Self {
-        Self { unfinished: RefCell::default(), settled: RefCell::new(Weighed::new(limits::JOB_CACHE_BYTES)) }
+        Self {
+            unfinished: RefCell::default(),
+            settled: RefCell::new(Weighed::new(limits::JOB_CACHE_BYTES)),
+        }
     }
 }
 
@@ -110,7 +124,9 @@ impl Ledger {
 
     pub fn leave(&self, job: &Job) {
         let mut unfinished = self.unfinished.borrow_mut();
-        let Some(jobs) = unfinished.get_mut(&job.session) else { return };
+        let Some(jobs) = unfinished.get_mut(&job.session) else {
+            return;
+        };
         jobs.shift_remove(&job.id);
         if jobs.is_empty() {
             unfinished.remove(&job.session);
@@ -118,18 +134,22 @@ impl Ledger {
     }
 
     pub fn unfinished(&self, session: &str) -> Vec<Rc<Seat<Submission>>> {
-        self.unfinished.borrow().get(session).map_or_else(Vec::new, |jobs| jobs.values().cloned().collect())
-    }
-
-    pub fn count(&self, session: &str, wanted: impl Fn(Status) -> bool) -> usize {
         self.unfinished
             .borrow()
             .get(session)
-            .map_or(0, |jobs| jobs.values().filter(|seat| wanted(seat.status())).count())
+            .map_or_else(Vec::new, |jobs| jobs.values().cloned().collect())
+    }
+
+    pub fn count(&self, session: &str, wanted: impl Fn(Status) -> bool) -> usize {
+        self.unfinished.borrow().get(session).map_or(0, |jobs| {
+            jobs.values().filter(|seat| wanted(seat.status())).count()
+        })
     }
 
     pub fn remember(&self, job: &Rc<Job>) {
-        self.settled.borrow_mut().put(job.id.clone(), job.clone(), job.weight());
+        self.settled
+            .borrow_mut()
+            .put(job.id.clone(), job.clone(), job.weight());
     }
 
     pub fn forget_settled(&self) {
@@ -140,7 +160,9 @@ impl Ledger {
 impl App {
     /// The status now of a job that was read from the store, which cannot tell running from pending.
     pub fn status_of(&self, job: &Job) -> Status {
-        self.submissions.get(&job.id).map_or(job.status, |seat| seat.status())
+        self.submissions
+            .get(&job.id)
+            .map_or(job.status, |seat| seat.status())
     }
 
     pub fn job(&self, id: &str) -> Result<Option<Rc<Job>>> {
@@ -151,7 +173,11 @@ impl App {
             return Ok(Some(seat.job()));
         }
         // An unfinished row with no actor is being released: dsh refused the job.
-        let job = self.store.job(id)?.filter(|job| job.status.is_settled()).map(Rc::new);
+        let job = self
+            .store
+            .job(id)?
+            .filter(|job| job.status.is_settled())
+            .map(Rc::new);
         Ok(job.inspect(|job| self.ledger.remember(job)))
     }
 }

@@ -37,24 +37,38 @@ pub async fn detached<T: 'static>(command: impl Future<Output = Result<T>> + 'st
 
 impl Lane {
     pub async fn acquire(app: &Rc<App>, session: &Rc<Seat<Session>>) -> Result<Self> {
-        let held =
-            tokio::time::timeout(limits::HOST_DEADLINE, session.lane.clone().lock_owned()).await.map_err(|_| {
-                let error = Code::HostUnavailable.error("dsh has not finished an earlier command to this session");
+        let held = tokio::time::timeout(limits::HOST_DEADLINE, session.lane.clone().lock_owned())
+            .await
+            .map_err(|_| {
+                let error = Code::HostUnavailable
+                    .error("dsh has not finished an earlier command to this session");
                 error.hint("This call did nothing. Retry it.")
             })?;
         session.sync().await?;
-        Ok(Self { app: app.clone(), session: session.clone(), _held: held })
+        Ok(Self {
+            app: app.clone(),
+            session: session.clone(),
+            _held: held,
+        })
     }
 
     /// The prompts in a session's inbox that came through rice. In a fork they may be its parent's.
     pub fn ours(app: &App, session: &Seat<Session>) -> Vec<Item> {
-        let is_ours = |item: &&Item| item.request.as_ref().is_some_and(|id| matches!(app.job(id), Ok(Some(_))));
+        let is_ours = |item: &&Item| {
+            item.request
+                .as_ref()
+                .is_some_and(|id| matches!(app.job(id), Ok(Some(_))))
+        };
         session.fold().prompts().filter(is_ours).cloned().collect()
     }
 
     /// Reserves a job in the store, then gives it to dsh. If either refuses, its id is free again.
     /// The id is taken before this returns, so nobody else can take it between the caller's check and the reservation.
-    pub fn submit(self, job: Job, task: String) -> impl Future<Output = Result<Rc<Seat<Submission>>>> + use<> {
+    pub fn submit(
+        self,
+        job: Job,
+        task: String,
+    ) -> impl Future<Output = Result<Rc<Seat<Submission>>>> + use<> {
         let reserved = self.app.store.reserve_job(&job, task.clone());
         let in_hand = InHand::take(&Submission::start(&self.app, job));
         async move { self.accept(in_hand, reserved, &task).await }
@@ -98,9 +112,13 @@ impl Lane {
         seat.caught_up().await?;
         if seat.job().message == before.message {
             // dsh silently skips an id that is already in its log.
-            let used =
-                Code::Conflict.error(format!("requestId {} was used in this session before", text::quote(&seat.id)));
-            return Ok(sent.and(Err(used.hint("session_result has that job's result. Give a new job a new id."))));
+            let used = Code::Conflict.error(format!(
+                "requestId {} was used in this session before",
+                text::quote(&seat.id)
+            ));
+            return Ok(sent.and(Err(
+                used.hint("session_result has that job's result. Give a new job a new id.")
+            )));
         }
         self.put_down(in_hand).await.map(Ok)
     }
@@ -121,8 +139,15 @@ impl Lane {
         let mut outcome = Ok(());
         for in_hand in jobs {
             let seat = in_hand.0.clone();
-            if outcome.is_ok() && !seat.status().is_settled() && !self.session.fold().holds(&seat.id) {
-                outcome = async { self.deliver(in_hand, &self.app.store.task(&seat.id)?).await? }.await;
+            if outcome.is_ok()
+                && !seat.status().is_settled()
+                && !self.session.fold().holds(&seat.id)
+            {
+                outcome = async {
+                    self.deliver(in_hand, &self.app.store.task(&seat.id)?)
+                        .await?
+                }
+                .await;
             }
             outcome = outcome.and(self.put_down(InHand::take(&seat)).await);
         }
@@ -136,7 +161,12 @@ impl Lane {
         }
         // From the back, so that a turn which ends meanwhile takes the job that was next anyway.
         for item in items.iter().rev() {
-            match self.app.host.update_queue(&self.session.id, &item.message, "remove").await {
+            match self
+                .app
+                .host
+                .update_queue(&self.session.id, &item.message, "remove")
+                .await
+            {
                 Err(error) if error.code != Code::NotFound => return Err(error),
                 _ => {}
             }
@@ -179,8 +209,13 @@ impl Lane {
         }
         drop(in_hand);
         if let Some(other) = self.sharing_turn_with(&seat.id) {
-            let error = Code::Conflict.error(format!("the job shares its turn with {}", text::quote(&other)));
-            return Err(error.hint("A turn stops as a whole: cancel without requestId to stop both."));
+            let error = Code::Conflict.error(format!(
+                "the job shares its turn with {}",
+                text::quote(&other)
+            ));
+            return Err(
+                error.hint("A turn stops as a whole: cancel without requestId to stop both.")
+            );
         }
         let mut set_aside = Vec::new();
         let stopped = self.stop(Some(&seat.id), &mut set_aside).await;
@@ -191,8 +226,14 @@ impl Lane {
     /// Another unsettled job in the open turn, if `request` is in it.
     fn sharing_turn_with(&self, request: &Id) -> Option<Id> {
         let fold = self.session.fold();
-        let jobs = &fold.turn.as_ref().filter(|turn| turn.jobs.contains(request))?.jobs;
-        jobs.iter().find(|job| *job != request && fold.is_running(job)).cloned()
+        let jobs = &fold
+            .turn
+            .as_ref()
+            .filter(|turn| turn.jobs.contains(request))?
+            .jobs;
+        jobs.iter()
+            .find(|job| *job != request && fold.is_running(job))
+            .cloned()
     }
 
     /// Stops one job's work, or all work: turns, subagents, and the turns that stopped subagents wake.
@@ -211,12 +252,24 @@ impl Lane {
             if let Some(turn) = open_turn() {
                 if request.is_some() {
                     let queue = Self::ours(&self.app, session);
-                    let seats = queue.iter().filter_map(|item| self.app.submissions.get(item.request.as_ref()?));
+                    let seats = queue
+                        .iter()
+                        .filter_map(|item| self.app.submissions.get(item.request.as_ref()?));
                     set_aside.extend(seats.map(|seat| InHand::take(&seat)));
                     self.remove(&queue).await?;
                 }
-                host.tell("session.cancel", json!({"sessionId": session.id, "turn": turn})).await?;
-                let has_ended = || session.fold().turn.as_ref().is_none_or(|open| open.number != turn);
+                host.tell(
+                    "session.cancel",
+                    json!({"sessionId": session.id, "turn": turn}),
+                )
+                .await?;
+                let has_ended = || {
+                    session
+                        .fold()
+                        .turn
+                        .as_ref()
+                        .is_none_or(|open| open.number != turn)
+                };
                 if !session.until(limits::HOST_DEADLINE, has_ended).await {
                     return Err(host::timed_out("the cancel"));
                 }
@@ -226,13 +279,18 @@ impl Lane {
             let working = subagents();
             for child in working.iter().filter(|child| !interrupted.contains(*child)) {
                 let args = json!({"childSessionId": child, "parentSessionId": session.id, "mode": "continuable"});
-                if let Err(error) = host.invoke::<IgnoredAny>("subagents/interruptByParent", args).await {
+                if let Err(error) = host
+                    .invoke::<IgnoredAny>("subagents/interruptByParent", args)
+                    .await
+                {
                     tracing::warn!(%child, %error, "cannot stop a subagent");
                 }
             }
             interrupted.clone_from(&working);
             let moved = || open_turn().is_some() || subagents() != working;
-            if (working.is_empty() && open_turn().is_none()) || !session.until(SUBAGENT_DEADLINE, moved).await {
+            if (working.is_empty() && open_turn().is_none())
+                || !session.until(SUBAGENT_DEADLINE, moved).await
+            {
                 return Ok(());
             }
         }
@@ -243,7 +301,8 @@ impl Lane {
         for seat in self.app.ledger.unfinished(&self.session.id) {
             if request.is_none_or(|id| *id == seat.id) && self.session.fold().is_running(&seat.id) {
                 let work = self.session.fold().work_so_far(&seat.id).cloned();
-                seat.end(Status::Cancelled, work.unwrap_or_default()).await?;
+                seat.end(Status::Cancelled, work.unwrap_or_default())
+                    .await?;
             }
         }
         Ok(())
@@ -254,7 +313,13 @@ impl Lane {
 impl Lane {
     /// Leaves the user's default model alone, which dsh's own endpoint would not.
     pub async fn select_model(&self, model: &Model) -> Result<()> {
-        self.app.host.tell("model.select", json!({"sessionId": self.session.id, "model": model})).await
+        self.app
+            .host
+            .tell(
+                "model.select",
+                json!({"sessionId": self.session.id, "model": model}),
+            )
+            .await
     }
 
     pub async fn set_permission(&self, preset: &str) -> Result<()> {
@@ -262,13 +327,22 @@ impl Lane {
         if ran["result"]["kind"] == "success" {
             return Ok(());
         }
-        Err(Code::HostError.error(format!("dsh did not change the permission: {}", ran["result"]["text"])))
+        Err(Code::HostError.error(format!(
+            "dsh did not change the permission: {}",
+            ran["result"]["text"]
+        )))
     }
 
     /// Returns the title as dsh took it.
     pub async fn rename(&self, title: &str) -> Result<Value> {
-        let renamed: Value =
-            self.app.host.request("session/rename", json!({"sessionId": self.session.id, "title": title})).await?;
+        let renamed: Value = self
+            .app
+            .host
+            .request(
+                "session/rename",
+                json!({"sessionId": self.session.id, "title": title}),
+            )
+            .await?;
         Ok(renamed["title"].clone())
     }
 

@@ -49,11 +49,16 @@ pub async fn serve(app: &Rc<App>, operator: Rc<Operator>) -> std::io::Result<()>
     let socket = listener::bind_loopback(0)?;
     let _ = fs::remove_dir_all(app.home.file(PROOFS));
     // A full disk must not keep the server from starting: results can still be read over HTTP.
-    if let Err(error) = replace_file(&app.home.file(ADDRESS_FILE), socket.local_addr()?.port().to_string().as_bytes()) {
+    if let Err(error) = replace_file(
+        &app.home.file(ADDRESS_FILE),
+        socket.local_addr()?.port().to_string().as_bytes(),
+    ) {
         eprintln!("the rice commands cannot reach this server: {error}");
     }
     let app = app.clone();
-    listener::accept(socket, move |stream, _| converse(app.clone(), operator.clone(), stream));
+    listener::accept(socket, move |stream, _| {
+        converse(app.clone(), operator.clone(), stream)
+    });
     Ok(())
 }
 
@@ -64,8 +69,18 @@ pub fn withdraw(home: &Home) {
 async fn converse(app: Rc<App>, operator: Rc<Operator>, stream: TcpStream) -> Option<()> {
     let (input, mut output) = stream.into_split();
     let (mut input, mut line) = (BufReader::with_capacity(1024, input), String::new());
-    timeout(GREETING_DEADLINE, (&mut input).take(1024).read_line(&mut line)).await.ok()?.ok()?;
-    let Greeting { secret, name, program } = serde_json::from_str(&line).ok()?;
+    timeout(
+        GREETING_DEADLINE,
+        (&mut input).take(1024).read_line(&mut line),
+    )
+    .await
+    .ok()?
+    .ok()?;
+    let Greeting {
+        secret,
+        name,
+        program,
+    } = serde_json::from_str(&line).ok()?;
     fs::remove_file(app.home.file(PROOFS).join(digest(&secret))).ok()?;
     check_name(&name).ok()?;
     output.write_all(WELCOME.as_bytes()).await.ok()?;
@@ -80,7 +95,10 @@ async fn converse(app: Rc<App>, operator: Rc<Operator>, stream: TcpStream) -> Op
         operator,
     };
     let _gone = visitor.gone.clone().drop_guard();
-    visitor.peer.read(input, REQUEST_BYTES, |incoming| visitor.receive(incoming)).await;
+    visitor
+        .peer
+        .read(input, REQUEST_BYTES, |incoming| visitor.receive(incoming))
+        .await;
     Some(())
 }
 
@@ -101,7 +119,9 @@ impl Visitor {
                 self.client.touch();
                 let request = match incoming.params() {
                     Ok(request) => request,
-                    Err(error) => return responder.fail(&Failure::new("link/request-invalid", error)),
+                    Err(error) => {
+                        return responder.fail(&Failure::new("link/request-invalid", error));
+                    }
                 };
                 let cancel = self.gone.child_token();
                 let reply = self.app.door.ask(self.who.clone(), request, cancel.clone());
@@ -130,7 +150,10 @@ impl Visitor {
 
 /// The refusal of a command that could not write to the state folder.
 pub fn unproven(home: &Home, cause: &std::io::Error) -> Error {
-    let error = Code::Forbidden.error(format!("cannot write to {}: {cause}", home.state().display()));
+    let error = Code::Forbidden.error(format!(
+        "cannot write to {}: {cause}",
+        home.state().display()
+    ));
     error.hint("Local commands prove their right by writing there, so run them outside any sandbox. dsh's own sessions have the rice_* tools.")
 }
 
@@ -149,12 +172,26 @@ pub struct Link {
 impl Link {
     pub fn new(home: Home, name: &str, program: &str) -> Result<Self> {
         check_name(name)?;
-        let (changes, hangup) = (broadcast::Sender::new(changes::BACKLOG), CancellationToken::new());
-        Ok(Self { home, name: name.into(), program: program.to_owned(), peer: Mutex::default(), changes, hangup })
+        let (changes, hangup) = (
+            broadcast::Sender::new(changes::BACKLOG),
+            CancellationToken::new(),
+        );
+        Ok(Self {
+            home,
+            name: name.into(),
+            program: program.to_owned(),
+            peer: Mutex::default(),
+            changes,
+            hangup,
+        })
     }
 
     fn down(&self) -> Error {
-        let error = format!("rice is not running for profile {} of {}", self.home.profile, self.home.dsh.display());
+        let error = format!(
+            "rice is not running for profile {} of {}",
+            self.home.profile,
+            self.home.dsh.display()
+        );
         Code::HostUnavailable
             .error(error)
             .hint("Start dsh with `rice up`, then retry. `rice doctor` finds what is wrong.")
@@ -169,16 +206,26 @@ impl Link {
     }
 
     async fn connect(&self) -> Result<Peer> {
-        let port = fs::read_to_string(self.home.file(ADDRESS_FILE)).ok().and_then(|port| port.parse::<u16>().ok());
+        let port = fs::read_to_string(self.home.file(ADDRESS_FILE))
+            .ok()
+            .and_then(|port| port.parse::<u16>().ok());
         let port = port.ok_or_else(|| self.down())?;
-        let greeting = Greeting { secret: mint(), name: self.name.clone(), program: self.program.clone() };
+        let greeting = Greeting {
+            secret: mint(),
+            name: self.name.clone(),
+            program: self.program.clone(),
+        };
         let proof = self.home.file(PROOFS).join(digest(&greeting.secret));
-        let written = fs::create_dir_all(self.home.file(PROOFS)).and_then(|()| fs::write(&proof, ""));
+        let written =
+            fs::create_dir_all(self.home.file(PROOFS)).and_then(|()| fs::write(&proof, ""));
         written.map_err(|cause| unproven(&self.home, &cause))?;
         let greet = async {
             let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await.ok()?;
             stream.set_nodelay(true).ok()?;
-            stream.write_all((crate::text::json(&greeting) + "\n").as_bytes()).await.ok()?;
+            stream
+                .write_all((crate::text::json(&greeting) + "\n").as_bytes())
+                .await
+                .ok()?;
             let mut answer = [0; WELCOME.len()];
             stream.read_exact(&mut answer).await.ok()?;
             (answer == WELCOME.as_bytes()).then_some(stream)
@@ -186,7 +233,10 @@ impl Link {
         let greeted = timeout(GREETING_DEADLINE, greet).await.ok().flatten();
         // Whatever holds a stale port now cannot have taken the proof away.
         let was_taken = fs::remove_file(proof).is_err();
-        let (input, output) = greeted.filter(|_| was_taken).ok_or_else(|| self.down())?.into_split();
+        let (input, output) = greeted
+            .filter(|_| was_taken)
+            .ok_or_else(|| self.down())?
+            .into_split();
 
         let peer = Peer::new(output);
         if self.changes.receiver_count() > 0 {
@@ -194,7 +244,8 @@ impl Link {
         }
         let (reader, changes, hangup) = (peer.clone(), self.changes.clone(), self.hangup.clone());
         tokio::spawn(async move {
-            let pass_on = |incoming: Incoming| drop(incoming.params().map(|change| changes.send(change)));
+            let pass_on =
+                |incoming: Incoming| drop(incoming.params().map(|change| changes.send(change)));
             let hang_up = async {
                 hangup.cancelled().await;
                 reader.notify("hangup", &());
@@ -208,27 +259,48 @@ impl Link {
         Ok(peer)
     }
 
-    pub async fn call<T: DeserializeOwned>(&self, method: &str, params: &(impl Serialize + Sync)) -> Result<T> {
-        let params =
-            serde_json::value::to_raw_value(params).map_err(|error| Code::InvalidArgument.error(error.to_string()))?;
+    pub async fn call<T: DeserializeOwned>(
+        &self,
+        method: &str,
+        params: &(impl Serialize + Sync),
+    ) -> Result<T> {
+        let params = serde_json::value::to_raw_value(params)
+            .map_err(|error| Code::InvalidArgument.error(error.to_string()))?;
         if params.get().len() > limits::BODY_BYTES {
-            return Err(
-                Code::TooLarge.error(format!("the request is over the limit of {} MiB", limits::BODY_BYTES >> 20))
-            );
+            return Err(Code::TooLarge.error(format!(
+                "the request is over the limit of {} MiB",
+                limits::BODY_BYTES >> 20
+            )));
         }
         let answer = self.connected().await?.call(method, &params).await?;
         let skewed = |error| {
-            Code::HostError.error(format!("the server is another version of rice: {error}")).hint("Restart dsh.")
+            Code::HostError
+                .error(format!("the server is another version of rice: {error}"))
+                .hint("Restart dsh.")
         };
         serde_json::from_str(answer.get()).map_err(skewed)
     }
 
     pub async fn ask(&self, request: &Request, cancel: &CancellationToken) -> Reply {
         let asked = cancel.run_until_cancelled(self.call("ask", request)).await;
-        asked.unwrap_or_else(|| Err(Code::Denied.error("the call was cancelled"))).unwrap_or_else(Reply::from)
+        asked
+            .unwrap_or_else(|| Err(Code::Denied.error("the call was cancelled")))
+            .unwrap_or_else(Reply::from)
     }
 
-    pub async fn tool(&self, name: &str, args: serde_json::Map<String, serde_json::Value>) -> Reply {
-        self.call("ask", &Request::Tool { name: name.to_owned(), args }).await.unwrap_or_else(Reply::from)
+    pub async fn tool(
+        &self,
+        name: &str,
+        args: serde_json::Map<String, serde_json::Value>,
+    ) -> Reply {
+        self.call(
+            "ask",
+            &Request::Tool {
+                name: name.to_owned(),
+                args,
+            },
+        )
+        .await
+        .unwrap_or_else(Reply::from)
     }
 }

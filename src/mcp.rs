@@ -44,7 +44,9 @@ impl Conversation {
     /// Ends the waiting of one call, or of all.
     pub fn cancel(&self, request: Option<&RequestId>) {
         let open = self.open_calls.lock();
-        open.iter().filter(|(id, _)| request.is_none_or(|request| request == *id)).for_each(|(_, call)| call.cancel());
+        open.iter()
+            .filter(|(id, _)| request.is_none_or(|request| request == *id))
+            .for_each(|(_, call)| call.cancel());
     }
 }
 
@@ -67,17 +69,29 @@ pub struct Mcp {
 
 static TOOLS: LazyLock<HashMap<&str, Tool>> = LazyLock::new(|| {
     let define = |entry: &tools::Entry| {
-        let schema = entry.input_schema().as_object().cloned().unwrap_or_default();
+        let schema = entry
+            .input_schema()
+            .as_object()
+            .cloned()
+            .unwrap_or_default();
         let hints = ToolAnnotations::new().read_only(entry.effect == Effect::Reads);
-        let hints =
-            if entry.effect == Effect::Reads { hints } else { hints.destructive(entry.effect == Effect::Destroys) };
-        (entry.name, Tool::new(entry.name, entry.about, schema).with_annotations(hints))
+        let hints = if entry.effect == Effect::Reads {
+            hints
+        } else {
+            hints.destructive(entry.effect == Effect::Destroys)
+        };
+        (
+            entry.name,
+            Tool::new(entry.name, entry.about, schema).with_annotations(hints),
+        )
     };
     tools::all(Toolset::Full).map(define).collect()
 });
 
 pub fn tool_list(toolset: Toolset) -> Vec<Tool> {
-    tools::all(toolset).map(|entry| TOOLS[entry.name].clone()).collect()
+    tools::all(toolset)
+        .map(|entry| TOOLS[entry.name].clone())
+        .collect()
 }
 
 /// What a subscriber is told of the changes on `feed`. One that falls behind is told that everything has changed.
@@ -97,11 +111,14 @@ pub fn notifications(
             _ => Vec::new(),
         };
         let subscriptions = conversation.subscriptions.lock();
-        let touched =
-            subscriptions.iter().filter(|uri| change.as_ref().is_none_or(|change| resources::is_touched(uri, change)));
-        told.extend(
-            touched.map(|uri| ResourceUpdatedNotification::new(ResourceUpdatedNotificationParam::new(uri)).into()),
-        );
+        let touched = subscriptions.iter().filter(|uri| {
+            change
+                .as_ref()
+                .is_none_or(|change| resources::is_touched(uri, change))
+        });
+        told.extend(touched.map(|uri| {
+            ResourceUpdatedNotification::new(ResourceUpdatedNotificationParam::new(uri)).into()
+        }));
         stream::iter(told)
     })
 }
@@ -117,13 +134,17 @@ impl Visit {
 
 /// Tells the client that its call is alive, for as long as this is polled.
 async fn report_progress(peer: &Peer<RoleServer>, token: Option<ProgressToken>) {
-    let Some(token) = token else { return std::future::pending().await };
+    let Some(token) = token else {
+        return std::future::pending().await;
+    };
     Box::pin(async {
         for beat in 1u32.. {
             tokio::time::sleep(PROGRESS_EVERY).await;
             let waited = (PROGRESS_EVERY * beat).as_secs();
             let progress = ProgressNotificationParam::new(token.clone(), waited as f64);
-            let _ = peer.notify_progress(progress.with_message(format!("waiting for {waited} s"))).await;
+            let _ = peer
+                .notify_progress(progress.with_message(format!("waiting for {waited} s")))
+                .await;
         }
     })
     .await;
@@ -132,19 +153,43 @@ async fn report_progress(peer: &Peer<RoleServer>, token: Option<ProgressToken>) 
 async fn run_tool(
     visit: Arc<Visit>,
     request: Request,
-    Open { id, ct, peer, progress }: Open,
+    Open {
+        id,
+        ct,
+        peer,
+        progress,
+    }: Open,
 ) -> Answer<CallToolResponse> {
     let conversation = visit.conversation.as_ref();
-    conversation.map(|conversation| conversation.open_calls.lock().insert(id.clone(), ct.clone()));
-    let Reply { text, is_error, image, .. } = tokio::select! {
+    conversation.map(|conversation| {
+        conversation
+            .open_calls
+            .lock()
+            .insert(id.clone(), ct.clone())
+    });
+    let Reply {
+        text,
+        is_error,
+        image,
+        ..
+    } = tokio::select! {
         biased;
         reply = visit.ask(request, &ct) => reply,
         () = report_progress(&peer, progress) => unreachable!("progress is reported until the reply comes"),
     };
     conversation.map(|conversation| conversation.open_calls.lock().remove(&id));
-    let image = image.map(|picture| ContentBlock::image(picture.data, picture.attachment.media_type));
-    let content = image.into_iter().chain([ContentBlock::text(text)]).collect();
-    Ok(if is_error { CallToolResult::error(content) } else { CallToolResult::success(content) }.into())
+    let image =
+        image.map(|picture| ContentBlock::image(picture.data, picture.attachment.media_type));
+    let content = image
+        .into_iter()
+        .chain([ContentBlock::text(text)])
+        .collect();
+    Ok(if is_error {
+        CallToolResult::error(content)
+    } else {
+        CallToolResult::success(content)
+    }
+    .into())
 }
 
 /// The little of a request's context that a call keeps while it waits.
@@ -157,7 +202,13 @@ struct Open {
 
 impl Mcp {
     fn visit<'a>(&'a self, context: &'a Context) -> Answer<&'a Arc<Visit>> {
-        let over_http = || context.extensions.get::<http::request::Parts>()?.extensions.get::<Arc<Visit>>();
+        let over_http = || {
+            context
+                .extensions
+                .get::<http::request::Parts>()?
+                .extensions
+                .get::<Arc<Visit>>()
+        };
         self.visit
             .as_ref()
             .or_else(over_http)
@@ -176,8 +227,9 @@ impl Mcp {
         }
         let error: serde_json::Value = parse(&reply)?;
         let message = error["error"].as_str().unwrap_or_default().to_owned();
-        let is_callers =
-            ["invalid_argument", "not_found", "forbidden", "too_large"].iter().any(|code| error["code"] == *code);
+        let is_callers = ["invalid_argument", "not_found", "forbidden", "too_large"]
+            .iter()
+            .any(|code| error["code"] == *code);
         Err(if is_callers {
             ErrorData::invalid_params(message, Some(error))
         } else {
@@ -190,8 +242,14 @@ impl Mcp {
         context: &Context,
         edit: impl FnOnce(&mut BTreeSet<String>) -> Answer<()>,
     ) -> Answer<()> {
-        let sessionless = || ErrorData::invalid_request("subscriptions need an MCP session: initialize first", None);
-        let conversation = self.visit(context)?.conversation.as_ref().ok_or_else(sessionless)?;
+        let sessionless = || {
+            ErrorData::invalid_request("subscriptions need an MCP session: initialize first", None)
+        };
+        let conversation = self
+            .visit(context)?
+            .conversation
+            .as_ref()
+            .ok_or_else(sessionless)?;
         edit(&mut conversation.subscriptions.lock())?;
         conversation.unsaved.store(true, Ordering::Relaxed);
         Ok(())
@@ -199,22 +257,39 @@ impl Mcp {
 }
 
 fn parse<T: DeserializeOwned>(reply: &Reply) -> Answer<T> {
-    serde_json::from_str(&reply.text).map_err(|error| ErrorData::internal_error(error.to_string(), None))
+    serde_json::from_str(&reply.text)
+        .map_err(|error| ErrorData::internal_error(error.to_string(), None))
 }
 
 fn check_subscription_count(count: usize) -> Answer<()> {
-    let over = || ErrorData::invalid_params(format!("over the limit of {} subscriptions", limits::SUBSCRIPTIONS), None);
-    (count <= limits::SUBSCRIPTIONS).then_some(()).ok_or_else(over)
+    let over = || {
+        ErrorData::invalid_params(
+            format!("over the limit of {} subscriptions", limits::SUBSCRIPTIONS),
+            None,
+        )
+    };
+    (count <= limits::SUBSCRIPTIONS)
+        .then_some(())
+        .ok_or_else(over)
 }
 
 /// Handlers box their futures: rmcp makes one task big enough for any of them, and copies it several times a call.
 impl ServerHandler for Mcp {
     fn get_info(&self) -> ServerConfig {
-        let capabilities = ServerCapabilities::builder().enable_completions().enable_resources();
-        let capabilities = capabilities.enable_resources_subscribe().enable_resources_list_changed();
-        ServerConfig::new(capabilities.enable_tools().enable_tool_list_changed().build())
-            .with_server_info(Implementation::new(NAME, VERSION))
-            .with_instructions(tools::INSTRUCTIONS)
+        let capabilities = ServerCapabilities::builder()
+            .enable_completions()
+            .enable_resources();
+        let capabilities = capabilities
+            .enable_resources_subscribe()
+            .enable_resources_list_changed();
+        ServerConfig::new(
+            capabilities
+                .enable_tools()
+                .enable_tool_list_changed()
+                .build(),
+        )
+        .with_server_info(Implementation::new(NAME, VERSION))
+        .with_instructions(tools::INSTRUCTIONS)
     }
 
     fn list_tools(
@@ -237,14 +312,31 @@ impl ServerHandler for Mcp {
         call: CallToolRequestParams,
         context: Context,
     ) -> impl Future<Output = Answer<CallToolResponse>> + Send {
-        let known = tools::find(&call.name).map_err(|unknown| ErrorData::invalid_params(unknown.to_string(), None));
+        let known = tools::find(&call.name)
+            .map_err(|unknown| ErrorData::invalid_params(unknown.to_string(), None));
         let visit = match known.and(self.visit(&context)) {
             Ok(visit) => visit.clone(),
             Err(error) => return std::future::ready(Err(error)).boxed(),
         };
-        let progress = context.meta.get_progress_token().filter(|_| visit.takes_progress);
-        let request = Request::Tool { name: call.name.into_owned(), args: call.arguments.unwrap_or_default() };
-        run_tool(visit, request, Open { id: context.id, ct: context.ct, peer: context.peer, progress }).boxed()
+        let progress = context
+            .meta
+            .get_progress_token()
+            .filter(|_| visit.takes_progress);
+        let request = Request::Tool {
+            name: call.name.into_owned(),
+            args: call.arguments.unwrap_or_default(),
+        };
+        run_tool(
+            visit,
+            request,
+            Open {
+                id: context.id,
+                ct: context.ct,
+                peer: context.peer,
+                progress,
+            },
+        )
+        .boxed()
     }
 
     fn list_resources(
@@ -253,7 +345,9 @@ impl ServerHandler for Mcp {
         context: Context,
     ) -> impl Future<Output = Answer<ListResourcesResult>> + Send {
         Box::pin(async move {
-            let request = Request::ListResources { cursor: page.and_then(|page| page.cursor) };
+            let request = Request::ListResources {
+                cursor: page.and_then(|page| page.cursor),
+            };
             let listed: ListResourcesResult = parse(&self.ask_strictly(&context, request).await?)?;
             Ok(ListResourcesResult {
                 next_cursor: listed.next_cursor,
@@ -267,8 +361,12 @@ impl ServerHandler for Mcp {
         _: Option<PaginatedRequestParams>,
         _: Context,
     ) -> Answer<ListResourceTemplatesResult> {
-        let template = |(uri, name)| ResourceTemplate::new(uri, name).with_mime_type(resources::mime_type(uri));
-        Ok(ListResourceTemplatesResult::with_all_items(resources::TEMPLATES.map(template).into()))
+        let template = |(uri, name)| {
+            ResourceTemplate::new(uri, name).with_mime_type(resources::mime_type(uri))
+        };
+        Ok(ListResourceTemplatesResult::with_all_items(
+            resources::TEMPLATES.map(template).into(),
+        ))
     }
 
     fn read_resource(
@@ -277,8 +375,11 @@ impl ServerHandler for Mcp {
         context: Context,
     ) -> impl Future<Output = Answer<ReadResourceResponse>> + Send {
         Box::pin(async move {
-            let reply = self.ask_strictly(&context, Request::ReadResource { uri: uri.clone() }).await?;
-            let contents = ResourceContents::text(reply.text, &uri).with_mime_type(resources::mime_type(&uri));
+            let reply = self
+                .ask_strictly(&context, Request::ReadResource { uri: uri.clone() })
+                .await?;
+            let contents =
+                ResourceContents::text(reply.text, &uri).with_mime_type(resources::mime_type(&uri));
             Ok(ReadResourceResult::new(vec![contents]).into())
         })
     }
@@ -291,11 +392,18 @@ impl ServerHandler for Mcp {
         Box::pin(async move {
             let values = parse(
                 &self
-                    .ask_strictly(&context, Request::Complete { variable: argument.name, prefix: argument.value })
+                    .ask_strictly(
+                        &context,
+                        Request::Complete {
+                            variable: argument.name,
+                            prefix: argument.value,
+                        },
+                    )
                     .await?,
             )?;
             Ok(CompleteResult::new(
-                CompletionInfo::new(values).map_err(|error| ErrorData::internal_error(error, None))?,
+                CompletionInfo::new(values)
+                    .map_err(|error| ErrorData::internal_error(error, None))?,
             ))
         })
     }
@@ -307,7 +415,8 @@ impl ServerHandler for Mcp {
         context: Context,
     ) -> impl Future<Output = Answer<()>> + Send {
         Box::pin(async move {
-            self.ask_strictly(&context, Request::ReadResource { uri: uri.clone() }).await?;
+            self.ask_strictly(&context, Request::ReadResource { uri: uri.clone() })
+                .await?;
             self.edit_subscriptions(&context, |uris| {
                 check_subscription_count(uris.len() + 1).map(|()| uris.extend([uri]))
             })
@@ -325,13 +434,20 @@ impl ServerHandler for Mcp {
         })
     }
 
-    fn accepted_subscription_filter(&self, requested: &SubscriptionFilter) -> Option<SubscriptionFilter> {
+    fn accepted_subscription_filter(
+        &self,
+        requested: &SubscriptionFilter,
+    ) -> Option<SubscriptionFilter> {
         Some(requested.clone())
     }
 
     fn listen(&self, listener: SubscriptionContext) -> impl Future<Output = Answer<()>> + Send {
         Box::pin(async move {
-            let uris = listener.accepted().resource_subscriptions.clone().unwrap_or_default();
+            let uris = listener
+                .accepted()
+                .resource_subscriptions
+                .clone()
+                .unwrap_or_default();
             check_subscription_count(uris.len())?;
             let conversation = Arc::new(Conversation {
                 subscriptions: Mutex::new(uris.iter().cloned().collect()),
@@ -339,7 +455,8 @@ impl ServerHandler for Mcp {
             });
             let feed = self.changes.subscribe();
             for uri in uris {
-                self.ask_strictly(listener.request_context(), Request::ReadResource { uri }).await?;
+                self.ask_strictly(listener.request_context(), Request::ReadResource { uri })
+                    .await?;
             }
             let mut told = pin!(notifications(feed, conversation).take_until(listener.cancelled()));
             while let Some(notification) = told.next().await {

@@ -72,17 +72,29 @@ pub struct Metrics {
 
 impl Default for Metrics {
     fn default() -> Self {
-        let latency =
-            Family::new_with_constructor((|| Histogram::new(exponential_buckets(25e-6, 4.0, 11))) as fn() -> _);
+        let latency = Family::new_with_constructor(
+            (|| Histogram::new(exponential_buckets(25e-6, 4.0, 11))) as fn() -> _,
+        );
         let (calls, jobs, tokens, second, samples) = Default::default();
-        Self { calls, latency, jobs, tokens, second, samples }
+        Self {
+            calls,
+            latency,
+            jobs,
+            tokens,
+            second,
+            samples,
+        }
     }
 }
 
 impl Metrics {
     pub fn count_call(&self, tool: &'static str, outcome: &'static str, took: Duration) {
-        self.calls.get_or_create(&[("tool", tool), ("outcome", outcome)]).inc();
-        self.latency.get_or_create(&[("tool", tool)]).observe(took.as_secs_f64());
+        self.calls
+            .get_or_create(&[("tool", tool), ("outcome", outcome)])
+            .inc();
+        self.latency
+            .get_or_create(&[("tool", tool)])
+            .observe(took.as_secs_f64());
         let second = &mut *self.second.borrow_mut();
         match second.latencies.get_mut(second.calls % LATENCIES_KEPT) {
             Some(oldest) => *oldest = took,
@@ -96,9 +108,11 @@ impl Metrics {
     }
 
     pub fn count_tokens(&self, usage: &Usage) {
-        for (kind, count) in
-            [("input", usage.input_tokens), ("output", usage.output_tokens), ("cache_read", usage.cache_read_tokens)]
-        {
+        for (kind, count) in [
+            ("input", usage.input_tokens),
+            ("output", usage.output_tokens),
+            ("cache_read", usage.cache_read_tokens),
+        ] {
             self.tokens.get_or_create(&[("kind", kind)]).inc_by(count);
             self.second.borrow_mut().tokens += count;
         }
@@ -106,10 +120,17 @@ impl Metrics {
 
     /// Closes the current second.
     pub fn sample(&self, jobs: JobCounts) {
-        let Second { calls, mut latencies, tokens } = self.second.take();
+        let Second {
+            calls,
+            mut latencies,
+            tokens,
+        } = self.second.take();
         latencies.sort_unstable();
-        let at =
-            |percent: usize| latencies.get(latencies.len() * percent / 100).map(|took| took.as_micros() as f64 / 1e3);
+        let at = |percent: usize| {
+            latencies
+                .get(latencies.len() * percent / 100)
+                .map(|took| took.as_micros() as f64 / 1e3)
+        };
         let (running, queued) = (jobs.running, jobs.pending);
         let mut samples = self.samples.borrow_mut();
         if samples.len() == SAMPLES_KEPT {
@@ -135,31 +156,71 @@ impl Metrics {
     pub fn encode(&self, app: &App) -> String {
         let mut registry = Registry::with_prefix("rice");
         registry.register("calls", "Calls, by tool and outcome", self.calls.clone());
-        registry.register("call_duration_seconds", "Time in a call, without its waiting", self.latency.clone());
-        registry.register("jobs_settled", "Jobs that have settled, by status", self.jobs.clone());
-        registry.register("model_tokens", "Tokens used in all of dsh's sessions", self.tokens.clone());
+        registry.register(
+            "call_duration_seconds",
+            "Time in a call, without its waiting",
+            self.latency.clone(),
+        );
+        registry.register(
+            "jobs_settled",
+            "Jobs that have settled, by status",
+            self.jobs.clone(),
+        );
+        registry.register(
+            "model_tokens",
+            "Tokens used in all of dsh's sessions",
+            self.tokens.clone(),
+        );
 
         let (jobs, counts) = (Family::<[Label; 1], Gauge>::default(), JobCounts::of(app));
-        for (status, count) in [("pending", counts.pending), ("running", counts.running), ("parked", counts.parked)] {
+        for (status, count) in [
+            ("pending", counts.pending),
+            ("running", counts.running),
+            ("parked", counts.parked),
+        ] {
             jobs.get_or_create(&[("status", status)]).set(count as i64);
         }
         registry.register("jobs", "Unfinished jobs, by status", jobs);
 
-        let (actors, restarts) = (Family::<[Label; 1], Gauge>::default(), Family::<[Label; 1], Counter>::default());
+        let (actors, restarts) = (
+            Family::<[Label; 1], Gauge>::default(),
+            Family::<[Label; 1], Counter>::default(),
+        );
         for supervisor in app.supervisors(0) {
-            actors.get_or_create(&[("kind", supervisor.kind)]).set(supervisor.count as i64);
-            restarts.get_or_create(&[("kind", supervisor.kind)]).inc_by(supervisor.restarts);
+            actors
+                .get_or_create(&[("kind", supervisor.kind)])
+                .set(supervisor.count as i64);
+            restarts
+                .get_or_create(&[("kind", supervisor.kind)])
+                .inc_by(supervisor.restarts);
         }
         registry.register("actors", "Live actors, by kind", actors);
         registry.register("actor_restarts", "Actors that panicked, by kind", restarts);
 
-        registry.register("open_waits", "Calls that are waiting", ConstGauge::new(app.waits.count() as i64));
-        registry.register("clients", "Clients seen in the last minute", ConstGauge::new(app.clients.counts().0 as i64));
-        registry.register("host_calls", "Calls to dsh", ConstCounter::new(app.host.calls.get()));
-        registry.register("host_events", "Events from dsh", ConstCounter::new(app.host.events.get()));
+        registry.register(
+            "open_waits",
+            "Calls that are waiting",
+            ConstGauge::new(app.waits.count() as i64),
+        );
+        registry.register(
+            "clients",
+            "Clients seen in the last minute",
+            ConstGauge::new(app.clients.counts().0 as i64),
+        );
+        registry.register(
+            "host_calls",
+            "Calls to dsh",
+            ConstCounter::new(app.host.calls.get()),
+        );
+        registry.register(
+            "host_events",
+            "Events from dsh",
+            ConstCounter::new(app.host.events.get()),
+        );
 
         let mut text = String::new();
-        prometheus_client::encoding::text::encode(&mut text, &registry).expect("a String takes any write");
+        prometheus_client::encoding::text::encode(&mut text, &registry)
+            .expect("a String takes any write");
         text
     }
 }

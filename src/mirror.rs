@@ -38,7 +38,9 @@ impl Mirror {
             for events in page.events.chunks(STRIDE) {
                 events.iter().for_each(|event| self.fold.apply(event));
                 for (job, progress) in self.fold.take_changes() {
-                    self.bookmark_of.entry(job.clone()).or_insert(self.bookmarks.len() - 1);
+                    self.bookmark_of
+                        .entry(job.clone())
+                        .or_insert(self.bookmarks.len() - 1);
                     changes.extend(wanted(&job, &progress).then_some((job, progress)));
                 }
                 self.bookmarks.push(self.fold.clone());
@@ -49,15 +51,30 @@ impl Mirror {
         .await?;
         if !self.live {
             self.fold.halt();
-            changes.extend(self.fold.take_changes().into_iter().filter(|(job, progress)| wanted(job, progress)));
+            changes.extend(
+                self.fold
+                    .take_changes()
+                    .into_iter()
+                    .filter(|(job, progress)| wanted(job, progress)),
+            );
         }
         Ok(changes)
     }
 
     /// Reads from the log what became of one job. The future does not borrow the mirror.
-    pub fn recall<'a>(&self, host: &'a Host, job: &'a Id) -> impl Future<Output = Result<Option<Progress>>> + use<'a> {
-        let bookmark = self.bookmark_of.get(job).map_or(self.bookmarks.last(), |at| self.bookmarks.get(*at));
-        let (mut fold, session) = (bookmark.cloned().unwrap_or_default(), self.header.id.clone());
+    pub fn recall<'a>(
+        &self,
+        host: &'a Host,
+        job: &'a Id,
+    ) -> impl Future<Output = Result<Option<Progress>>> + use<'a> {
+        let bookmark = self
+            .bookmark_of
+            .get(job)
+            .map_or(self.bookmarks.last(), |at| self.bookmarks.get(*at));
+        let (mut fold, session) = (
+            bookmark.cloned().unwrap_or_default(),
+            self.header.id.clone(),
+        );
         async move {
             let mut latest = None;
             loop {
@@ -68,7 +85,10 @@ impl Mirror {
                     fold.halt();
                 }
                 latest = fold.take_changes().swap_remove(job).or(latest);
-                if is_last || (matches!(latest, Some(Progress::Settled { .. })) && fold.work_so_far(job).is_none()) {
+                if is_last
+                    || (matches!(latest, Some(Progress::Settled { .. }))
+                        && fold.work_so_far(job).is_none())
+                {
                     return Ok(latest);
                 }
             }

@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 
 /// dsh's sandbox modes, weakest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Sandbox {
     ReadOnly,
@@ -40,13 +42,19 @@ pub struct Rights {
 }
 
 impl Rights {
-    pub const FULL: Self = Self { ceiling: Sandbox::DangerFullAccess, roots: Vec::new() };
+    pub const FULL: Self = Self {
+        ceiling: Sandbox::DangerFullAccess,
+        roots: Vec::new(),
+    };
 
     /// A session's own rights. A mode that cannot be read gives the least.
     pub fn of_session(session: &Target) -> Self {
         match session.sandbox.unwrap_or(Sandbox::ReadOnly) {
             Sandbox::DangerFullAccess => Self::FULL,
-            ceiling => Self { ceiling, roots: vec![session.cwd.clone()] },
+            ceiling => Self {
+                ceiling,
+                roots: vec![session.cwd.clone()],
+            },
         }
     }
 
@@ -81,11 +89,18 @@ pub const SESSION_PREFIX: &str = "session:";
 
 impl Caller {
     pub fn trusted(name: &str) -> Self {
-        Self { name: name.into(), rights: Rights::FULL, standing: Standing::Token }
+        Self {
+            name: name.into(),
+            rights: Rights::FULL,
+            standing: Standing::Token,
+        }
     }
 
     pub fn operator() -> Self {
-        Self { standing: Standing::Operator, ..Self::trusted("operator") }
+        Self {
+            standing: Standing::Operator,
+            ..Self::trusted("operator")
+        }
     }
 
     pub fn lineage(&self) -> &[Id] {
@@ -159,21 +174,32 @@ fn refuse(error: impl Into<String>, hint: impl Into<String>) -> Result<()> {
 impl Rules<'_> {
     pub fn decide(&self, caller: &Caller, action: Action) -> Result<()> {
         let rights = &caller.rights;
-        let is_owner = |owner: Option<&str>| caller.standing == Standing::Operator || owner == Some(&caller.name);
+        let is_owner = |owner: Option<&str>| {
+            caller.standing == Standing::Operator || owner == Some(&caller.name)
+        };
         match action {
             Action::Read(path) if caller.reads_everything() || rights.reaches(path) => Ok(()),
             Action::Read(_) => outside(rights),
             Action::Control(target) => self.control(rights, target),
-            Action::Regrant(target) if caller.lineage().contains(&target.id) => {
-                refuse("a session cannot change its own permission", "Ask the user to change it.")
-            }
+            Action::Regrant(target) if caller.lineage().contains(&target.id) => refuse(
+                "a session cannot change its own permission",
+                "Ask the user to change it.",
+            ),
             Action::Regrant(target) => self.control(rights, target),
             Action::Run(_) if caller.child_depth() > self.max_depth => refuse(
-                format!("delegation is at its depth limit (maxDelegationDepth is {})", self.max_depth),
+                format!(
+                    "delegation is at its depth limit (maxDelegationDepth is {})",
+                    self.max_depth
+                ),
                 "Do the work in this session.",
             ),
-            Action::Run(model) | Action::Choose(model) if !self.allows(&model.provider, &model.model) => {
-                let allowed = self.models.filter(|list| !list.is_empty()).map_or("none".into(), |list| list.join(", "));
+            Action::Run(model) | Action::Choose(model)
+                if !self.allows(&model.provider, &model.model) =>
+            {
+                let allowed = self
+                    .models
+                    .filter(|list| !list.is_empty())
+                    .map_or("none".into(), |list| list.join(", "));
                 refuse(
                     format!("{}/{} is not in allowedModels", model.provider, model.model),
                     format!("Allowed: {allowed}."),
@@ -197,7 +223,10 @@ impl Rules<'_> {
     }
 
     pub fn allows(&self, provider: &str, model: &str) -> bool {
-        self.models.is_none_or(|list| list.iter().any(|entry| entry.split_once('/') == Some((provider, model))))
+        self.models.is_none_or(|list| {
+            list.iter()
+                .any(|entry| entry.split_once('/') == Some((provider, model)))
+        })
     }
 
     /// Why a session is not confined to its folder, if it is not.
@@ -206,7 +235,9 @@ impl Rules<'_> {
         match target.sandbox {
             None => Some("a session whose sandbox mode is unknown"),
             Some(Sandbox::DangerFullAccess) => Some("a danger-full-access session"),
-            _ if target.preset.as_deref() == Some("cordis") => Some("the cordis preset, which can load code into dsh,"),
+            _ if target.preset.as_deref() == Some("cordis") => {
+                Some("the cordis preset, which can load code into dsh,")
+            }
             Some(Sandbox::WorkspaceWrite) if over_home => Some("a writable session over DSH_HOME"),
             _ => None,
         }
@@ -234,12 +265,22 @@ impl Rules<'_> {
 }
 
 fn outside(rights: &Rights) -> Result<()> {
-    let roots: Vec<_> = rights.roots.iter().map(|root| root.display().to_string()).collect();
-    refuse("the path is outside your folders", format!("Stay under: {}.", roots.join(", ")))
+    let roots: Vec<_> = rights
+        .roots
+        .iter()
+        .map(|root| root.display().to_string())
+        .collect();
+    refuse(
+        "the path is outside your folders",
+        format!("Stay under: {}.", roots.join(", ")),
+    )
 }
 
 fn needs_full(what: &str) -> Result<()> {
-    refuse(format!("{what} needs a caller with full access"), "Stay within your own permission, or ask the operator.")
+    refuse(
+        format!("{what} needs a caller with full access"),
+        "Stay within your own permission, or ask the operator.",
+    )
 }
 
 #[cfg(test)]
@@ -249,31 +290,55 @@ mod tests {
     use proptest::sample::{Index, select};
 
     const HOME: &str = "/a/home";
-    const FOLDERS: [&str; 8] = ["/", "/a", "/a/b", "/a/b/c", "/a/bc", HOME, "/a/home/x", "/z"];
+    const FOLDERS: [&str; 8] = [
+        "/",
+        "/a",
+        "/a/b",
+        "/a/b/c",
+        "/a/bc",
+        HOME,
+        "/a/home/x",
+        "/z",
+    ];
 
     fn rules() -> Rules<'static> {
-        Rules { home: Path::new(HOME), models: None, max_depth: 3 }
+        Rules {
+            home: Path::new(HOME),
+            models: None,
+            max_depth: 3,
+        }
     }
 
     fn session() -> impl Strategy<Value = Target> {
         let sandbox = prop::option::weighted(0.9, select(&Sandbox::ALL[..]));
-        (select(&FOLDERS[..]), sandbox, select(&["standard", "ptc", "cordis"][..]), 0..1000u32).prop_map(
-            |(cwd, sandbox, preset, n)| Target {
+        (
+            select(&FOLDERS[..]),
+            sandbox,
+            select(&["standard", "ptc", "cordis"][..]),
+            0..1000u32,
+        )
+            .prop_map(|(cwd, sandbox, preset, n)| Target {
                 id: n.to_string().into(),
                 cwd: cwd.into(),
                 sandbox,
                 preset: Some(preset.into()),
-            },
-        )
+            })
     }
 
     /// What a session can really write, worked out without the policy: `None` is everything.
     fn writes(session: &Target) -> Option<Vec<&'static str>> {
-        let under: Vec<_> = FOLDERS.into_iter().filter(|folder| Path::new(folder).starts_with(&session.cwd)).collect();
+        let under: Vec<_> = FOLDERS
+            .into_iter()
+            .filter(|folder| Path::new(folder).starts_with(&session.cwd))
+            .collect();
         match session.sandbox {
             _ if session.preset.as_deref() == Some("cordis") => None,
             Some(Sandbox::ReadOnly) => Some(Vec::new()),
-            Some(Sandbox::WorkspaceWrite) if !under.iter().any(|folder| folder.starts_with(HOME)) => Some(under),
+            Some(Sandbox::WorkspaceWrite)
+                if !under.iter().any(|folder| folder.starts_with(HOME)) =>
+            {
+                Some(under)
+            }
             _ => None,
         }
     }
@@ -291,7 +356,8 @@ mod tests {
         prop_oneof![
             session().prop_map(Step::Create),
             any::<Index>().prop_map(Step::Drive),
-            (any::<Index>(), select(&Sandbox::ALL[..])).prop_map(|(at, mode)| Step::Regrant(at, mode)),
+            (any::<Index>(), select(&Sandbox::ALL[..]))
+                .prop_map(|(at, mode)| Step::Regrant(at, mode)),
             Just(Step::Allow),
             Just(Step::Bridge),
         ]
@@ -353,20 +419,45 @@ mod tests {
 
     #[test]
     fn a_limited_caller_can_work_inside_its_rights() {
-        let rights = Rights { ceiling: Sandbox::WorkspaceWrite, roots: vec!["/a/b".into()] };
-        let caller = Caller { rights, ..Caller::trusted("t") };
+        let rights = Rights {
+            ceiling: Sandbox::WorkspaceWrite,
+            roots: vec!["/a/b".into()],
+        };
+        let caller = Caller {
+            rights,
+            ..Caller::trusted("t")
+        };
         let may = |cwd: &str| {
-            let target =
-                Target { id: "s".into(), cwd: cwd.into(), sandbox: Some(Sandbox::WorkspaceWrite), preset: None };
+            let target = Target {
+                id: "s".into(),
+                cwd: cwd.into(),
+                sandbox: Some(Sandbox::WorkspaceWrite),
+                preset: None,
+            };
             rules().decide(&caller, Action::Control(&target)).is_ok()
         };
-        assert_eq!([may("/a/b"), may("/a/b/c"), may("/a/bc"), may("/a")], [true, true, false, false]);
+        assert_eq!(
+            [may("/a/b"), may("/a/b/c"), may("/a/bc"), may("/a")],
+            [true, true, false, false]
+        );
     }
 
     #[test]
     fn an_empty_allowlist_allows_nothing() {
         let listed = ["p/org/m".to_owned()];
-        assert!(Rules { models: Some(&listed), ..rules() }.allows("p", "org/m"));
-        assert!(!Rules { models: Some(&[]), ..rules() }.allows("p", "m"));
+        assert!(
+            Rules {
+                models: Some(&listed),
+                ..rules()
+            }
+            .allows("p", "org/m")
+        );
+        assert!(
+            !Rules {
+                models: Some(&[]),
+                ..rules()
+            }
+            .allows("p", "m")
+        );
     }
 }

@@ -26,12 +26,19 @@ pub struct Picture {
 
 impl Reply {
     pub fn plain(text: String) -> Self {
-        Self { text, plain: true, ..Self::default() }
+        Self {
+            text,
+            plain: true,
+            ..Self::default()
+        }
     }
 
     /// Text that is JSON already.
     pub fn raw(text: String) -> Self {
-        Self { text, ..Self::default() }
+        Self {
+            text,
+            ..Self::default()
+        }
     }
 
     /// The text as JSON, or null where it is not JSON.
@@ -49,7 +56,10 @@ impl From<Value> for Reply {
 
 impl From<Error> for Reply {
     fn from(error: Error) -> Self {
-        Self { is_error: true, ..Self::raw(text::json(&error)) }
+        Self {
+            is_error: true,
+            ..Self::raw(text::json(&error))
+        }
     }
 }
 

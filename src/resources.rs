@@ -37,14 +37,24 @@ pub const TEMPLATES: [(&str, &str); 10] = [
     ("dsh://sessions{?cursor}", "Older sessions"),
     ("dsh://sessions/{sessionId}", "A session's state"),
     ("dsh://sessions/{sessionId}/history", "Its newest messages"),
-    ("dsh://sessions/{sessionId}/history/{before}", "Its messages before an index"),
+    (
+        "dsh://sessions/{sessionId}/history/{before}",
+        "Its messages before an index",
+    ),
     ("dsh://sessions/{sessionId}/events", "Its first events"),
-    ("dsh://sessions/{sessionId}/events/{after}", "Its events after an index"),
+    (
+        "dsh://sessions/{sessionId}/events/{after}",
+        "Its events after an index",
+    ),
     ("dsh://sessions/{sessionId}/activity", "What it is doing"),
 ];
 
 pub fn mime_type(uri: &str) -> &'static str {
-    if uri.starts_with("dsh://guide") { "text/markdown" } else { "application/json" }
+    if uri.starts_with("dsh://guide") {
+        "text/markdown"
+    } else {
+        "application/json"
+    }
 }
 
 /// The segments of a URI's path, and its cursor.
@@ -52,14 +62,21 @@ fn parse(uri: &str) -> (Vec<&str>, Option<String>) {
     let rest = uri.strip_prefix(SCHEME).unwrap_or_default();
     let (path, query) = rest.split_once('?').unwrap_or((rest, ""));
     let cursor = url::form_urlencoded::parse(query.as_bytes()).find(|(name, _)| name == "cursor");
-    (path.trim_end_matches('/').split('/').collect(), cursor.map(|(_, cursor)| cursor.into_owned()))
+    (
+        path.trim_end_matches('/').split('/').collect(),
+        cursor.map(|(_, cursor)| cursor.into_owned()),
+    )
 }
 
 /// Whether subscribers of `uri` should hear of `change`.
 pub fn is_touched(uri: &str, change: &Change) -> bool {
     match (&parse(uri).0[..], change) {
-        (["sessions", id, "activity" | "events", ..], Change::Activity(session)) => **id == **session,
-        (["sessions", id] | ["sessions", id, "history"], Change::Session(session)) => **id == **session,
+        (["sessions", id, "activity" | "events", ..], Change::Activity(session)) => {
+            **id == **session
+        }
+        (["sessions", id] | ["sessions", id, "history"], Change::Session(session)) => {
+            **id == **session
+        }
         (["sessions"] | ["workspaces", ..], Change::List) => true,
         (["status"] | ["status", "config"] | ["models", ..] | ["tools"], Change::Settings) => true,
         _ => false,
@@ -67,12 +84,16 @@ pub fn is_touched(uri: &str, change: &Change) -> bool {
 }
 
 async fn tool(call: &Call, name: &str, args: Value) -> Result<Reply> {
-    let Value::Object(args) = args else { unreachable!("arguments are written as objects") };
+    let Value::Object(args) = args else {
+        unreachable!("arguments are written as objects")
+    };
     tools::find(name)?.run(call, args).await
 }
 
 fn unknown(uri: &str) -> Error {
-    Code::NotFound.error(format!("unknown resource {}", text::quote(uri))).hint("See resources/list and its templates.")
+    Code::NotFound
+        .error(format!("unknown resource {}", text::quote(uri)))
+        .hint("See resources/list and its templates.")
 }
 
 pub async fn read(call: &Call, uri: &str) -> Result<Reply> {
@@ -94,24 +115,43 @@ pub async fn read(call: &Call, uri: &str) -> Result<Reply> {
             let listed = tool(call, "model_list", json!({"provider": provider})).await?;
             Ok(listed.value()["providers"][0].take().into())
         }
-        ["presets"] => {
-            call.presets().await.map(|all| json!({"total": all.presets.len(), "presets": all.presets}).into())
-        }
+        ["presets"] => call
+            .presets()
+            .await
+            .map(|all| json!({"total": all.presets.len(), "presets": all.presets}).into()),
         ["workspaces"] => tool(call, "workspace_list", json!({"cursor": cursor})).await,
         ["workspaces", id] => {
             let found = call.workspaces(|all| {
-                all.iter().find(|workspace| workspace.id == id).map(|found| tools::workspace_row(found))
+                all.iter()
+                    .find(|workspace| workspace.id == id)
+                    .map(|found| tools::workspace_row(found))
             });
             Ok(found.await?.ok_or_else(|| unknown(uri))?.into())
         }
-        ["sessions"] => tool(call, "session_list", json!({"limit": 100, "cursor": cursor})).await,
+        ["sessions"] => {
+            tool(
+                call,
+                "session_list",
+                json!({"limit": 100, "cursor": cursor}),
+            )
+            .await
+        }
         ["sessions", id] => tool(call, "session_meta", json!({"sessionId": id})).await,
-        ["sessions", id, "history"] => tool(call, "session_history", json!({"sessionId": id})).await,
+        ["sessions", id, "history"] => {
+            tool(call, "session_history", json!({"sessionId": id})).await
+        }
         ["sessions", id, "history", before] => {
-            tool(call, "session_history", json!({"sessionId": id, "beforeIndex": before})).await
+            tool(
+                call,
+                "session_history",
+                json!({"sessionId": id, "beforeIndex": before}),
+            )
+            .await
         }
         ["sessions", id, "events"] => events(call, id, None).await,
-        ["sessions", id, "events", after] => events(call, id, Some(after.parse().map_err(|_| unknown(uri))?)).await,
+        ["sessions", id, "events", after] => {
+            events(call, id, Some(after.parse().map_err(|_| unknown(uri))?)).await
+        }
         ["sessions", id, "activity"] => activity(call, id).await,
         _ => Err(unknown(uri)),
     }
@@ -124,8 +164,10 @@ async fn events(call: &Call, session: &str, after: Option<u32>) -> Result<Reply>
         event["i"] = event["seq"].clone();
         let data = event["data"].to_string();
         if data.len() > limits::REPLY_BYTES / 4 {
-            (event["data"], event["truncated"]) =
-                (text::head_within(&data, limits::REPLY_BYTES / 4).into(), true.into());
+            (event["data"], event["truncated"]) = (
+                text::head_within(&data, limits::REPLY_BYTES / 4).into(),
+                true.into(),
+            );
         }
         event.to_string().into()
     }));
@@ -152,17 +194,24 @@ async fn activity(call: &Call, session: &str) -> Result<Reply> {
 
 /// One page of `resources/list`: `{resources, nextCursor?}`.
 pub async fn list(call: &Call, cursor: Option<String>) -> Result<Reply> {
-    let mut all: Vec<(String, String)> =
-        FIXED.iter().map(|(path, name)| (path.to_string(), name.to_string())).collect();
+    let mut all: Vec<(String, String)> = FIXED
+        .iter()
+        .map(|(path, name)| (path.to_string(), name.to_string()))
+        .collect();
     all.extend(
-        call.models().await?.groups.iter().map(|provider| (format!("models/{}", provider.id), provider.name.clone())),
+        call.models()
+            .await?
+            .groups
+            .iter()
+            .map(|provider| (format!("models/{}", provider.id), provider.name.clone())),
     );
     call.workspaces(|workspaces| {
-        all.extend(
-            workspaces
-                .iter()
-                .map(|workspace| (format!("workspaces/{}", workspace.id), workspace.path.display().to_string())),
-        );
+        all.extend(workspaces.iter().map(|workspace| {
+            (
+                format!("workspaces/{}", workspace.id),
+                workspace.path.display().to_string(),
+            )
+        }));
     })
     .await?;
     call.sessions(
@@ -170,10 +219,17 @@ pub async fn list(call: &Call, cursor: Option<String>) -> Result<Reply> {
         |rows| {
             // Oldest first, so that a new session shifts no page.
             for row in rows.iter().rev() {
-                let (id, title) = (&row.header.id, row.traits.title.as_deref().unwrap_or(&row.header.id));
+                let (id, title) = (
+                    &row.header.id,
+                    row.traits.title.as_deref().unwrap_or(&row.header.id),
+                );
                 all.push((format!("sessions/{id}"), title.to_owned()));
-                let parts = ["history", "events", "activity"].into_iter().filter(|_| row.live);
-                all.extend(parts.map(|part| (format!("sessions/{id}/{part}"), format!("{title}: {part}"))));
+                let parts = ["history", "events", "activity"]
+                    .into_iter()
+                    .filter(|_| row.live);
+                all.extend(
+                    parts.map(|part| (format!("sessions/{id}/{part}"), format!("{title}: {part}"))),
+                );
             }
         },
     )
@@ -185,18 +241,40 @@ pub async fn list(call: &Call, cursor: Option<String>) -> Result<Reply> {
     };
     let resources: Vec<Value> = all.iter().skip(start).take(PAGE).map(resource).collect();
     let next = start.checked_add(PAGE).filter(|next| *next < all.len());
-    Ok(lean(json!({"resources": resources, "nextCursor": next.map(|next| next.to_string())})).into())
+    Ok(
+        lean(json!({"resources": resources, "nextCursor": next.map(|next| next.to_string())}))
+            .into(),
+    )
 }
 
 /// The values of a template's variable that start with `prefix`, as a JSON array.
 pub async fn complete(call: &Call, variable: &str, prefix: &str) -> Result<Reply> {
     let values: Vec<String> = match variable {
-        "provider" => call.models().await?.groups.iter().map(|provider| provider.id.clone()).collect(),
-        "id" => call.workspaces(|all| all.iter().map(|workspace| workspace.id.clone()).collect()).await?,
+        "provider" => call
+            .models()
+            .await?
+            .groups
+            .iter()
+            .map(|provider| provider.id.clone())
+            .collect(),
+        "id" => {
+            call.workspaces(|all| all.iter().map(|workspace| workspace.id.clone()).collect())
+                .await?
+        }
         "sessionId" => {
-            call.sessions(|_| true, |rows| rows.iter().map(|row| row.header.id.to_string()).collect()).await?
+            call.sessions(
+                |_| true,
+                |rows| rows.iter().map(|row| row.header.id.to_string()).collect(),
+            )
+            .await?
         }
         _ => Vec::new(),
     };
-    Ok(Value::from_iter(values.into_iter().filter(|value| value.starts_with(prefix)).take(COMPLETIONS)).into())
+    Ok(Value::from_iter(
+        values
+            .into_iter()
+            .filter(|value| value.starts_with(prefix))
+            .take(COMPLETIONS),
+    )
+    .into())
 }

@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use std::collections::HashMap;
 use std::sync::Arc;
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, BufWriter};
+use tokio::io::{
+    AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, BufWriter,
+};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
@@ -27,7 +29,11 @@ pub const CLOSED: &str = "link/closed";
 
 impl Failure {
     pub fn new(name: &str, message: impl ToString) -> Self {
-        Self { code: -32000, message: message.to_string(), data: name.to_owned() }
+        Self {
+            code: -32000,
+            message: message.to_string(),
+            data: name.to_owned(),
+        }
     }
 }
 
@@ -78,14 +84,18 @@ impl Responder {
 
     fn finish(&self, key: &str, value: &impl Serialize) {
         if self.peer.open.lock().requests.remove(&self.id).is_some() {
-            self.peer.send(format_args!(r#""id":{},"{key}""#, self.id), value);
+            self.peer
+                .send(format_args!(r#""id":{},"{key}""#, self.id), value);
         }
     }
 }
 
 impl Drop for Responder {
     fn drop(&mut self) {
-        self.finish("error", &Failure::new("link/unanswered", "the request was dropped"));
+        self.finish(
+            "error",
+            &Failure::new("link/unanswered", "the request was dropped"),
+        );
     }
 }
 
@@ -129,12 +139,18 @@ impl Peer {
             }
             std::io::Result::Ok(())
         });
-        Self { lines, open: Arc::default() }
+        Self {
+            lines,
+            open: Arc::default(),
+        }
     }
 
     fn send(&self, head: std::fmt::Arguments, body: &impl Serialize) {
         // A failed write means that the other side is gone, and the reader is about to find out.
-        let _ = self.lines.send(format!("{{\"jsonrpc\":\"2.0\",{head}:{}}}\n", crate::text::json(body)));
+        let _ = self.lines.send(format!(
+            "{{\"jsonrpc\":\"2.0\",{head}:{}}}\n",
+            crate::text::json(body)
+        ));
     }
 
     pub fn notify(&self, method: &str, params: &impl Serialize) {
@@ -155,8 +171,13 @@ impl Peer {
             id
         };
         let _guard = CallGuard(self, id);
-        self.send(format_args!(r#""id":{id},"method":"{method}","params""#), params);
-        answered.await.unwrap_or_else(|_| Err(Failure::new(CLOSED, "the link closed")))
+        self.send(
+            format_args!(r#""id":{id},"method":"{method}","params""#),
+            params,
+        );
+        answered
+            .await
+            .unwrap_or_else(|_| Err(Failure::new(CLOSED, "the link closed")))
     }
 
     pub fn is_closed(&self) -> bool {
@@ -165,11 +186,22 @@ impl Peer {
 
     /// Hands each request and notification to `handle`, in order, until the input ends, a line is longer than
     /// `max_line`, or a line is not ours.
-    pub async fn read(&self, input: impl AsyncRead + Unpin, max_line: usize, mut handle: impl FnMut(Incoming)) {
+    pub async fn read(
+        &self,
+        input: impl AsyncRead + Unpin,
+        max_line: usize,
+        mut handle: impl FnMut(Incoming),
+    ) {
         let _closer = Closer(self);
         let mut input = BufReader::with_capacity(BUFFER_BYTES, input);
         let mut line = Vec::new();
-        while (&mut input).take(max_line as u64).read_until(b'\n', &mut line).await.is_ok() && line.ends_with(b"\n") {
+        while (&mut input)
+            .take(max_line as u64)
+            .read_until(b'\n', &mut line)
+            .await
+            .is_ok()
+            && line.ends_with(b"\n")
+        {
             match serde_json::from_slice(&line) {
                 Ok(line) => self.dispatch(line, &mut handle),
                 Err(error) => return tracing::warn!(%error, "unreadable line; closing the link"),
@@ -182,17 +214,27 @@ impl Peer {
     fn dispatch(&self, line: Line, handle: &mut impl FnMut(Incoming)) {
         let Some(method) = line.method else {
             if let Some(answer) = line.id.and_then(|id| self.open.lock().calls.remove(&id)) {
-                let _ =
-                    answer.send(line.error.map_or_else(|| Ok(line.result.unwrap_or(RawValue::NULL).to_owned()), Err));
+                let _ = answer.send(
+                    line.error
+                        .map_or_else(|| Ok(line.result.unwrap_or(RawValue::NULL).to_owned()), Err),
+                );
             }
             return;
         };
         let responder = line.id.map(|id| {
             let cancelled = CancellationToken::new();
             self.open.lock().requests.insert(id, cancelled.clone());
-            Responder { peer: self.clone(), id, cancelled }
+            Responder {
+                peer: self.clone(),
+                id,
+                cancelled,
+            }
         });
-        let incoming = Incoming { method, params: line.params, responder };
+        let incoming = Incoming {
+            method,
+            params: line.params,
+            responder,
+        };
         if method != "$/cancel" {
             return handle(incoming);
         }

@@ -25,8 +25,14 @@ pub async fn run(home: Home) -> Result<()> {
     let (input, output) = stdio::streams();
     let peer = Peer::new(output);
     let app = App::start(home, peer.clone())?;
-    tracing::info!(version = VERSION, unfinished = app.submissions.count(), "started");
-    let link = peer.read(input, limits::LINE_BYTES, |incoming| host::inbound::receive(&app, incoming));
+    tracing::info!(
+        version = VERSION,
+        unfinished = app.submissions.count(),
+        "started"
+    );
+    let link = peer.read(input, limits::LINE_BYTES, |incoming| {
+        host::inbound::receive(&app, incoming)
+    });
     let outcome = tokio::select! {
         () = link => Ok(()),
         () = crate::cli::signalled() => Ok(()),
@@ -50,17 +56,33 @@ async fn lock(home: &Home) -> Result<File> {
             Err(TryLockError::Error(error)) => return Err(error.into()),
         }
     }
-    bail!("another rice already serves profile {} of {}. Stop the dsh that runs it", home.profile, home.dsh.display())
+    bail!(
+        "another rice already serves profile {} of {}. Stop the dsh that runs it",
+        home.profile,
+        home.dsh.display()
+    )
 }
 
 /// Only our own events are logged: rmcp's may quote what callers sent.
 fn start_log(home: &Home) {
     let limit = ContentLimit::BytesSurpassed(LOG_BYTES);
-    let file = FileRotate::new(home.file("rice.log"), AppendCount::new(1), limit, Compression::None, None);
-    let lines =
-        tracing_subscriber::fmt::layer().json().flatten_event(true).with_target(false).log_internal_errors(false);
+    let file = FileRotate::new(
+        home.file("rice.log"),
+        AppendCount::new(1),
+        limit,
+        Compression::None,
+        None,
+    );
+    let lines = tracing_subscriber::fmt::layer()
+        .json()
+        .flatten_event(true)
+        .with_target(false)
+        .log_internal_errors(false);
     let lines = lines.with_writer(std::sync::Mutex::new(file));
-    tracing_subscriber::registry().with(Targets::new().with_target("rice", Level::INFO)).with(lines).init();
+    tracing_subscriber::registry()
+        .with(Targets::new().with_target("rice", Level::INFO))
+        .with(lines)
+        .init();
     std::panic::set_hook(Box::new(|panic| tracing::error!(%panic, "panic")));
 }
 
@@ -70,13 +92,22 @@ fn raise_file_limit() {
     {
         use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
         let limit = getrlimit(Resource::Nofile);
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum.or(Some(65_536)), ..limit });
+        let _ = setrlimit(
+            Resource::Nofile,
+            Rlimit {
+                current: limit.maximum.or(Some(65_536)),
+                ..limit
+            },
+        );
     }
 }
 
 /// Serves the operator and local commands once the settings are in, then keeps house. Returns only on failure.
 async fn open_doors(app: &Rc<App>) -> Result<()> {
-    app.activity.subscribe().wait_for(|()| app.settings.is_loaded()).await?;
+    app.activity
+        .subscribe()
+        .wait_for(|()| app.settings.is_loaded())
+        .await?;
     let operator = http::operator::Operator::start(app).await?;
     app.host.notify("ready", &operator.access());
     local::serve(app, operator).await?;
@@ -90,7 +121,13 @@ async fn open_doors(app: &Rc<App>) -> Result<()> {
         if second % 30 == 0 {
             app.clients.sweep(app);
         }
-        if second % 3600 == 0 && app.store.prune(now_ms(), app.config().session_ttl_ms).await.is_ok() {
+        if second % 3600 == 0
+            && app
+                .store
+                .prune(now_ms(), app.config().session_ttl_ms)
+                .await
+                .is_ok()
+        {
             app.ledger.forget_settled();
         }
     }

@@ -32,7 +32,11 @@ impl Settings {
 
     /// What is wrong with the settings as written.
     pub fn problems(&self) -> Vec<String> {
-        self.problems.borrow().iter().map(Error::to_string).collect()
+        self.problems
+            .borrow()
+            .iter()
+            .map(Error::to_string)
+            .collect()
     }
 
     /// The names that `Host` and `Origin` may have, in lower case.
@@ -77,7 +81,10 @@ async fn apply(app: &Rc<App>, given: Map<String, Value>) {
         }
     }
     // The shim shows our standard error in dsh's terminal.
-    for problem in problems.iter().filter(|problem| !settings.problems.borrow().contains(problem)) {
+    for problem in problems
+        .iter()
+        .filter(|problem| !settings.problems.borrow().contains(problem))
+    {
         eprintln!("{problem}");
         tracing::warn!(%problem, "settings");
     }
@@ -87,7 +94,10 @@ async fn apply(app: &Rc<App>, given: Map<String, Value>) {
         return;
     }
     settings.hosts.replace(allowed_hosts(&next));
-    if is_first || (next.self_tools_enabled, next.self_toolset) != (old.self_tools_enabled, old.self_toolset) {
+    if is_first
+        || (next.self_tools_enabled, next.self_toolset)
+            != (old.self_tools_enabled, old.self_toolset)
+    {
         app.host.notify("tools.set", &tools::native(&next));
     }
     if next.toolset != old.toolset {
@@ -118,7 +128,8 @@ pub async fn save(app: &Rc<App>, changes: Map<String, Value>) -> Result<()> {
     // The listener moves before the other values apply, so tokens must be required already.
     let is_guarded = next.auth_enabled && old.requires_token();
     if changes_any(&["host", "authEnabled"]) && !next.address().is_loopback() && !is_guarded {
-        return Err(Code::InvalidArgument.error("authEnabled can be off only while host is a loopback address"));
+        return Err(Code::InvalidArgument
+            .error("authEnabled can be off only while host is a loopback address"));
     }
     // A port in the file that cannot be bound must not block other changes.
     if changes_any(&["http", "host", "port"]) {

@@ -14,18 +14,27 @@ pub fn streams() -> (Input, Output) {
     use tokio::net::unix::pipe::{Receiver, Sender};
 
     fn pollable(fd: BorrowedFd) -> Option<OwnedFd> {
-        let (FileType::Fifo | FileType::Socket) = FileType::from_raw_mode(fstat(fd).ok()?.st_mode) else {
+        let (FileType::Fifo | FileType::Socket) = FileType::from_raw_mode(fstat(fd).ok()?.st_mode)
+        else {
             return None;
         };
         fcntl_setfl(fd, fcntl_getfl(fd).ok()? | OFlags::NONBLOCK).ok()?;
         fd.try_clone_to_owned().ok()
     }
 
-    let input = pollable(std::io::stdin().as_fd()).and_then(|fd| Receiver::from_owned_fd_unchecked(fd).ok());
-    let output = pollable(std::io::stdout().as_fd()).and_then(|fd| Sender::from_owned_fd_unchecked(fd).ok());
+    let input = pollable(std::io::stdin().as_fd())
+        .and_then(|fd| Receiver::from_owned_fd_unchecked(fd).ok());
+    let output =
+        pollable(std::io::stdout().as_fd()).and_then(|fd| Sender::from_owned_fd_unchecked(fd).ok());
     (
-        input.map_or_else(|| Box::new(tokio::io::stdin()) as Input, |pipe| Box::new(pipe)),
-        output.map_or_else(|| Box::new(tokio::io::stdout()) as Output, |pipe| Box::new(pipe)),
+        input.map_or_else(
+            || Box::new(tokio::io::stdin()) as Input,
+            |pipe| Box::new(pipe),
+        ),
+        output.map_or_else(
+            || Box::new(tokio::io::stdout()) as Output,
+            |pipe| Box::new(pipe),
+        ),
     )
 }
 

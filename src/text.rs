@@ -4,12 +4,17 @@ use serde::Serialize;
 
 /// The first `chars` characters.
 pub fn head(text: &str, chars: usize) -> &str {
-    text.char_indices().nth(chars).map_or(text, |(at, _)| &text[..at])
+    text.char_indices()
+        .nth(chars)
+        .map_or(text, |(at, _)| &text[..at])
 }
 
 /// The last `chars` characters.
 pub fn tail(text: &str, chars: usize) -> &str {
-    text.char_indices().rev().nth(chars).map_or(text, |(at, c)| &text[at + c.len_utf8()..])
+    text.char_indices()
+        .rev()
+        .nth(chars)
+        .map_or(text, |(at, c)| &text[at + c.len_utf8()..])
 }
 
 fn escaped_len(byte: u8) -> usize {
@@ -72,13 +77,25 @@ pub fn quote(text: &str) -> String {
 /// The candidate that `given` is most likely a slip for.
 pub fn nearest<'a>(given: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let given = head(given, 100).to_lowercase();
-    let scored = candidates.into_iter().map(|name| (strsim::jaro_winkler(&given, &name.to_lowercase()), name));
-    scored.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
+    let scored = candidates
+        .into_iter()
+        .map(|name| (strsim::jaro_winkler(&given, &name.to_lowercase()), name));
+    scored
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, name)| name)
 }
 
 /// Text from a caller or a model, made safe to print: a terminal acts on control characters.
 pub fn printable(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() && c != '\n' && c != '\t' { '\u{fffd}' } else { c }).collect()
+    text.chars()
+        .map(|c| {
+            if c.is_control() && c != '\n' && c != '\t' {
+                '\u{fffd}'
+            } else {
+                c
+            }
+        })
+        .collect()
 }
 
 #[cfg(test)]

@@ -15,7 +15,8 @@ import { until } from './support/wait.js';
 
 const host = useHost();
 const call = async (tool, args) => JSON.parse(await host.rice('call', tool, JSON.stringify(args)));
-const create = async (requestId, task, more) => (await call('session_create', host.spec({ requestId, task, ...more }))).sessionId;
+const create = async (requestId, task, more) =>
+  (await call('session_create', host.spec({ requestId, task, ...more }))).sessionId;
 const exitOf = async (...args) => (await host.cli(args)).code;
 const isWaiting = () => until('a wait', async () => (await host.stats()).openWaits > 0);
 
@@ -23,8 +24,16 @@ async function doctor(options, ...args) {
   const { code, stdout } = await host.cli(['doctor', '--json', ...args], options);
   const { ok, checks } = JSON.parse(stdout);
   assert.equal(code, ok ? 0 : 1);
-  assert.equal(ok, checks.every((check) => check.status !== 'fail'));
-  for (const check of checks) assert.equal(Boolean(check.fix), ['warn', 'fail'].includes(check.status), JSON.stringify(check));
+  assert.equal(
+    ok,
+    checks.every((check) => check.status !== 'fail'),
+  );
+  for (const check of checks)
+    assert.equal(
+      Boolean(check.fix),
+      ['warn', 'fail'].includes(check.status),
+      JSON.stringify(check),
+    );
   return Object.fromEntries(checks.map((check) => [check.name, check]));
 }
 
@@ -38,11 +47,18 @@ test('call prints the reply, and its exit status tells a failure from wrong usag
   const piped = await host.cli(['call', 'echo', '-', '--json'], { input: '{"text": "米饭"}\r\n' });
   assert.match(JSON.parse(piped.stdout).text, /^echo: 米饭/);
   const listed = (await host.rice('call')).split('\n').map((line) => line.split(' ')[0]);
-  assert.deepEqual(listed, (await host.mcp.request('tools/list')).tools.map((tool) => tool.name));
+  assert.deepEqual(
+    listed,
+    (await host.mcp.request('tools/list')).tools.map((tool) => tool.name),
+  );
 
   const failed = await host.cli(['call', 'session_result', '{"requestId": "nobody"}']);
   assert.deepEqual([failed.code, JSON.parse(failed.stdout).code], [1, 'not_found']);
-  for (const [args, said] of [[['ech'], /unknown tool.*echo/], [['echo', '{text: hi}'], /not one JSON object.*Quote/], [['echo', '[]'], /not one JSON object/]]) {
+  for (const [args, said] of [
+    [['ech'], /unknown tool.*echo/],
+    [['echo', '{text: hi}'], /not one JSON object.*Quote/],
+    [['echo', '[]'], /not one JSON object/],
+  ]) {
     const { code, stdout, stderr } = await host.cli(['call', ...args]);
     assert.deepEqual([code, stdout], [2, '']);
     assert.match(stderr, said);
@@ -56,8 +72,14 @@ test('wait blocks until the jobs settle, and has an exit status for each outcome
   assert.equal(await exitOf('wait', 'slow', 'quick', '--any'), 0);
   assert.equal(await exitOf('wait', 'slow', '--timeout', '1'), 4);
   await host.model.open('slow');
-  assert.deepEqual([await waiting.ended, waiting.stdout, waiting.stderr], [0, 'slow: completed\nslow done\nquick: completed\necho: quick\n', '']);
-  assert.deepEqual(JSON.parse(await host.rice('wait', 'slow', '--json')).requests, await host.mcp.settle('slow'));
+  assert.deepEqual(
+    [await waiting.ended, waiting.stdout, waiting.stderr],
+    [0, 'slow: completed\nslow done\nquick: completed\necho: quick\n', ''],
+  );
+  assert.deepEqual(
+    JSON.parse(await host.rice('wait', 'slow', '--json')).requests,
+    await host.mcp.settle('slow'),
+  );
 
   await create('broken', '@fail 400');
   const broken = await host.cli(['wait', 'quick', 'broken']);
@@ -74,7 +96,11 @@ test('wait blocks until the jobs settle, and has an exit status for each outcome
 });
 
 test('wait stops for an approval of a job that was sent over MCP, unless told whose it waits for', async (t) => {
-  const sessionId = await host.session({ permission: 'workspace-write', requestId: 'asks', task: '@gate asks\n@approve echo wider' });
+  const sessionId = await host.session({
+    permission: 'workspace-write',
+    requestId: 'asks',
+    task: '@gate asks\n@approve echo wider',
+  });
   const waiting = launch(t, RICE, ['wait', 'asks'], { env: host.env });
   await isWaiting();
   await host.model.open('asks');
@@ -89,12 +115,21 @@ test('wait stops for an approval of a job that was sent over MCP, unless told wh
 
 test('on a terminal, wait shows a progress line, and no control character of a result', async (t) => {
   await create('seen', '@gate seen\n@echo plain \u001b[31mred');
-  const inTerminal = ['-c', 'import pty, sys; sys.exit(pty.spawn(sys.argv[1:]) >> 8)', RICE, 'wait', 'seen'];
+  const inTerminal = [
+    '-c',
+    'import pty, sys; sys.exit(pty.spawn(sys.argv[1:]) >> 8)',
+    RICE,
+    'wait',
+    'seen',
+  ];
   const waiting = launch(t, 'python3', inTerminal, { env: host.env });
   await waiting.printed(/ 1 running, \d+ s/);
   await host.model.open('seen');
   assert.equal(await waiting.ended, 0);
-  assert.ok(waiting.stdout.endsWith('\r\u001b[Kseen: completed\r\nplain \ufffd[31mred\r\n'), waiting.stdout);
+  assert.ok(
+    waiting.stdout.endsWith('\r\u001b[Kseen: completed\r\nplain \ufffd[31mred\r\n'),
+    waiting.stdout,
+  );
 });
 
 test('tokens apply to the running server, and are not kept', async () => {
@@ -102,12 +137,28 @@ test('tokens apply to the running server, and are not kept', async () => {
   const { stdout, stderr } = await host.cli(['token', 'create', 'limited', '--root', root]);
   assert.match(stdout, /^rice_\S+\n$/, stderr);
   const client = await host.client(stdout.trim());
-  assert.deepEqual((await client.call('dsh_status')).caller, { name: 'limited', rights: { permission: 'workspace-write', roots: [root] } });
-  assert.match(await host.rice('token', 'list'), new RegExp(`^limited +workspace-write +\\S+ +${root}$`, 'm'));
-  assert.deepEqual(JSON.parse(await host.rice('token', 'list', '--json')).map((token) => token.name), ['limited', 'main']);
+  assert.deepEqual((await client.call('dsh_status')).caller, {
+    name: 'limited',
+    rights: { permission: 'workspace-write', roots: [root] },
+  });
+  assert.match(
+    await host.rice('token', 'list'),
+    new RegExp(`^limited +workspace-write +\\S+ +${root}$`, 'm'),
+  );
+  assert.deepEqual(
+    JSON.parse(await host.rice('token', 'list', '--json')).map((token) => token.name),
+    ['limited', 'main'],
+  );
   assert.equal((await run('grep', ['-rqF', stdout.trim(), host.home])).code, 1);
 
-  assert.deepEqual([await exitOf('token', 'create', 'limited'), await exitOf('token', 'create', 'a b'), await exitOf('token', 'revoke', 'nobody')], [1, 2, 1]);
+  assert.deepEqual(
+    [
+      await exitOf('token', 'create', 'limited'),
+      await exitOf('token', 'create', 'a b'),
+      await exitOf('token', 'revoke', 'nobody'),
+    ],
+    [1, 2, 1],
+  );
   await host.rice('token', 'revoke', 'limited');
   await until('the token to end', async () => (await client.start('ping').done).status === 401);
 });
@@ -116,7 +167,12 @@ for (const permission of ['read-only', 'workspace-write']) {
   test(`a ${permission} session that runs rice call or rice token create is refused`, async () => {
     const sessionId = await host.session({ permission });
     // The installed copy, since the sandbox hides a checkout in the temporary folder.
-    const bash = (command) => host.mcp.call('session_prompt', { sessionId, task: `@bash ${host.state}/plugin/bin/rice ${command}`, timeoutMs: 60_000 });
+    const bash = (command) =>
+      host.mcp.call('session_prompt', {
+        sessionId,
+        task: `@bash ${host.state}/plugin/bin/rice ${command}`,
+        timeoutMs: 60_000,
+      });
     assert.equal((await bash('--version')).commands[0].exitCode, 0);
     const called = await bash('call dsh_status');
     assert.equal(called.commands[0].exitCode, 1);
@@ -130,8 +186,12 @@ for (const permission of ['read-only', 'workspace-write']) {
 }
 
 test('each set-up that connect prints starts a relay that reaches this server, and holds no secret', async () => {
-  const words = async (line) => (await run('sh', ['-c', `printf '%s\\n' ${line}`])).stdout.trim().split('\n');
-  const afterName = async (line) => (await words(line)).slice((await words(line)).indexOf('rice') + 1).filter((word) => word !== '--');
+  const words = async (line) =>
+    (await run('sh', ['-c', `printf '%s\\n' ${line}`])).stdout.trim().split('\n');
+  const afterName = async (line) =>
+    (await words(line))
+      .slice((await words(line)).indexOf('rice') + 1)
+      .filter((word) => word !== '--');
   const commandOf = {
     'claude-code': afterName,
     codex: afterName,
@@ -144,11 +204,15 @@ test('each set-up that connect prints starts a relay that reaches this server, a
     const [command, ...args] = await read(stdio.text);
     const client = new Client({ name, version: '1' });
     await client.connect(new StdioClientTransport({ command, args }));
-    const { value } = toolReply(await client.callTool({ name: 'dsh_status' }).finally(() => client.close()));
+    const { value } = toolReply(
+      await client.callTool({ name: 'dsh_status' }).finally(() => client.close()),
+    );
     assert.deepEqual([value.pid, value.caller.name], [host.pid, name]);
     assert.ok(http.text.includes(host.url) && http.text.includes('RICE_TOKEN'), http.text);
     const printed = await host.rice('connect', name);
-    assert.ok(printed.includes(stdio.text) && printed.includes(http.text) && !printed.includes(host.token));
+    assert.ok(
+      printed.includes(stdio.text) && printed.includes(http.text) && !printed.includes(host.token),
+    );
   }
 });
 
@@ -164,7 +228,12 @@ test('status and panel describe the running server', async () => {
 
 test('doctor passes a sound installation, and names each fault with its fix', async (t) => {
   const sound = Object.values(await doctor()).map(({ name, status }) => `${status} ${name}`);
-  assert.deepEqual(sound, ['dsh', 'plugin', 'store', 'server', 'settings', 'port', 'sandbox', 'model'].map((name) => `ok ${name}`));
+  assert.deepEqual(
+    sound,
+    ['dsh', 'plugin', 'store', 'server', 'settings', 'port', 'sandbox', 'model'].map(
+      (name) => `ok ${name}`,
+    ),
+  );
 
   const old = path.join(host.folder(), 'dsh');
   fs.writeFileSync(old, '#!/bin/sh\necho 0.1.5-rc.2\n', { mode: 0o755 });
@@ -173,7 +242,10 @@ test('doctor passes a sound installation, and names each fault with its fix', as
   assertFound(found.dsh, 'fail', /0\.1\.5-rc\.2; rice needs .*rice up/);
   assertFound(found.port, 'warn', /authEnabled.*rice token create/);
   assertFound(found.model, 'fail', /allowedModels.*deepseek-official\//);
-  assert.match(`${found.sandbox.detail} ${found.sandbox.fix}`, /cannot run bwrap.*Install bubblewrap/);
+  assert.match(
+    `${found.sandbox.detail} ${found.sandbox.fix}`,
+    /cannot run bwrap.*Install bubblewrap/,
+  );
 
   const empty = host.folder();
   const nothing = await host.cli(['doctor', '--home', empty, '--dsh', DSH]);
@@ -206,7 +278,10 @@ test('while dsh is down the commands say so, and a wait that had begun outlasts 
   host.writeSettings({ port: squatter.address().port, alowedModels: [] });
   delete host.env.MOCK_LLM_KEY;
   await host.start();
-  assert.deepEqual([await waiting.ended, waiting.stderr, waiting.stdout.split('\n')[0]], [1, '', 'cut-off: interrupted']);
+  assert.deepEqual(
+    [await waiting.ended, waiting.stderr, waiting.stdout.split('\n')[0]],
+    [1, '', 'cut-off: interrupted'],
+  );
   const found = await doctor();
   assertFound(found.port, 'fail', /the port is in use \| Free the port/);
   assertFound(found.settings, 'fail', /alowedModels.*allowedModels.*cordis\.patch\.yml/);

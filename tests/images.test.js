@@ -11,7 +11,8 @@ import { png } from './support/png.js';
 
 const host = useHost({ attachmentAllowedHosts: ['127.0.0.1'] });
 const call = (name, args) => host.mcp.call(name, args);
-const look = (sessionId, attachments) => call('session_prompt', { sessionId, task: '@images', attachments, timeoutMs: 600_000 });
+const look = (sessionId, attachments) =>
+  call('session_prompt', { sessionId, task: '@images', attachments, timeoutMs: 600_000 });
 const TOO_BIG = Buffer.concat([png(), Buffer.alloc(20 * 1024 * 1024)]);
 
 let origin;
@@ -44,20 +45,49 @@ function folderWith(files) {
 }
 
 test('the model receives images, however their paths are written', async () => {
-  const cwd = folderWith({ 'photo.JPG': png(1), screenshot: png(2), 'my holiday 照片.png': png(3) });
+  const cwd = folderWith({
+    'photo.JPG': png(1),
+    screenshot: png(2),
+    'my holiday 照片.png': png(3),
+  });
   const sessionId = await host.session({ cwd });
   const spaced = `${cwd}/my holiday 照片.png`;
-  const attachments = [{ path: 'photo.JPG' }, { path: `${cwd}/screenshot`, name: 'named' }, { path: spaced }, { path: pathToFileURL(spaced).href }, { url: `${origin}/moved`, path: null }];
+  const attachments = [
+    { path: 'photo.JPG' },
+    { path: `${cwd}/screenshot`, name: 'named' },
+    { path: spaced },
+    { path: pathToFileURL(spaced).href },
+    { url: `${origin}/moved`, path: null },
+  ];
   assert.equal((await look(sessionId, attachments)).assistantTail, 'images: 5');
   const [{ images }] = (await call('session_history', { sessionId, roles: ['user'] })).turns;
-  assert.deepEqual(images.map((image) => [image.name, image.mediaType]), ['photo.JPG', 'named', 'my holiday 照片.png', 'my holiday 照片.png', 'moved'].map((name) => [name, 'image/png']));
+  assert.deepEqual(
+    images.map((image) => [image.name, image.mediaType]),
+    ['photo.JPG', 'named', 'my holiday 照片.png', 'my holiday 照片.png', 'moved'].map((name) => [
+      name,
+      'image/png',
+    ]),
+  );
 
-  await call('session_create', host.spec({ cwd, task: '@images', attachments: JSON.stringify(Array(20).fill({ path: 'screenshot' })), requestId: 'with-images' }));
+  await call(
+    'session_create',
+    host.spec({
+      cwd,
+      task: '@images',
+      attachments: JSON.stringify(Array(20).fill({ path: 'screenshot' })),
+      requestId: 'with-images',
+    }),
+  );
   assert.equal((await host.mcp.settle('with-images'))[0].assistantTail, 'images: 20');
 });
 
 test('a bad image gets a clear error, and nothing is sent', async (t) => {
-  const cwd = folderWith({ 'good.png': png(), 'text.png': 'not an image', 'broken.png': png().subarray(0, 20), 'big.png': TOO_BIG });
+  const cwd = folderWith({
+    'good.png': png(),
+    'text.png': 'not an image',
+    'broken.png': png().subarray(0, 20),
+    'big.png': TOO_BIG,
+  });
   await run('mkfifo', [`${cwd}/pipe.png`]);
   const sessionId = await host.session({ cwd });
   const cases = [
@@ -67,7 +97,11 @@ test('a bad image gets a clear error, and nothing is sent', async (t) => {
     [{ path: 'pipe.png' }, 'invalid_argument', /not a regular file/],
     [{ path: '.' }, 'invalid_argument', /not a regular file/],
     [{ path: 'big.png' }, 'too_large', /20 MiB/],
-    [{ path: 'good.png', url: `${origin}/cat.png` }, 'invalid_argument', /exactly one of path or url/],
+    [
+      { path: 'good.png', url: `${origin}/cat.png` },
+      'invalid_argument',
+      /exactly one of path or url/,
+    ],
     [{ url: `${origin}/big.png` }, 'too_large', /20 MiB/],
     [{ url: `${origin}/endless.png` }, 'too_large', /20 MiB/],
     [{ url: `${origin}/loop` }, 'too_large', /5 redirects/],
@@ -75,27 +109,67 @@ test('a bad image gets a clear error, and nothing is sent', async (t) => {
     [{ url: `${origin}/to-file` }, 'invalid_argument', /only http and https/],
     [{ url: `${origin}/gone.png` }, 'invalid_argument', /404/],
   ];
-  const send = (...attachments) => ({ sessionId, task: 'never sent', requestId: 'still-free', attachments });
-  for (const [bad, code, pattern] of cases) await host.mcp.refused('session_submit', send({ path: 'good.png' }, bad), code, pattern);
-  await host.mcp.refused('session_submit', send(...Array(21).fill({ path: 'good.png' })), 'too_large', /20/);
+  const send = (...attachments) => ({
+    sessionId,
+    task: 'never sent',
+    requestId: 'still-free',
+    attachments,
+  });
+  for (const [bad, code, pattern] of cases)
+    await host.mcp.refused('session_submit', send({ path: 'good.png' }, bad), code, pattern);
+  await host.mcp.refused(
+    'session_submit',
+    send(...Array(21).fill({ path: 'good.png' })),
+    'too_large',
+    /20/,
+  );
   const textOnly = host.spec({ cwd, model: 'deepseek-v4-pro' });
-  await host.mcp.refused('session_create', { ...textOnly, task: 'never sent', attachments: [{ path: 'good.png' }] }, 'invalid_argument', /does not take images/);
+  await host.mcp.refused(
+    'session_create',
+    { ...textOnly, task: 'never sent', attachments: [{ path: 'good.png' }] },
+    'invalid_argument',
+    /does not take images/,
+  );
   assert.equal((await call('session_list', { cwd })).total, 1);
-  await host.mcp.refused('session_submit', { ...send({ path: 'good.png' }), sessionId: await host.session(textOnly) }, 'invalid_argument', /does not take images/);
+  await host.mcp.refused(
+    'session_submit',
+    { ...send({ path: 'good.png' }), sessionId: await host.session(textOnly) },
+    'invalid_argument',
+    /does not take images/,
+  );
 
   await host.configure(t, { attachmentAllowedHosts: [] });
-  await host.mcp.refused('session_submit', send({ url: `${origin}/never` }), 'forbidden', /loopback/);
+  await host.mcp.refused(
+    'session_submit',
+    send({ url: `${origin}/never` }),
+    'forbidden',
+    /loopback/,
+  );
   assert.ok(!fetched.includes('/never'));
-  assert.deepEqual([await host.model.asked('never sent'), (await call('request_list', { sessionId })).requests], [[], []]);
+  assert.deepEqual(
+    [await host.model.asked('never sent'), (await call('request_list', { sessionId })).requests],
+    [[], []],
+  );
   assert.equal((await call('session_submit', send({ path: 'good.png' }))).attachments.length, 1);
 });
 
 test('a queued job keeps its images and its requestId through an edit, parking and resume', async () => {
   const cwd = folderWith({ 'a.png': png(4) });
   const sessionId = await host.session({ cwd, task: '@gate images', requestId: 'ahead' });
-  for (const requestId of ['edited', 'parked']) await call('session_submit', { sessionId, requestId, task: 'old', attachments: [{ path: 'a.png' }] });
+  for (const requestId of ['edited', 'parked'])
+    await call('session_submit', {
+      sessionId,
+      requestId,
+      task: 'old',
+      attachments: [{ path: 'a.png' }],
+    });
   fs.rmSync(`${cwd}/a.png`);
-  await call('session_queue', { sessionId, action: 'edit', itemId: 'edited', content: '@images\n@gate edited' });
+  await call('session_queue', {
+    sessionId,
+    action: 'edit',
+    itemId: 'edited',
+    content: '@images\n@gate edited',
+  });
   await call('session_queue', { sessionId, action: 'edit', itemId: 'parked', content: '@images' });
   await host.model.open('images');
   assert.equal((await host.model.reached('@gate edited')).images, 1);
@@ -109,16 +183,36 @@ test('a queued job keeps its images and its requestId through an edit, parking a
 test('case 11: attachment_read holds no base64 by default; inline, the bytes come once, as an image', async () => {
   const bytes = png(5);
   const sessionId = await host.session({ cwd: folderWith({ 'a.png': bytes }) });
-  const { requestId, attachments: [attachmentId] } = await call('session_submit', { sessionId, task: 'look', attachments: [{ path: 'a.png' }] });
+  const {
+    requestId,
+    attachments: [attachmentId],
+  } = await call('session_submit', { sessionId, task: 'look', attachments: [{ path: 'a.png' }] });
   await host.mcp.settle(requestId);
   const plain = await host.mcp.reply('attachment_read', { sessionId, attachmentId });
-  assert.deepEqual([plain.content.length, plain.value.width, fs.readFileSync(plain.value.hostPath)], [1, 8, bytes]);
+  assert.deepEqual(
+    [plain.content.length, plain.value.width, fs.readFileSync(plain.value.hostPath)],
+    [1, 8, bytes],
+  );
   assert.ok(!plain.text.includes(bytes.toString('base64')));
   const inline = await host.mcp.reply('attachment_read', { sessionId, attachmentId, inline: true });
-  assert.deepEqual(inline.content, [{ type: 'image', data: bytes.toString('base64'), mimeType: 'image/png' }, ...plain.content]);
-  await host.mcp.refused('attachment_read', { sessionId: await host.session(), attachmentId }, 'not_found');
+  assert.deepEqual(inline.content, [
+    { type: 'image', data: bytes.toString('base64'), mimeType: 'image/png' },
+    ...plain.content,
+  ]);
+  await host.mcp.refused(
+    'attachment_read',
+    { sessionId: await host.session(), attachmentId },
+    'not_found',
+  );
 
-  const native = await call('session_prompt', { sessionId, task: `@tool rice_attachment_read ${JSON.stringify({ attachmentId, inline: true })}` });
-  assert.ok(native.assistantTail.includes(plain.text) && !native.assistantTail.includes(bytes.toString('base64')), native.assistantTail);
+  const native = await call('session_prompt', {
+    sessionId,
+    task: `@tool rice_attachment_read ${JSON.stringify({ attachmentId, inline: true })}`,
+  });
+  assert.ok(
+    native.assistantTail.includes(plain.text) &&
+      !native.assistantTail.includes(bytes.toString('base64')),
+    native.assistantTail,
+  );
   assert.equal((await host.model.requests()).at(-1).images, 1);
 });

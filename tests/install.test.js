@@ -24,13 +24,25 @@ async function freshHost(t) {
   const host = new Host();
   t.after(() => host.dispose());
   host.model = await startModel();
-  const pnpm = { pnpm_config_offline: 'true', pnpm_config_store_dir: path.join(host.dir, 'pnpm-store'), pnpm_config_update_notifier: 'false' };
-  host.env = { ...process.env, ...host.model.env, ...pnpm, DSH_HOME: host.home, PATH: `${ROOT}/node_modules/.bin:${process.env.PATH}` };
+  const pnpm = {
+    pnpm_config_offline: 'true',
+    pnpm_config_store_dir: path.join(host.dir, 'pnpm-store'),
+    pnpm_config_update_notifier: 'false',
+  };
+  host.env = {
+    ...process.env,
+    ...host.model.env,
+    ...pnpm,
+    DSH_HOME: host.home,
+    PATH: `${ROOT}/node_modules/.bin:${process.env.PATH}`,
+  };
   return host;
 }
 
-const plugin = (host, ...args) => succeed(DSH, ['plugin', '--profile', 'web', ...args], { cwd: host.dir, env: host.env });
-const pack = (host, ...args) => succeed(path.join(ROOT, 'scripts/pack'), ['--out', host.dir, ...args]);
+const plugin = (host, ...args) =>
+  succeed(DSH, ['plugin', '--profile', 'web', ...args], { cwd: host.dir, env: host.env });
+const pack = (host, ...args) =>
+  succeed(path.join(ROOT, 'scripts/pack'), ['--out', host.dir, ...args]);
 const runningBinary = (host) => fs.readlinkSync(`/proc/${host.pid}/exe`);
 
 async function runJob(host, requestId) {
@@ -45,7 +57,14 @@ async function runJob(host, requestId) {
 function snapshot(folder) {
   const entries = fs.readdirSync(folder, { withFileTypes: true }).map((entry) => {
     const at = path.join(folder, entry.name);
-    return [entry.name, entry.isDirectory() ? snapshot(at) : entry.isSymbolicLink() ? fs.readlinkSync(at) : fs.readFileSync(at, 'utf8')];
+    return [
+      entry.name,
+      entry.isDirectory()
+        ? snapshot(at)
+        : entry.isSymbolicLink()
+          ? fs.readlinkSync(at)
+          : fs.readFileSync(at, 'utf8'),
+    ];
   });
   return Object.fromEntries(entries);
 }
@@ -53,7 +72,10 @@ function snapshot(folder) {
 async function up(t, host, ...args) {
   const running = launch(t, RICE, ['up', '--dsh', DSH, ...args], { cwd: host.dir, env: host.env });
   await running.printed(/Ctrl-C stops/);
-  return { running, shown: (label) => new RegExp(`^  ${label}  +(\\S+)`, 'm').exec(running.stdout)?.[1] };
+  return {
+    running,
+    shown: (label) => new RegExp(`^  ${label}  +(\\S+)`, 'm').exec(running.stdout)?.[1],
+  };
 }
 
 test('rice up --demo runs the example to a finished shell command, and leaves nothing behind', async (t) => {
@@ -62,13 +84,18 @@ test('rice up --demo runs the example to a finished shell command, and leaves no
   assert.match(running.stdout, /SCRIPTED, not an AI/);
   const [workspace, home] = [shown('Demo workspace'), shown('Demo home')];
   const env = { ...process.env, RICE_URL: shown('MCP'), RICE_TOKEN: shown('Token') };
-  const job = JSON.parse(await succeed(process.execPath, [path.join(ROOT, 'examples/delegate.js'), workspace], { env }));
+  const job = JSON.parse(
+    await succeed(process.execPath, [path.join(ROOT, 'examples/delegate.js'), workspace], { env }),
+  );
   assert.deepEqual([job.status, job.commands[0].exitCode], ['completed', 0]);
   assert.equal(fs.readFileSync(path.join(workspace, 'hello.txt'), 'utf8'), 'hello from dsh\n');
 
   assert.equal(processesWith(home).length, 2, 'dsh and rice');
   assert.equal(await running.stop(), 0);
-  assert.deepEqual([processesWith(home), fs.existsSync(path.dirname(home)), fs.existsSync(host.home)], [[], false, false]);
+  assert.deepEqual(
+    [processesWith(home), fs.existsSync(path.dirname(home)), fs.existsSync(host.home)],
+    [[], false, false],
+  );
 });
 
 test('rice up on an empty home prints links that work, and a token on the first run only', async (t) => {
@@ -78,7 +105,10 @@ test('rice up on an empty home prints links that work, and a token on the first 
   const args = ['--port', '0', '--patch', OVERLAYS[0], '--patch', 'free-port.yml'];
   const first = await up(t, host, ...args);
   assert.doesNotMatch(first.running.stdout, /Problem/);
-  assert.equal((await (await Ui.login(first.shown('dsh and the panel'))).fetch(`/_dsh/${PLUGIN}/`)).status, 200);
+  assert.equal(
+    (await (await Ui.login(first.shown('dsh and the panel'))).fetch(`/_dsh/${PLUGIN}/`)).status,
+    200,
+  );
   const client = await new Client(first.shown('MCP'), first.shown('Token')).connect();
   assert.equal((await client.call('dsh_status')).caller.name, 'default');
   const twice = await host.cli(['up', '--dsh', DSH, ...args], { cwd: host.dir });
@@ -100,8 +130,15 @@ test('install and uninstall are safe to repeat, leave the rest of the profile al
   const host = await freshHost(t);
   await host.rice('uninstall');
   await succeed(DSH, ['--profile', 'web', '--dump-config'], { env: host.env });
-  const manifest = { ...readJson(host.profile, 'package.json'), dependencies: { neighbour: '1.0.0' }, note: 'mine' };
-  fs.writeFileSync(path.join(host.profile, 'package.json'), `${JSON.stringify(manifest, null, 2)}\n`);
+  const manifest = {
+    ...readJson(host.profile, 'package.json'),
+    dependencies: { neighbour: '1.0.0' },
+    note: 'mine',
+  };
+  fs.writeFileSync(
+    path.join(host.profile, 'package.json'),
+    `${JSON.stringify(manifest, null, 2)}\n`,
+  );
   fs.mkdirSync(path.join(host.profile, 'node_modules/neighbour'), { recursive: true });
   fs.writeFileSync(path.join(host.profile, 'node_modules/neighbour/index.js'), '// mine\n');
   host.writeSettings({ defaultWaitMs: 1234 });
@@ -109,7 +146,10 @@ test('install and uninstall are safe to repeat, leave the rest of the profile al
 
   await host.rice('install');
   const installed = snapshot(host.profile);
-  assert.deepEqual(readJson(host.profile, 'package.json').dsh.profile.bundles, [...manifest.dsh.profile.bundles, PLUGIN]);
+  assert.deepEqual(readJson(host.profile, 'package.json').dsh.profile.bundles, [
+    ...manifest.dsh.profile.bundles,
+    PLUGIN,
+  ]);
   await host.newToken('kept');
   // The copy that dsh runs can install, and uninstall, itself.
   await succeed(path.join(host.state, 'plugin/bin/rice'), ['install'], { env: host.env });
@@ -133,12 +173,18 @@ test('the tarball runs a job in a fresh home, upgrades keep everything, and remo
   const host = await freshHost(t);
   const tarball = await pack(host, '--binary', RICE);
   const packed = JSON.parse(await succeed('tar', ['-xzOf', tarball, 'package/package.json']));
-  assert.deepEqual(Object.keys(packed).filter((key) => /dependencies|scripts/i.test(key)), []);
+  assert.deepEqual(
+    Object.keys(packed).filter((key) => /dependencies|scripts/i.test(key)),
+    [],
+  );
   assert.equal(`rice ${packed.version}`, await host.rice('--version'));
 
   // An older release: the same files under a lower version, and one that has since been dropped.
   await succeed('tar', ['-xzf', tarball], { cwd: host.dir });
-  fs.writeFileSync(path.join(host.dir, 'package/package.json'), JSON.stringify({ ...packed, version: '0.0.1' }));
+  fs.writeFileSync(
+    path.join(host.dir, 'package/package.json'),
+    JSON.stringify({ ...packed, version: '0.0.1' }),
+  );
   fs.writeFileSync(path.join(host.dir, 'package/dropped.js'), '');
   await succeed('tar', ['-I', 'gzip -1', '-cf', 'older.tgz', 'package'], { cwd: host.dir });
   await plugin(host, 'add', './older.tgz');
@@ -154,35 +200,73 @@ test('the tarball runs a job in a fresh home, upgrades keep everything, and remo
     await host.stop();
     await install();
     await host.start();
-    assert.deepEqual([readJson(module, 'package.json').version, fs.existsSync(path.join(module, 'dropped.js'))], [packed.version, false]);
+    assert.deepEqual(
+      [readJson(module, 'package.json').version, fs.existsSync(path.join(module, 'dropped.js'))],
+      [packed.version, false],
+    );
     assert.equal(runningBinary(host), expectedBinary);
     assert.ok((await host.rice('connect', 'codex')).includes(`${expectedBinary} stdio`));
-    assert.deepEqual([fs.readFileSync(host.settingsFile, 'utf8'), (await host.mcp.call('dsh_status')).config.defaultWaitMs], [settings, 1234]);
+    assert.deepEqual(
+      [
+        fs.readFileSync(host.settingsFile, 'utf8'),
+        (await host.mcp.call('dsh_status')).config.defaultWaitMs,
+      ],
+      [settings, 1234],
+    );
     assert.deepEqual(await host.mcp.settle('before-upgrade'), [job]);
     await runJob(host, requestId);
   };
-  await upgrade('after-install', () => host.rice('install'), path.join(host.state, 'plugin/bin/rice'));
+  await upgrade(
+    'after-install',
+    () => host.rice('install'),
+    path.join(host.state, 'plugin/bin/rice'),
+  );
   await upgrade('after-tarball', () => plugin(host, 'add', `./${path.basename(tarball)}`), binary);
-  assert.deepEqual(fs.readdirSync(host.profile, { recursive: true }).filter((file) => file.includes('@deepseek-ai')), []);
+  assert.deepEqual(
+    fs
+      .readdirSync(host.profile, { recursive: true })
+      .filter((file) => file.includes('@deepseek-ai')),
+    [],
+  );
   assert.match(await host.rice('doctor', '--dsh', DSH), /^ok +plugin/m);
 
   await plugin(host, 'remove', PLUGIN);
-  await until('the running dsh to let rice go', () => processesWith(`serve\0--home\0${host.home}`).length === 0);
+  await until(
+    'the running dsh to let rice go',
+    () => processesWith(`serve\0--home\0${host.home}`).length === 0,
+  );
   await host.stop();
   await host.boot();
   assert.ok((await host.ui.call('session/modelCatalog')).groups.length > 0);
-  assert.deepEqual([processesWith(`serve\0--home\0${host.home}`), (await host.cli(['status'])).code], [[], 5]);
+  assert.deepEqual(
+    [processesWith(`serve\0--home\0${host.home}`), (await host.cli(['status'])).code],
+    [[], 5],
+  );
   assert.match(await host.rice('token', 'list'), /^main /m);
 });
 
 test('a tarball for another platform says so, and dsh still boots', async (t) => {
   const host = await freshHost(t);
   fs.writeFileSync(path.join(host.dir, 'foreign'), 'a binary for another machine');
-  const tarball = await pack(host, '--binary', path.join(host.dir, 'foreign'), '--platform', 'win32-arm64');
-  assert.match(await plugin(host, 'add', `./${path.basename(tarball)}`), /Unsupported platform.*win32/);
+  const tarball = await pack(
+    host,
+    '--binary',
+    path.join(host.dir, 'foreign'),
+    '--platform',
+    'win32-arm64',
+  );
+  assert.match(
+    await plugin(host, 'add', `./${path.basename(tarball)}`),
+    /Unsupported platform.*win32/,
+  );
   await host.boot();
-  await until('the shim to explain', () => host.output.includes(`rice: this package is for win32-arm64, and this machine is ${PLATFORM}.`));
-  assert.match((await host.cli(['doctor'])).stdout, new RegExp(`^fail +plugin .* no rice binary for ${PLATFORM}`, 'm'));
+  await until('the shim to explain', () =>
+    host.output.includes(`rice: this package is for win32-arm64, and this machine is ${PLATFORM}.`),
+  );
+  assert.match(
+    (await host.cli(['doctor'])).stdout,
+    new RegExp(`^fail +plugin .* no rice binary for ${PLATFORM}`, 'm'),
+  );
 });
 
 test("a plugin linked from a checkout runs the checkout's build", async (t) => {

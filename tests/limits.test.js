@@ -14,22 +14,29 @@ const MIB = 1024 * 1024;
 // The cap counts address space, of which the allocator would otherwise reserve a gigabyte that it never touches.
 const host = useHost({}, () => (host.env.MIMALLOC_ARENA_RESERVE = '32MiB'));
 const call = (name, args) => host.mcp.call(name, args);
-const residentBytes = () => Number(/VmRSS:\s*(\d+)/.exec(fs.readFileSync(`/proc/${host.pid}/status`, 'utf8'))[1]) * 1024;
+const residentBytes = () =>
+  Number(/VmRSS:\s*(\d+)/.exec(fs.readFileSync(`/proc/${host.pid}/status`, 'utf8'))[1]) * 1024;
 
 /** Runs `work(0)` to `work(count - 1)`, `width` at a time. */
 async function each(count, width, work) {
   let next = 0;
-  await Promise.all(Array.from({ length: width }, async () => {
-    while (next < count) await work(next++);
-  }));
+  await Promise.all(
+    Array.from({ length: width }, async () => {
+      while (next < count) await work(next++);
+    }),
+  );
 }
 
-beforeEach(async () => assert.equal((await run('prlimit', ['--pid', String(host.pid), `--data=${512 * MIB}`])).code, 0));
+beforeEach(async () =>
+  assert.equal((await run('prlimit', ['--pid', String(host.pid), `--data=${512 * MIB}`])).code, 0),
+);
 afterEach(async () => assert.equal((await call('dsh_status')).pid, host.pid));
 
 test('case 19: 10,000 abandoned MCP sessions add under 32 MiB, and each still works', async () => {
   const [before, clients] = [residentBytes(), []];
-  await each(10_000, 16, async () => clients.push(await new Client(host.url, host.token).connect()));
+  await each(10_000, 16, async () =>
+    clients.push(await new Client(host.url, host.token).connect()),
+  );
   const added = residentBytes() - before;
   assert.ok(added < 32 * MIB, `${added / MIB} MiB`);
   assert.ok((await host.stats()).connections <= 2000);
@@ -37,27 +44,63 @@ test('case 19: 10,000 abandoned MCP sessions add under 32 MiB, and each still wo
 });
 
 test('bodies, nesting, ids, waits and images', async () => {
-  const post = async (body) => (await send(host.url, { headers: host.mcp.headers(), body }).done).status;
+  const post = async (body) =>
+    (await send(host.url, { headers: host.mcp.headers(), body }).done).status;
   const oversized = Buffer.alloc(10 * MIB + 1, ' ');
   const statuses = await Promise.all(Array.from({ length: 60 }, () => post(oversized)));
   assert.deepEqual(new Set(statuses), new Set([413]));
-  const nested = (depth) => `{"jsonrpc":"2.0","id":1,"method":"ping","params":{"x":${'['.repeat(depth - 2)}${']'.repeat(depth - 2)}}}`;
-  assert.deepEqual([await post(nested(127)), await post(nested(129)), await post(nested(1_000_000))], [200, 400, 400]);
+  const nested = (depth) =>
+    `{"jsonrpc":"2.0","id":1,"method":"ping","params":{"x":${'['.repeat(depth - 2)}${']'.repeat(depth - 2)}}}`;
+  assert.deepEqual(
+    [await post(nested(127)), await post(nested(129)), await post(nested(1_000_000))],
+    [200, 400, 400],
+  );
 
   const cwd = host.folder();
   fs.writeFileSync(`${cwd}/big.png`, Buffer.concat([png()], 20 * MIB + 1));
   const sessionId = await host.session({ cwd });
-  await host.mcp.refused('session_poll', { sessionIds: Array(201).fill(sessionId) }, 'too_large', /200/);
-  assert.equal((await call('session_poll', { sessionIds: Array(200).fill(sessionId) })).sessions.length, 200);
-  await host.mcp.refused('session_poll', { sessionIds: [sessionId], waitMs: 3_600_001 }, 'too_large', /3600000/);
-  await host.mcp.refused('session_submit', { sessionId, task: 't', attachments: Array(21).fill({ path: 'big.png' }) }, 'too_large', /20 items/);
-  await each(40, 40, () => host.mcp.refused('session_submit', { sessionId, task: 't', attachments: [{ path: 'big.png' }] }, 'too_large', /20 MiB/));
+  await host.mcp.refused(
+    'session_poll',
+    { sessionIds: Array(201).fill(sessionId) },
+    'too_large',
+    /200/,
+  );
+  assert.equal(
+    (await call('session_poll', { sessionIds: Array(200).fill(sessionId) })).sessions.length,
+    200,
+  );
+  await host.mcp.refused(
+    'session_poll',
+    { sessionIds: [sessionId], waitMs: 3_600_001 },
+    'too_large',
+    /3600000/,
+  );
+  await host.mcp.refused(
+    'session_submit',
+    { sessionId, task: 't', attachments: Array(21).fill({ path: 'big.png' }) },
+    'too_large',
+    /20 items/,
+  );
+  await each(40, 40, () =>
+    host.mcp.refused(
+      'session_submit',
+      { sessionId, task: 't', attachments: [{ path: 'big.png' }] },
+      'too_large',
+      /20 MiB/,
+    ),
+  );
 });
 
 test('128 MiB of large bodies in open calls', async () => {
   await host.session({ task: '@gate bodies', requestId: 'heavy' });
-  const message = { jsonrpc: '2.0', id: 1, method: 'tools/call', params: { name: 'session_poll', arguments: { requestIds: ['heavy'], waitMs: 600_000 } } };
-  const post = () => send(host.url, { headers: host.mcp.headers(), body: JSON.stringify(message).padEnd(10 * MIB) });
+  const message = {
+    jsonrpc: '2.0',
+    id: 1,
+    method: 'tools/call',
+    params: { name: 'session_poll', arguments: { requestIds: ['heavy'], waitMs: 600_000 } },
+  };
+  const post = () =>
+    send(host.url, { headers: host.mcp.headers(), body: JSON.stringify(message).padEnd(10 * MIB) });
   const held = Array.from({ length: 12 }, post);
   await until('the waits', async () => (await host.stats()).openWaits === 12);
   assert.equal((await post().done).status, 503);
@@ -81,11 +124,21 @@ test('20,000 open waits', async () => {
   const relay = spawn(RICE, ['stdio'], { env: host.env, stdio: ['pipe', 'pipe', 'inherit'] });
   const replies = [];
   createInterface({ input: relay.stdout }).on('line', (line) => replies.push(JSON.parse(line)));
-  const write = (message) => relay.stdin.write(`${JSON.stringify({ jsonrpc: '2.0', ...message })}\n`);
-  write({ id: 0, method: 'initialize', params: { protocolVersion: LEGACY, capabilities: {}, clientInfo: { name: 'test', version: '1' } } });
+  const write = (message) =>
+    relay.stdin.write(`${JSON.stringify({ jsonrpc: '2.0', ...message })}\n`);
+  write({
+    id: 0,
+    method: 'initialize',
+    params: {
+      protocolVersion: LEGACY,
+      capabilities: {},
+      clientInfo: { name: 'test', version: '1' },
+    },
+  });
   write({ method: 'notifications/initialized' });
   const wait = { requestIds: ['awaited'], waitMs: 600_000 };
-  for (let id = 1; id <= 20_000; id++) write({ id, method: 'tools/call', params: { name: 'session_poll', arguments: wait } });
+  for (let id = 1; id <= 20_000; id++)
+    write({ id, method: 'tools/call', params: { name: 'session_poll', arguments: wait } });
   await until('the waits', async () => (await host.stats()).openWaits === 20_000);
   await host.mcp.refused('session_poll', wait, 'overloaded', /20000 open waits/);
   await host.mcp.refused('session_prompt', { sessionId, task: 'not sent' }, 'overloaded');
@@ -93,22 +146,60 @@ test('20,000 open waits', async () => {
   await host.model.open('waits');
   const answers = () => replies.filter((reply) => reply.id > 0);
   await until('the answers', () => answers().length === 20_000);
-  assert.ok(answers().every((reply) => toolReply(reply.result).value.requests[0].status === 'completed'));
+  assert.ok(
+    answers().every((reply) => toolReply(reply.result).value.requests[0].status === 'completed'),
+  );
   relay.stdin.end();
 });
 
 test('1,000 unfinished requests to a session, and 10,000 in all', async () => {
   const cwd = host.folder();
-  const [spare, ...sessions] = await Promise.all(Array.from({ length: 11 }, () => host.session({ cwd })));
-  const fill = (sessionId) => each(1000, 1, (n) => call('session_submit', { sessionId, task: '@gate never', requestId: `${sessionId}/${n}` }));
+  const [spare, ...sessions] = await Promise.all(
+    Array.from({ length: 11 }, () => host.session({ cwd })),
+  );
+  const fill = (sessionId) =>
+    each(1000, 1, (n) =>
+      call('session_submit', { sessionId, task: '@gate never', requestId: `${sessionId}/${n}` }),
+    );
   await fill(sessions[0]);
-  await host.mcp.refused('session_submit', { sessionId: sessions[0], task: 'one more' }, 'overloaded', /1000 unfinished/);
+  await host.mcp.refused(
+    'session_submit',
+    { sessionId: sessions[0], task: 'one more' },
+    'overloaded',
+    /1000 unfinished/,
+  );
   await Promise.all(sessions.slice(1).map(fill));
-  await host.mcp.refused('session_submit', { sessionId: spare, task: 'one more' }, 'overloaded', /10000 unfinished/);
-  await host.mcp.refused('session_create', host.spec({ task: 'one more' }), 'overloaded', /10000 unfinished/);
-  assert.equal((await call('session_submit', { sessionId: sessions[0], task: '@gate never', requestId: `${sessions[0]}/5` })).status, 'pending');
-  assert.equal((await call('session_queue', { sessionId: sessions[0], action: 'clear' })).total, 999);
-  assert.equal((await call('session_prompt', { sessionId: spare, task: 'room again', timeoutMs: 600_000 })).status, 'completed');
+  await host.mcp.refused(
+    'session_submit',
+    { sessionId: spare, task: 'one more' },
+    'overloaded',
+    /10000 unfinished/,
+  );
+  await host.mcp.refused(
+    'session_create',
+    host.spec({ task: 'one more' }),
+    'overloaded',
+    /10000 unfinished/,
+  );
+  assert.equal(
+    (
+      await call('session_submit', {
+        sessionId: sessions[0],
+        task: '@gate never',
+        requestId: `${sessions[0]}/5`,
+      })
+    ).status,
+    'pending',
+  );
+  assert.equal(
+    (await call('session_queue', { sessionId: sessions[0], action: 'clear' })).total,
+    999,
+  );
+  assert.equal(
+    (await call('session_prompt', { sessionId: spare, task: 'room again', timeoutMs: 600_000 }))
+      .status,
+    'completed',
+  );
 });
 
 test('a full disk refuses new jobs clearly and acknowledges none; results can still be read', async (t) => {
@@ -116,9 +207,25 @@ test('a full disk refuses new jobs clearly and acknowledges none; results can st
   t.after(() => small.dispose());
   small.token = 'on-a-small-disk';
   const plugin = `${small.state}/plugin`;
-  await small.start(['bwrap', '--dev-bind', '/', '/', '--size', String(4 * MIB), '--tmpfs', small.state, '--bind', plugin, plugin, '--die-with-parent']);
+  await small.start([
+    'bwrap',
+    '--dev-bind',
+    '/',
+    '/',
+    '--size',
+    String(4 * MIB),
+    '--tmpfs',
+    small.state,
+    '--bind',
+    plugin,
+    plugin,
+    '--die-with-parent',
+  ]);
   const sessionId = await small.session();
-  const before = await small.mcp.call('session_prompt', { sessionId, task: 'while there was room' });
+  const before = await small.mcp.call('session_prompt', {
+    sessionId,
+    task: 'while there was room',
+  });
 
   const filler = `/proc/${small.pid}/root${small.state}/filler`;
   assert.throws(() => fs.writeFileSync(filler, Buffer.alloc(4 * MIB)), { code: 'ENOSPC' });
@@ -126,7 +233,10 @@ test('a full disk refuses new jobs clearly and acknowledges none; results can st
   await small.mcp.refused('session_submit', job, 'overloaded', /disk is full/);
   await small.mcp.refused('session_create', small.spec(), 'overloaded', /disk is full/);
   const reader = await small.client(small.token);
-  assert.deepEqual([await reader.statuses('no-room'), await small.model.asked(job.task)], [['not-found'], []]);
+  assert.deepEqual(
+    [await reader.statuses('no-room'), await small.model.asked(job.task)],
+    [['not-found'], []],
+  );
   assert.deepEqual(await reader.call('session_result', { requestId: before.requestId }), before);
 
   fs.rmSync(filler);

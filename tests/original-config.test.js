@@ -17,40 +17,75 @@ const host = useHost({}, () => {
   host.token = TOKEN;
 });
 const status = async () => (await host.operator('call', { tool: 'dsh_status' })).value;
-const httpStatus = async (token, headers) => (await new Client(host.url, token).start('ping', {}, { headers }).done).status;
+const httpStatus = async (token, headers) =>
+  (await new Client(host.url, token).start('ping', {}, { headers }).done).status;
 
 /** Saves the file by hand with a `sessionTtlMs` of its own, and gives the status once that is in force. */
 let saves = 0;
 function save(text) {
   const mark = ++saves;
   fs.writeFileSync(host.settingsFile, text.replace(/(?<=sessionTtlMs: "?)\d+/, 3_600_000 + mark));
-  return until('the settings to apply', async () => [await status()].find(({ config }) => config.sessionTtlMs === 3_600_000 + mark));
+  return until('the settings to apply', async () =>
+    [await status()].find(({ config }) => config.sessionTtlMs === 3_600_000 + mark),
+  );
 }
 
 test('authToken opens the port, and is shown nowhere', async () => {
-  assert.deepEqual([await httpStatus(TOKEN), await httpStatus(), await httpStatus(`${TOKEN}x`)], [200, 401, 401]);
+  assert.deepEqual(
+    [await httpStatus(TOKEN), await httpStatus(), await httpStatus(`${TOKEN}x`)],
+    [200, 401, 401],
+  );
   const { text, value } = await host.mcp.reply('dsh_status');
   assert.deepEqual([value.problems, value.caller.name, value.stats.selfTools], [[], 'config', 0]);
   assert.ok(!text.includes(TOKEN) && !host.output.includes(TOKEN));
-  assert.deepEqual([await httpStatus(TOKEN, { host: 'dsh.example' }), await httpStatus(TOKEN, { host: 'other.example' })], [200, 403]);
+  assert.deepEqual(
+    [
+      await httpStatus(TOKEN, { host: 'dsh.example' }),
+      await httpStatus(TOKEN, { host: 'other.example' }),
+    ],
+    [200, 403],
+  );
 });
 
 test('allowedModels is switched on by having entries', async () => {
   const sessionId = await host.session();
-  const result = await host.mcp.call('session_prompt', { sessionId, task: 'allowed', timeoutMs: 60_000 });
+  const result = await host.mcp.call('session_prompt', {
+    sessionId,
+    task: 'allowed',
+    timeoutMs: 60_000,
+  });
   assert.deepEqual([result.assistantTail, result.detail], ['echo: allowed', 'normal']);
   const other = { provider: 'deepseek-official', model: 'deepseek-v4-pro' };
-  await host.mcp.refused('session_create', host.spec(other), 'forbidden', /is not in allowedModels/);
-  await host.mcp.refused('session_select_model', { sessionId, ...other }, 'forbidden', /is not in allowedModels/);
+  await host.mcp.refused(
+    'session_create',
+    host.spec(other),
+    'forbidden',
+    /is not in allowedModels/,
+  );
+  await host.mcp.refused(
+    'session_select_model',
+    { sessionId, ...other },
+    'forbidden',
+    /is not in allowedModels/,
+  );
 });
 
 test('a write in bridgeWriteAllowlist runs, and any other waits for a person', async () => {
   const folder = host.folder();
-  await host.mcp.call('bridge_call', { endpoint: 'workspace/create', args: { request: { path: folder } } });
-  const find = async () => (await host.mcp.call('workspace_list')).workspaces.find((workspace) => workspace.path === folder);
+  await host.mcp.call('bridge_call', {
+    endpoint: 'workspace/create',
+    args: { request: { path: folder } },
+  });
+  const find = async () =>
+    (await host.mcp.call('workspace_list')).workspaces.find(
+      (workspace) => workspace.path === folder,
+    );
   const args = { request: { workspaceId: (await until('the workspace', find)).id } };
   const refused = host.mcp.refused('bridge_call', { endpoint: 'workspace/delete', args }, 'denied');
-  const { id } = await until('the call to park', async () => (await host.operator('waiting')).value.waiting[0]);
+  const { id } = await until(
+    'the call to park',
+    async () => (await host.operator('waiting')).value.waiting[0],
+  );
   await host.operator('decide', { id, decision: 'reject' });
   await refused;
   assert.ok(await find());
@@ -58,9 +93,15 @@ test('a write in bridgeWriteAllowlist runs, and any other waits for a person', a
 
 test('the file means the same as Windows saves it, and with every value quoted', async () => {
   const { config } = await status();
-  for (const text of [`\ufeff${ORIGINAL.replaceAll('\n', '\r\n')}`, ORIGINAL.replace(/^( {4}\w+: )(.+)$/gm, '$1"$2"')]) {
+  for (const text of [
+    `\ufeff${ORIGINAL.replaceAll('\n', '\r\n')}`,
+    ORIGINAL.replace(/^( {4}\w+: )(.+)$/gm, '$1"$2"'),
+  ]) {
     const saved = await save(text);
-    assert.deepEqual([saved.problems, { ...saved.config, sessionTtlMs: config.sessionTtlMs }], [[], config]);
+    assert.deepEqual(
+      [saved.problems, { ...saved.config, sessionTtlMs: config.sessionTtlMs }],
+      [[], config],
+    );
     assert.equal(await httpStatus(TOKEN), 200);
   }
 });
@@ -73,8 +114,15 @@ test('resourceFirst is reported with what took its place, and the rest still app
 
 test('the commented example names every setting, and is accepted', async () => {
   const example = read('config/example.patch.yml');
-  const { problems, config } = await save(example.replace('port: 5642', 'port: 0').replace(/^( +)# (\w+: )/gm, '$1$2'));
+  const { problems, config } = await save(
+    example.replace('port: 5642', 'port: 0').replace(/^( +)# (\w+: )/gm, '$1$2'),
+  );
   assert.deepEqual(problems, []);
   const named = [...example.matchAll(/^ {4}(?:# )?(\w+): /gm)].map(([, key]) => key);
-  assert.deepEqual(named.sort(), Object.keys(config).map((key) => key.replace('authTokenSet', 'authToken')).sort());
+  assert.deepEqual(
+    named.sort(),
+    Object.keys(config)
+      .map((key) => key.replace('authTokenSet', 'authToken'))
+      .sort(),
+  );
 });

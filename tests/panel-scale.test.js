@@ -15,12 +15,14 @@ const ELEMENTS = 1500;
 
 const host = useHost();
 const browser = useBrowser(host);
-const submit = (sessionId, requestId, task) => host.mcp.call('session_submit', { sessionId, requestId, task });
+const submit = (sessionId, requestId, task) =>
+  host.mcp.call('session_submit', { sessionId, requestId, task });
 const sessions = [];
 
 async function fill() {
   const cwd = host.folder();
-  while (sessions.length < SESSIONS) sessions.push(...(await Promise.all(Array.from({ length: 20 }, () => host.session({ cwd })))));
+  while (sessions.length < SESSIONS)
+    sessions.push(...(await Promise.all(Array.from({ length: 20 }, () => host.session({ cwd })))));
 
   // The unfinished jobs are the oldest of all.
   await submit(sessions[0], 'stopped', '@gate stopped');
@@ -28,13 +30,19 @@ async function fill() {
   for (let n = 0; n < PARKED; n++) await submit(sessions[0], `parked-${n}`, `parked ${n}`);
   await host.mcp.call('session_cancel', { sessionId: sessions[0] });
   await submit(sessions[1], 'old-runner', '@gate old-runner');
-  await host.mcp.call('session_prompt', { sessionId: sessions[2], requestId: 'pattern', task: 'Each copy has a full preview. '.repeat(10) });
+  await host.mcp.call('session_prompt', {
+    sessionId: sessions[2],
+    requestId: 'pattern',
+    task: 'Each copy has a full preview. '.repeat(10),
+  });
 
   const db = new DatabaseSync(path.join(host.state, 'store.db'), { timeout: 60_000 });
-  const copy = db.prepare(`INSERT INTO requests SELECT ?, ?, cwd, caller, depth, fingerprint, steer, created_at, settled_at, status, message, preview, images, task, work
+  const copy =
+    db.prepare(`INSERT INTO requests SELECT ?, ?, cwd, caller, depth, fingerprint, steer, created_at, settled_at, status, message, preview, images, task, work
     FROM requests WHERE id = 'pattern' AND status = 'completed'`);
   db.exec('BEGIN IMMEDIATE');
-  for (let n = 0; n < JOBS; n++) assert.equal(copy.run(`copy-${n}`, sessions[n % SESSIONS]).changes, 1);
+  for (let n = 0; n < JOBS; n++)
+    assert.equal(copy.run(`copy-${n}`, sessions[n % SESSIONS]).changes, 1);
   db.exec('COMMIT');
   db.close();
   assert.equal((await host.mcp.call('session_list')).total, SESSIONS);
@@ -46,17 +54,33 @@ const filled = () => (filling ??= fill());
 test('each update stays small while jobs run', async (t) => {
   await filled();
   let feed = '';
-  const stream = send(`${host.ui.origin}/_dsh/${PLUGIN}/api/events`, { method: 'GET', headers: { cookie: host.ui.cookie }, onData: (chunk) => (feed += chunk) });
+  const stream = send(`${host.ui.origin}/_dsh/${PLUGIN}/api/events`, {
+    method: 'GET',
+    headers: { cookie: host.ui.cookie },
+    onData: (chunk) => (feed += chunk),
+  });
   t.after(() => stream.close());
   await until('the first event', () => messages(feed).length > 0);
   for (let n = 0; n < 5; n++) {
     await submit(sessions[10 + n], `new-${n}`, 'something new');
-    await until('the job in the feed', () => messages(feed).some(({ jobs }) => jobs?.rows[0].requestId === `new-${n}` && jobs.rows[0].status === 'completed'));
+    await until('the job in the feed', () =>
+      messages(feed).some(
+        ({ jobs }) => jobs?.rows[0].requestId === `new-${n}` && jobs.rows[0].status === 'completed',
+      ),
+    );
   }
   const seen = messages(feed).length;
-  await until('an update without jobs', () => messages(feed).slice(seen).some(({ jobs }) => !jobs));
-  const [first, ...sizes] = messages(feed).map((update) => Buffer.byteLength(JSON.stringify(update)));
-  t.diagnostic(`first event ${first} bytes; updates ${Math.min(...sizes)} to ${Math.max(...sizes)} bytes`);
+  await until('an update without jobs', () =>
+    messages(feed)
+      .slice(seen)
+      .some(({ jobs }) => !jobs),
+  );
+  const [first, ...sizes] = messages(feed).map((update) =>
+    Buffer.byteLength(JSON.stringify(update)),
+  );
+  t.diagnostic(
+    `first event ${first} bytes; updates ${Math.min(...sizes)} to ${Math.max(...sizes)} bytes`,
+  );
   assert.ok(Math.max(...sizes) < UPDATE_BYTES, String(sizes));
 });
 
@@ -84,7 +108,10 @@ test('the page stays small, pages through the record, and reaches the oldest unf
   const last = Number((await ids()).at(-1).replace('copy-', ''));
   await press('Older');
   await job(`copy-${last - 1}`).waitFor();
-  assert.deepEqual(await ids(), Array.from({ length: PAGE }, (_, n) => `copy-${last - 1 - n}`));
+  assert.deepEqual(
+    await ids(),
+    Array.from({ length: PAGE }, (_, n) => `copy-${last - 1 - n}`),
+  );
   await press('Newer');
   await job(`copy-${JOBS - 1}`).waitFor();
 

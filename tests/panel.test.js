@@ -6,7 +6,15 @@ import fs from 'node:fs';
 import net from 'node:net';
 import path from 'node:path';
 import { test } from 'node:test';
-import { frameOf, hasCount, isFocused, NAME, openPanel, shows, useBrowser } from './support/browser.js';
+import {
+  frameOf,
+  hasCount,
+  isFocused,
+  NAME,
+  openPanel,
+  shows,
+  useBrowser,
+} from './support/browser.js';
 import { MODEL, PLUGIN, useHost } from './support/host.js';
 import { send } from './support/mcp.js';
 import { until } from './support/wait.js';
@@ -14,16 +22,25 @@ import { until } from './support/wait.js';
 const host = useHost();
 const browser = useBrowser(host);
 const call = (name, args) => host.mcp.call(name, args);
-const submit = (sessionId, requestId, task) => call('session_submit', { sessionId, requestId, task });
-const rename = (sessionId, title) => host.mcp.reply('bridge_call', { endpoint: 'session/rename', args: { request: { sessionId, title } } });
-const titleOf = async (sessionId) => (await call('session_list', { limit: 100 })).sessions.find((row) => row.sessionId === sessionId).title;
+const submit = (sessionId, requestId, task) =>
+  call('session_submit', { sessionId, requestId, task });
+const rename = (sessionId, title) =>
+  host.mcp.reply('bridge_call', {
+    endpoint: 'session/rename',
+    args: { request: { sessionId, title } },
+  });
+const titleOf = async (sessionId) =>
+  (await call('session_list', { limit: 100 })).sessions.find((row) => row.sessionId === sessionId)
+    .title;
 const config = async () => (await call('dsh_status')).config;
-const configured = (key, value) => until(`${key} to be ${value}`, async () => String((await config())[key]) === String(value));
+const configured = (key, value) =>
+  until(`${key} to be ${value}`, async () => String((await config())[key]) === String(value));
 const settingsFile = () => fs.readFileSync(host.settingsFile, 'utf8');
 const press = (scope, name) => scope.getByRole('button', { name, exact: true }).click();
 const job = (panel, id) => panel.locator(`[data-job="${id}"]`);
 const badge = (page) => page.getByRole('button', { name: /^Waiting for you/ });
-const restore = (t, ...keys) => t.after(() => host.operator('settings', Object.fromEntries(keys.map((key) => [key, null]))));
+const restore = (t, ...keys) =>
+  t.after(() => host.operator('settings', Object.fromEntries(keys.map((key) => [key, null]))));
 
 test('a job appears and changes state with no reload, and its result can be read', async (t) => {
   const { page, panel } = await browser.panel(t);
@@ -34,7 +51,10 @@ test('a job appears and changes state with no reload, and its result can be read
   const sessionId = await host.session({ title: 'Live session' });
   await submit(sessionId, 'live', 'Watch me\n@gate live\n@echo the answer');
   await shows(job(panel, 'live'), /Watch me.*main.*Live session.*running/);
-  await shows(panel.getByRole('region', { name: 'Actors' }).getByRole('row'), new RegExp(`${sessionId}running`));
+  await shows(
+    panel.getByRole('region', { name: 'Actors' }).getByRole('row'),
+    new RegExp(`${sessionId}running`),
+  );
   await shows(panel.getByRole('figure', { name: 'Jobs' }), '1running');
   await shows(panel.getByRole('region', { name: 'Clients' }), 'main');
 
@@ -66,7 +86,11 @@ test('the operator cancels a job, resumes a parked one, and reads a long and a f
   await call('session_cancel', { sessionId });
   await press(job(panel, 'revived'), 'Resume');
   await shows(job(panel, 'revived'), 'completed');
-  assert.deepEqual(await host.mcp.statuses('doomed', 'dropped', 'revived'), ['cancelled', 'cancelled', 'completed']);
+  assert.deepEqual(await host.mcp.statuses('doomed', 'dropped', 'revived'), [
+    'cancelled',
+    'cancelled',
+    'completed',
+  ]);
   await press(panel, 'Long one');
   await press(panel, 'Show more');
   await shows(panel.locator('dialog pre'), /^0x+\n.*\n49x+\s*the very end$/s);
@@ -92,13 +116,19 @@ test('a parked call raises the badge, is allowed and runs; another is rejected a
 
   const panel = frameOf(page);
   const card = (title) => panel.getByRole('article').filter({ hasText: `"title": "${title}"` });
-  await shows(card('Allowed'), new RegExp(`session/rename.*Denied in \\d.*main.*${sessionId}`, 's'));
+  await shows(
+    card('Allowed'),
+    new RegExp(`session/rename.*Denied in \\d.*main.*${sessionId}`, 's'),
+  );
   await shows(panel.getByRole('tab', { name: 'Waiting' }), '2');
   assert.equal(await titleOf(sessionId), 'Before');
   await card('Allowed').getByRole('button', { name: 'Allow once' }).press('Enter');
   assert.equal((await allowed).isError, false);
   await card('Allowed').waitFor({ state: 'detached' });
-  assert.ok(await isFocused(panel.getByRole('tabpanel')), 'a second Enter must not allow the next call');
+  assert.ok(
+    await isFocused(panel.getByRole('tabpanel')),
+    'a second Enter must not allow the next call',
+  );
 
   await press(card('Rejected'), 'Reject');
   assert.equal((await rejected).value.code, 'denied');
@@ -130,7 +160,11 @@ test('approvals and a question are answered, and updates leave the answer being 
   await shows(panel.getByRole('status'), 'needs a selected option');
   const own = panel.getByLabel('Your own answer');
   await own.pressSequentially('neither ');
-  const { value: { waiting: [first] } } = await host.operator('waiting');
+  const {
+    value: {
+      waiting: [first],
+    },
+  } = await host.operator('waiting');
   await host.operator('decide', { id: first.id, decision: 'allow' });
   await card('touch no').waitFor();
   await page.keyboard.type('of them');
@@ -138,14 +172,19 @@ test('approvals and a question are answered, and updates leave the answer being 
   assert.match((await host.mcp.settle('asks'))[0].assistantTail, /neither of them/);
 
   await press(card('touch no'), 'Reject');
-  await until('both to complete', async () => (await host.mcp.statuses('yes', 'no')).every((status) => status === 'completed'));
+  await until('both to complete', async () =>
+    (await host.mcp.statuses('yes', 'no')).every((status) => status === 'completed'),
+  );
   assert.deepEqual(fs.readdirSync(cwd), ['yes']);
 
   await submit(asking, 'picks', '@ask Pick');
   await panel.getByRole('radio', { name: 'B' }).check();
   await press(panel, 'Send answer');
   await until('the answer', async () => (await host.mcp.statuses('picks'))[0] === 'completed');
-  assert.match((await call('session_result', { requestId: 'picks' })).assistantTail, /"selected":\["B"\]/);
+  assert.match(
+    (await call('session_result', { requestId: 'picks' })).assistantTail,
+    /"selected":\["B"\]/,
+  );
 });
 
 test('markup in a title, a command, an argument or an answer shows as text', async (t) => {
@@ -161,7 +200,8 @@ test('markup in a title, a command, an argument or an answer shows as text', asy
   await isText(panel.locator('.task'));
   const parked = rename(sessionId, markup);
   await panel.getByRole('tab', { name: 'Waiting' }).click();
-  for (const name of ['Approval bash', 'Bridge call']) await isText(panel.getByRole('article', { name }).locator('pre'));
+  for (const name of ['Approval bash', 'Bridge call'])
+    await isText(panel.getByRole('article', { name }).locator('pre'));
   await shows(panel.getByRole('article', { name: 'Approval bash' }), '# \\u202e');
   await press(panel.getByRole('article', { name: 'Approval bash' }), 'Allow once');
   await hasCount(panel.getByRole('article'), 1);
@@ -180,7 +220,11 @@ test('every key has a row, and a change is in the file, takes effect and drops n
   await panel.getByLabel('Port', { exact: true }).waitFor();
   const keys = Object.keys(await config()).map((key) => key.replace('authTokenSet', 'authToken'));
   assert.deepEqual((await panel.locator('.key').allTextContents()).sort(), keys.sort());
-  const open = host.mcp.call('session_prompt', { sessionId: await host.session(), task: '@gate saving\n@echo still here', timeoutMs: 600_000 });
+  const open = host.mcp.call('session_prompt', {
+    sessionId: await host.session(),
+    task: '@gate saving\n@echo still here',
+    timeoutMs: 600_000,
+  });
   await host.model.reached('@gate saving');
 
   await panel.getByLabel('Tools for MCP clients').selectOption('core');
@@ -189,8 +233,16 @@ test('every key has a row, and a change is in the file, takes effect and drops n
   await panel.getByLabel('Extra host names').fill('a.test, b.test');
   await panel.getByLabel('Extra host names').press('Enter');
   await configured('allowedHosts', ['a.test', 'b.test']);
-  for (const line of [/toolset"?: "?core/, /selfToolsEnabled"?: false/, /defaultWaitMs"?: 1234/, /b\.test/]) assert.match(settingsFile(), line);
-  assert.ok(!(await host.mcp.request('tools/list')).tools.some((tool) => tool.name === 'bridge_call'));
+  for (const line of [
+    /toolset"?: "?core/,
+    /selfToolsEnabled"?: false/,
+    /defaultWaitMs"?: 1234/,
+    /b\.test/,
+  ])
+    assert.match(settingsFile(), line);
+  assert.ok(
+    !(await host.mcp.request('tools/list')).tools.some((tool) => tool.name === 'bridge_call'),
+  );
   await host.model.open('saving');
   assert.equal((await open).assistantTail, 'still here');
 
@@ -218,11 +270,22 @@ test('a hand edit shows in the panel, with its mistakes, and wipes nothing that 
   const { panel } = await browser.panel(t, 'Settings');
   const typed = panel.getByLabel('Default wait');
   await typed.fill('77');
-  host.writeSettings({ maxDelegationDepth: 7, defaultWaitMs: 5000, toolsett: 'core', bridgeWriteAllowlist: ['gone/away'] });
+  host.writeSettings({
+    maxDelegationDepth: 7,
+    defaultWaitMs: 5000,
+    toolsett: 'core',
+    bridgeWriteAllowlist: ['gone/away'],
+  });
   await shows(panel.getByRole('alert'), /toolsett.*toolset/);
   assert.equal(await panel.getByLabel('Delegation depth', { exact: true }).inputValue(), '7');
   await shows(panel.locator('.group'), /Listed, but not in dsh.*gone\/away/);
-  assert.deepEqual([await panel.locator('#defaultWaitMs').inputValue(), await isFocused(panel.locator('#defaultWaitMs'))], ['77', true]);
+  assert.deepEqual(
+    [
+      await panel.locator('#defaultWaitMs').inputValue(),
+      await isFocused(panel.locator('#defaultWaitMs')),
+    ],
+    ['77', true],
+  );
   await panel.locator('#defaultWaitMs').press('Escape');
   assert.equal(await panel.locator('#defaultWaitMs').inputValue(), '5000');
   host.writeSettings({});
@@ -244,7 +307,12 @@ test('the model picker and the bridge checklist set what callers may do', async 
   await host.mcp.refused('session_create', host.spec(), 'forbidden');
 
   await panel.getByLabel('Filter endpoints').fill('session/');
-  const locked = { 'session/list': 'Only reads', 'session/follow': 'A stream', 'session/prompt': 'session_prompt', 'session/openWorkspacePath': 'desktop programs' };
+  const locked = {
+    'session/list': 'Only reads',
+    'session/follow': 'A stream',
+    'session/prompt': 'session_prompt',
+    'session/openWorkspacePath': 'desktop programs',
+  };
   for (const [name, why] of Object.entries(locked)) {
     assert.ok(await box(name).isDisabled(), name);
     assert.match(await box(name).locator('..').textContent(), new RegExp(why));
@@ -257,8 +325,13 @@ test('the model picker and the bridge checklist set what callers may do', async 
 });
 
 test('a token is shown once, then limited and revoked, and no later reply holds it', async (t) => {
-  const { page, panel } = await browser.panel(t, 'Access', { permissions: ['clipboard-read', 'clipboard-write'] });
-  const clipboard = (expected) => until('the clipboard', async () => (await page.evaluate(() => navigator.clipboard.readText())).includes(expected));
+  const { page, panel } = await browser.panel(t, 'Access', {
+    permissions: ['clipboard-read', 'clipboard-write'],
+  });
+  const clipboard = (expected) =>
+    until('the clipboard', async () =>
+      (await page.evaluate(() => navigator.clipboard.readText())).includes(expected),
+    );
   await press(panel, 'Codex');
   await press(panel, 'Copy: HTTP');
   await clipboard(`codex mcp add rice --url ${host.url}`);
@@ -290,12 +363,29 @@ test('a token is shown once, then limited and revoked, and no later reply holds 
   await panel.locator('#authToken').fill(fixed);
   await page.keyboard.press('Enter');
   await panel.getByPlaceholder('Set, and hidden').waitFor();
-  await until('the field to empty', async () => (await panel.locator('#authToken').inputValue()) === '');
+  await until(
+    'the field to empty',
+    async () => (await panel.locator('#authToken').inputValue()) === '',
+  );
   await host.client(fixed);
-  const routes = [['audit'], ['setup'], ['waiting'], ['endpoints'], ['settings', {}], ['call', { tool: 'dsh_status' }]];
-  const replies = JSON.stringify([await Promise.all(routes.map((route) => host.operator(...route))), await panel.locator('html').innerHTML()]);
+  const routes = [
+    ['audit'],
+    ['setup'],
+    ['waiting'],
+    ['endpoints'],
+    ['settings', {}],
+    ['call', { tool: 'dsh_status' }],
+  ];
+  const replies = JSON.stringify([
+    await Promise.all(routes.map((route) => host.operator(...route))),
+    await panel.locator('html').innerHTML(),
+  ]);
   let feed = '';
-  const stream = send(`${host.ui.origin}/_dsh/${PLUGIN}/api/events`, { method: 'GET', headers: { cookie: host.ui.cookie }, onData: (chunk) => (feed += chunk) });
+  const stream = send(`${host.ui.origin}/_dsh/${PLUGIN}/api/events`, {
+    method: 'GET',
+    headers: { cookie: host.ui.cookie },
+    onData: (chunk) => (feed += chunk),
+  });
   await until('the whole first event', () => /"tokens":.*"guest".*\n\n/.test(feed));
   stream.close();
   for (const secret of [token, fixed, host.token]) assert.ok(!(replies + feed).includes(secret));
@@ -310,14 +400,38 @@ test('a token is shown once, then limited and revoked, and no later reply holds 
 test("without dsh's login, or with an MCP token, the page and its API refuse", async () => {
   const before = settingsFile();
   const own = new URL(await host.rice('panel')).origin;
-  const requests = [['/'], ['/main.js'], ['/api/events'], ['/api/audit'], ['/api/settings', '{"authEnabled":false}'], ['/api/tokens/create', '{"name":"x"}']];
+  const requests = [
+    ['/'],
+    ['/main.js'],
+    ['/api/events'],
+    ['/api/audit'],
+    ['/api/settings', '{"authEnabled":false}'],
+    ['/api/tokens/create', '{"name":"x"}'],
+  ];
   const status = async (base, [route, body], headers) =>
-    (await send(base + route, { method: body ? 'POST' : 'GET', body, headers: { 'content-type': 'application/json', ...headers } }).done).status;
-  const [relayed, bearer] = [`${host.ui.origin}/_dsh/${PLUGIN}`, { authorization: `Bearer ${host.token}` }];
+    (
+      await send(base + route, {
+        method: body ? 'POST' : 'GET',
+        body,
+        headers: { 'content-type': 'application/json', ...headers },
+      }).done
+    ).status;
+  const [relayed, bearer] = [
+    `${host.ui.origin}/_dsh/${PLUGIN}`,
+    { authorization: `Bearer ${host.token}` },
+  ];
   for (const request of requests) {
-    for (const base of [relayed, own]) assert.deepEqual([await status(base, request), await status(base, request, bearer)], [401, 401], base + request[0]);
+    for (const base of [relayed, own])
+      assert.deepEqual(
+        [await status(base, request), await status(base, request, bearer)],
+        [401, 401],
+        base + request[0],
+      );
     assert.equal(await status(new URL(host.url).origin, request, bearer), 404);
-    assert.equal(await status(relayed, request, { cookie: host.ui.cookie, origin: 'http://other.test' }), 403);
+    assert.equal(
+      await status(relayed, request, { cookie: host.ui.cookie, origin: 'http://other.test' }),
+      403,
+    );
   }
   assert.equal(settingsFile(), before);
 });
@@ -328,7 +442,12 @@ test('the link of `rice panel` opens the page alone, once, and the keyboard move
   await page.goto(link);
   await shows(page.locator('header'), host.url);
   await page.keyboard.press('Tab');
-  for (const [key, name] of [['ArrowRight', 'Waiting'], ['End', 'Audit'], ['ArrowRight', 'Live'], ['ArrowLeft', 'Audit']]) {
+  for (const [key, name] of [
+    ['ArrowRight', 'Waiting'],
+    ['End', 'Audit'],
+    ['ArrowRight', 'Live'],
+    ['ArrowLeft', 'Audit'],
+  ]) {
     await page.keyboard.press(key);
     assert.ok(await isFocused(page.getByRole('tab', { name, selected: true })), name);
   }
@@ -349,14 +468,27 @@ test("in dsh's settings it follows the theme and the language, fits the width, a
   const light = await colour(panel.locator('h1'));
   await page.emulateMedia({ colorScheme: 'dark' });
   await until('the dark theme', async () => (await colour(panel.locator('h1'))) !== light);
-  assert.equal(await colour(panel.locator('h1')), await colour(page.getByRole('dialog').getByRole('button', { name: NAME })));
+  assert.equal(
+    await colour(panel.locator('h1')),
+    await colour(page.getByRole('dialog').getByRole('button', { name: NAME })),
+  );
   const tabbedIn = () => panel.locator('html').evaluate(() => document.hasFocus());
-  for (let presses = 0; presses < 10 && !(await tabbedIn()); presses++) await page.keyboard.press('Tab');
+  for (let presses = 0; presses < 10 && !(await tabbedIn()); presses++)
+    await page.keyboard.press('Tab');
   assert.ok(await tabbedIn(), "Tab leads from dsh's dialog into the frame");
-  for (const [name, loaded] of Object.entries({ Live: '.actors', Waiting: '.empty', Settings: '.checklist', Access: '.copyable', Audit: '.audit' })) {
+  for (const [name, loaded] of Object.entries({
+    Live: '.actors',
+    Waiting: '.empty',
+    Settings: '.checklist',
+    Access: '.copyable',
+    Audit: '.audit',
+  })) {
     await panel.getByRole('tab', { name }).click();
     await panel.locator(loaded).first().waitFor();
-    assert.ok(await panel.locator('main').evaluate((main) => main.scrollWidth <= main.clientWidth), name);
+    assert.ok(
+      await panel.locator('main').evaluate((main) => main.scrollWidth <= main.clientWidth),
+      name,
+    );
   }
   await page.keyboard.press('Escape');
   await page.getByRole('dialog').waitFor({ state: 'detached' });
@@ -367,7 +499,8 @@ test("in dsh's settings it follows the theme and the language, fits the width, a
   await press(page, 'English');
   await page.getByText('中文', { exact: true }).click();
   await framed.getByRole('switch', { name: '提供 MCP 服务' }).waitFor();
-  for (const text of await framed.locator('.about label, .about p').allTextContents()) assert.match(text, /\p{Script=Han}/u);
+  for (const text of await framed.locator('.about label, .about p').allTextContents())
+    assert.match(text, /\p{Script=Han}/u);
   await press(page, '中文');
   await page.getByText('English', { exact: true }).click();
   await framed.getByRole('switch', { name: 'Serve MCP' }).waitFor();
@@ -382,7 +515,8 @@ test("with rice killed, dsh's UI loads, the panel says what is wrong, and both r
   fs.renameSync(binary, away);
   process.kill(host.pid, 'SIGKILL');
   const [{ panel: late }, elsewhere] = [await browser.panel(t), await browser.dsh(t)];
-  for (const panel of [early, late]) await shows(panel.getByRole('alert'), /rice is not available.*no rice binary/);
+  for (const panel of [early, late])
+    await shows(panel.getByRole('alert'), /rice is not available.*no rice binary/);
   assert.equal((await fetch(`${host.ui.origin}/_dsh/${PLUGIN}/`)).status, 401);
   assert.equal((await host.ui.fetch(`/_dsh/${PLUGIN}/..%2findex.js`)).status, 503);
 
@@ -394,7 +528,10 @@ test("with rice killed, dsh's UI loads, the panel says what is wrong, and both r
     await shows(job(panel, 'after'), 'completed');
     assert.equal(await panel.getByRole('alert').count(), 0);
   }
-  const parked = host.mcp.startTool('bridge_call', { endpoint: 'session/rename', args: { request: { sessionId, title: 'Late' } } });
+  const parked = host.mcp.startTool('bridge_call', {
+    endpoint: 'session/rename',
+    args: { request: { sessionId, title: 'Late' } },
+  });
   await badge(elsewhere).waitFor();
   parked.close();
   await badge(elsewhere).waitFor({ state: 'detached' });

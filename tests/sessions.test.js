@@ -8,7 +8,8 @@ import { until } from './support/wait.js';
 
 const host = useHost();
 const call = (name, args) => host.mcp.call(name, args);
-const prompt = (sessionId, task, more) => call('session_prompt', { sessionId, task, timeoutMs: 600_000, ...more });
+const prompt = (sessionId, task, more) =>
+  call('session_prompt', { sessionId, task, timeoutMs: 600_000, ...more });
 const ids = (rows) => rows.map((row) => row.sessionId);
 const NONE = 'session-none';
 
@@ -26,7 +27,10 @@ const BAD_INPUTS = {
   echo: [{ text: ['a'] }, 'invalid_argument'],
   model_list: [{ provider: 'nobody' }, 'invalid_argument'],
   permission_list: [{ sessionId: NONE }, 'invalid_argument'],
-  question_answer: [{ sessionId: NONE, questionId: 'q', answers: [{ label: 'A' }] }, 'invalid_argument'],
+  question_answer: [
+    { sessionId: NONE, questionId: 'q', answers: [{ label: 'A' }] },
+    'invalid_argument',
+  ],
   request_list: [{ cursor: 'page two' }, 'invalid_argument'],
   session_archive: [{ sessionId: NONE }, 'not_found'],
   session_archive_list: [{ limit: 0 }, 'invalid_argument'],
@@ -54,17 +58,33 @@ const BAD_INPUTS = {
 test('every tool refuses a bad input with a code', async () => {
   const { tools } = await host.mcp.request('tools/list');
   assert.deepEqual(Object.keys(BAD_INPUTS), tools.map((tool) => tool.name).sort());
-  for (const [tool, [args, code]] of Object.entries(BAD_INPUTS)) await host.mcp.refused(tool, args, code);
+  for (const [tool, [args, code]] of Object.entries(BAD_INPUTS))
+    await host.mcp.refused(tool, args, code);
 });
 
 test('the catalogues and the guide', async () => {
   const models = await call('model_list', { provider: MODEL.provider });
-  assert.deepEqual([models.default, models.presets], [MODEL, ['standard', 'ptc', 'minimal', 'cordis']]);
-  assert.deepEqual((await call('permission_list')).options.map((option) => option.value), ['read-only', 'workspace-write', 'danger-full-access']);
-  assert.ok((await call('dsh_list_tools')).tools.some((tool) => tool.name === 'rice_session_prompt'));
+  assert.deepEqual(
+    [models.default, models.presets],
+    [MODEL, ['standard', 'ptc', 'minimal', 'cordis']],
+  );
+  assert.deepEqual(
+    (await call('permission_list')).options.map((option) => option.value),
+    ['read-only', 'workspace-write', 'danger-full-access'],
+  );
+  assert.ok(
+    (await call('dsh_list_tools')).tools.some((tool) => tool.name === 'rice_session_prompt'),
+  );
   const status = await call('dsh_status');
-  assert.deepEqual([status.endpoint, status.caller.name, status.connections[0].sessionId], [host.url, 'main', host.mcp.session]);
-  const sections = await Promise.all(['concepts', 'workflows', 'results', 'errors', 'limits'].map((section) => call('dsh_get_started', { section })));
+  assert.deepEqual(
+    [status.endpoint, status.caller.name, status.connections[0].sessionId],
+    [host.url, 'main', host.mcp.session],
+  );
+  const sections = await Promise.all(
+    ['concepts', 'workflows', 'results', 'errors', 'limits'].map((section) =>
+      call('dsh_get_started', { section }),
+    ),
+  );
   assert.equal(sections.join(''), await call('dsh_get_started'));
 });
 
@@ -72,40 +92,81 @@ test('lists filter and page, follow changes made in the UI, and call dsh no more
   const cwd = host.folder();
   fs.mkdirSync(`${cwd}/deep`);
   const made = [];
-  for (const spec of [{ cwd, title: 'Alpha' }, { cwd, title: 'Beta' }, { cwd: `${cwd}/deep`, title: 'alphabet' }]) made.unshift(await host.session(spec));
+  for (const spec of [
+    { cwd, title: 'Alpha' },
+    { cwd, title: 'Beta' },
+    { cwd: `${cwd}/deep`, title: 'alphabet' },
+  ])
+    made.unshift(await host.session(spec));
   const first = await call('session_list', { cwd, limit: 2 });
   const calls = (await host.stats()).hostCalls;
   made.unshift((await host.ui.call('session/create', { request: { cwd } })).sessionId);
   await host.ui.call('session/rename', { request: { sessionId: made[0], title: 'From the UI' } });
   const second = await call('session_list', { cwd, limit: 2, cursor: first.nextCursor });
-  assert.deepEqual([first.total, ids([...first.sessions, ...second.sessions]), second.nextCursor], [3, made.slice(1), undefined]);
-  assert.deepEqual(ids((await call('session_list', { title: 'ALPHA' })).sessions), [made[1], made[3]]);
+  assert.deepEqual(
+    [first.total, ids([...first.sessions, ...second.sessions]), second.nextCursor],
+    [3, made.slice(1), undefined],
+  );
+  assert.deepEqual(ids((await call('session_list', { title: 'ALPHA' })).sessions), [
+    made[1],
+    made[3],
+  ]);
   const [row] = (await call('session_list', { title: 'the ui' })).sessions;
-  assert.deepEqual([row.sessionId, row.cwd, row.agentPreset, row.permission, row.archived], [made[0], cwd, 'standard', 'workspace-write', false]);
+  assert.deepEqual(
+    [row.sessionId, row.cwd, row.agentPreset, row.permission, row.archived],
+    [made[0], cwd, 'standard', 'workspace-write', false],
+  );
   assert.equal((await host.stats()).hostCalls, calls);
 
-  const workspace = (await call('workspace_list')).workspaces.find((candidate) => candidate.path === cwd);
+  const workspace = (await call('workspace_list')).workspaces.find(
+    (candidate) => candidate.path === cwd,
+  );
   assert.deepEqual(workspace.sessionIds.toSorted(), made.slice(2).sort());
   assert.equal((await prompt(made[0], 'from rice')).assistantTail, 'echo: from rice');
-  assert.equal((await call('session_rename', { sessionId: made[0], title: '新名字' })).title, '新名字');
+  assert.equal(
+    (await call('session_rename', { sessionId: made[0], title: '新名字' })).title,
+    '新名字',
+  );
   assert.deepEqual(ids((await call('session_list', { title: '名字' })).sessions), [made[0]]);
 });
 
 test('history and request_list page backwards', async () => {
   const sessionId = await host.session();
-  for (const [n, task] of ['one', '@bash echo two', `three ${'x'.repeat(300)}`].entries()) await prompt(sessionId, task, { requestId: `paged-${n}` });
+  for (const [n, task] of ['one', '@bash echo two', `three ${'x'.repeat(300)}`].entries())
+    await prompt(sessionId, task, { requestId: `paged-${n}` });
   const newest = await call('session_history', { sessionId, limit: 2 });
-  assert.deepEqual(newest.turns.map((entry) => [entry.role, entry.text.length, entry.truncated]), [['user', 200, true], ['assistant', 312, undefined]]);
+  assert.deepEqual(
+    newest.turns.map((entry) => [entry.role, entry.text.length, entry.truncated]),
+    [
+      ['user', 200, true],
+      ['assistant', 312, undefined],
+    ],
+  );
   const older = await call('session_history', { sessionId, beforeIndex: newest.nextBeforeIndex });
-  assert.deepEqual([older.turns.map((entry) => entry.text.trim()), older.nextBeforeIndex], [['one', 'echo: one', '@bash echo two', 'tool-result: two'], undefined]);
-  const { turns } = await call('session_history', { sessionId, roles: ['tool_call', 'tool_result', 'turn_end'] });
-  assert.deepEqual(turns.map((entry) => entry.kind ?? entry.name ?? entry.text.trim()), ['completed', 'bash', 'two', 'completed', 'completed']);
+  assert.deepEqual(
+    [older.turns.map((entry) => entry.text.trim()), older.nextBeforeIndex],
+    [['one', 'echo: one', '@bash echo two', 'tool-result: two'], undefined],
+  );
+  const { turns } = await call('session_history', {
+    sessionId,
+    roles: ['tool_call', 'tool_result', 'turn_end'],
+  });
+  assert.deepEqual(
+    turns.map((entry) => entry.kind ?? entry.name ?? entry.text.trim()),
+    ['completed', 'bash', 'two', 'completed', 'completed'],
+  );
   const meta = await call('session_meta', { sessionId });
-  assert.deepEqual([meta.state, meta.turn, meta.step.total, meta.context.tokens], ['idle', { started: 3, completed: 3, open: false }, 4, 130]);
+  assert.deepEqual(
+    [meta.state, meta.turn, meta.step.total, meta.context.tokens],
+    ['idle', { started: 3, completed: 3, open: false }, 4, 130],
+  );
 
   const page = await call('request_list', { sessionId, status: 'completed', limit: 2 });
   const rest = await call('request_list', { sessionId, cursor: page.nextCursor });
-  assert.deepEqual([...page.requests, ...rest.requests].map((job) => job.requestId), ['paged-2', 'paged-1', 'paged-0']);
+  assert.deepEqual(
+    [...page.requests, ...rest.requests].map((job) => job.requestId),
+    ['paged-2', 'paged-1', 'paged-0'],
+  );
   assert.deepEqual((await call('request_list', { sessionId, status: 'running' })).requests, []);
 });
 
@@ -121,23 +182,48 @@ test('results carry changed files and commands with exit codes, in each preset',
   for (const [preset, task] of Object.entries(tasks)) {
     const cwd = host.folder();
     const result = await prompt(await host.session({ cwd, preset }), task, { detail: 'normal' });
-    assert.deepEqual(result.commands, [{ command: 'true', exitCode: 0 }, { command: '(exit 3)', exitCode: 3 }], preset);
-    assert.deepEqual(result.filesChanged, preset === 'minimal' ? undefined : [`${cwd}/made.txt`], preset);
-    assert.deepEqual([result.toolCalls.length, result.preset, result.background], [result.toolCallCount, preset, undefined]);
+    assert.deepEqual(
+      result.commands,
+      [
+        { command: 'true', exitCode: 0 },
+        { command: '(exit 3)', exitCode: 3 },
+      ],
+      preset,
+    );
+    assert.deepEqual(
+      result.filesChanged,
+      preset === 'minimal' ? undefined : [`${cwd}/made.txt`],
+      preset,
+    );
+    assert.deepEqual(
+      [result.toolCalls.length, result.preset, result.background],
+      [result.toolCallCount, preset, undefined],
+    );
   }
 });
 
 test("a fork has its parent's history and model, and runs none of its queued jobs", async () => {
   const parent = await host.session({ model: 'deepseek-v4-pro' });
   await host.mcp.refused('session_fork', { sessionId: parent }, 'conflict');
-  await call('session_submit', { sessionId: parent, requestId: 'root', task: '@gate root\n@echo the past' });
+  await call('session_submit', {
+    sessionId: parent,
+    requestId: 'root',
+    task: '@gate root\n@echo the past',
+  });
   await host.model.reached('@gate root');
-  await call('session_submit', { sessionId: parent, requestId: 'queued-behind', task: "the parent's job" });
+  await call('session_submit', {
+    sessionId: parent,
+    requestId: 'queued-behind',
+    task: "the parent's job",
+  });
   await host.model.open('root');
   await host.mcp.settle('queued-behind');
-  const atSeq = (await call('session_history', { sessionId: parent, roles: ['turn_end'] })).turns[0].index;
+  const atSeq = (await call('session_history', { sessionId: parent, roles: ['turn_end'] })).turns[0]
+    .index;
 
-  const forks = await Promise.all([1, 2].map(() => call('session_fork', { sessionId: parent, atSeq, requestId: 'fork-once' })));
+  const forks = await Promise.all(
+    [1, 2].map(() => call('session_fork', { sessionId: parent, atSeq, requestId: 'fork-once' })),
+  );
   const [{ sessionId }] = forks;
   assert.equal(forks[1].sessionId, sessionId);
   // Typed in the UI, so that nothing but the fork itself has cleared the inbox.
@@ -145,20 +231,45 @@ test("a fork has its parent's history and model, and runs none of its queued job
   await host.model.reached('in the fork');
   const result = await prompt(sessionId, 'and on');
   assert.deepEqual([result.model.model, result.turn], ['deepseek-v4-pro', 3]);
-  assert.deepEqual((await call('session_history', { sessionId, roles: ['assistant'] })).turns.map((entry) => entry.text), ['the past', 'echo: in the fork', 'echo: and on']);
-  assert.deepEqual((await host.model.asked("the parent's job")).map((request) => request.session), [parent]);
+  assert.deepEqual(
+    (await call('session_history', { sessionId, roles: ['assistant'] })).turns.map(
+      (entry) => entry.text,
+    ),
+    ['the past', 'echo: in the fork', 'echo: and on'],
+  );
+  assert.deepEqual(
+    (await host.model.asked("the parent's job")).map((request) => request.session),
+    [parent],
+  );
   assert.equal((await call('session_result', { requestId: 'queued-behind' })).status, 'completed');
 });
 
 test('slash commands run, and /permission goes through the policy', async () => {
   const sessionId = await host.session();
   const run = (name, args) => ({ sessionId, action: 'run', name, args });
-  assert.ok((await call('session_command', { sessionId, action: 'list' })).commands.some((command) => command.name === 'compact'));
-  assert.equal((await call('session_command', run('/permission', 'read-only'))).line, '/permission read-only');
+  assert.ok(
+    (await call('session_command', { sessionId, action: 'list' })).commands.some(
+      (command) => command.name === 'compact',
+    ),
+  );
+  assert.equal(
+    (await call('session_command', run('/permission', 'read-only'))).line,
+    '/permission read-only',
+  );
   assert.equal((await call('session_meta', { sessionId })).sandbox, 'read-only');
   assert.equal((await call('session_command', run('goal'))).result.kind, 'success');
-  await host.mcp.refused('session_command', run('permission', 'everything'), 'invalid_argument', /workspace-write/);
-  await host.mcp.refused('session_command', run('nothing'), 'invalid_argument', /unknown command.*compact/);
+  await host.mcp.refused(
+    'session_command',
+    run('permission', 'everything'),
+    'invalid_argument',
+    /workspace-write/,
+  );
+  await host.mcp.refused(
+    'session_command',
+    run('nothing'),
+    'invalid_argument',
+    /unknown command.*compact/,
+  );
   await host.mcp.refused('session_command', run('feedback', 'hello'), 'forbidden');
   assert.equal((await call('session_meta', { sessionId })).turn.started, 0);
 });
@@ -174,49 +285,90 @@ test('an archived session takes no job until it is brought back', async () => {
   assert.ok(!ids((await call('session_list', { archived: false })).sessions).includes(sessionId));
   await host.mcp.refused('session_submit', { sessionId, task: 'no' }, 'conflict', /archived/);
   await host.mcp.refused('session_queue', { sessionId, action: 'resume' }, 'conflict', /archived/);
-  for (const wasArchived of [true, false]) assert.equal((await call('session_unarchive', { sessionId })).wasArchived, wasArchived);
+  for (const wasArchived of [true, false])
+    assert.equal((await call('session_unarchive', { sessionId })).wasArchived, wasArchived);
   await call('session_queue', { sessionId, action: 'resume' });
   assert.equal((await host.mcp.settle('waiting'))[0].assistantTail, 'echo: kept for later');
 
   await host.ui.call('workspace/archiveSession', { request: { sessionId } });
-  await until('the archiving in the UI', async () => (await call('session_meta', { sessionId })).archived);
+  await until(
+    'the archiving in the UI',
+    async () => (await call('session_meta', { sessionId })).archived,
+  );
 });
 
 test('after a restart, cold sessions are read and searched without waking, and go on with their model', async () => {
   const cwd = host.folder();
   const sessionId = await host.session({ cwd, title: 'Cold one' });
   await prompt(sessionId, 'The Quick brown fox');
-  assert.deepEqual(ids((await call('session_search', { query: 'quick BROWN' })).results), [sessionId]);
-  await call('session_select_model', { sessionId, ...MODEL, model: 'deepseek-v4-pro', reasoningEffort: 'low' });
+  assert.deepEqual(ids((await call('session_search', { query: 'quick BROWN' })).results), [
+    sessionId,
+  ]);
+  await call('session_select_model', {
+    sessionId,
+    ...MODEL,
+    model: 'deepseek-v4-pro',
+    reasoningEffort: 'low',
+  });
   const typed = await host.ui.type(sessionId, '请修复这个登录问题，谢谢');
-  await until('the typed turn', async () => (await call('session_meta', { sessionId })).turn.completed === 2);
+  await until(
+    'the typed turn',
+    async () => (await call('session_meta', { sessionId })).turn.completed === 2,
+  );
   const others = await Promise.all([1, 2, 3].map(() => host.session({ cwd, task: 'soon cold' })));
   await call('session_poll', { sessionIds: others, until: 'all', waitMs: 600_000 });
   await host.restart();
 
-  assert.equal((await call('session_list', { cwd, title: 'cold one' })).sessions[0].model.model, 'deepseek-v4-pro');
-  for (const [query, snippet] of [['登录', /登录问题/], ['修复这个登录问题', /请修复/], ['quick brown fox', /Quick brown/]]) {
+  assert.equal(
+    (await call('session_list', { cwd, title: 'cold one' })).sessions[0].model.model,
+    'deepseek-v4-pro',
+  );
+  for (const [query, snippet] of [
+    ['登录', /登录问题/],
+    ['修复这个登录问题', /请修复/],
+    ['quick brown fox', /Quick brown/],
+  ]) {
     const { results } = await call('session_search', { query });
     assert.deepEqual(ids(results), [sessionId]);
     assert.match(results[0].snippet, snippet);
   }
   assert.deepEqual((await call('session_search', { query: '%' })).results, []);
   assert.equal((await call('session_history', { sessionId })).source, 'persisted');
-  assert.equal((await call('session_result', { sessionId, requestId: typed })).assistantTail, 'echo: 请修复这个登录问题，谢谢');
+  assert.equal(
+    (await call('session_result', { sessionId, requestId: typed })).assistantTail,
+    'echo: 请修复这个登录问题，谢谢',
+  );
   assert.equal((await call('session_result', { sessionId })).requestId, typed);
   assert.deepEqual((await call('session_queue', { sessionId, action: 'list' })).queued, []);
-  assert.equal((await call('session_poll', { sessionIds: [sessionId] })).sessions[0].state, 'inactive');
+  assert.equal(
+    (await call('session_poll', { sessionIds: [sessionId] })).sessions[0].state,
+    'inactive',
+  );
   assert.equal((await call('session_cancel', { sessionId })).cancelled, true);
   assert.equal((await call('session_archive_list')).total, 1);
   const listed = (await host.ui.call('session/list', { _request: {} })).items;
-  assert.deepEqual(listed.filter((item) => item.agentAvailable), []);
+  assert.deepEqual(
+    listed.filter((item) => item.agentAvailable),
+    [],
+  );
 
-  await host.mcp.refused('session_submit', { sessionId, requestId: typed, task: 'an id from the log' }, 'conflict');
+  await host.mcp.refused(
+    'session_submit',
+    { sessionId, requestId: typed, task: 'an id from the log' },
+    'conflict',
+  );
   const result = await prompt(sessionId, 'warm again');
   assert.deepEqual(result.model, { ...MODEL, model: 'deepseek-v4-pro', reasoningEffort: 'low' });
   assert.equal((await host.model.asked('warm again'))[0].model, 'deepseek-v4-pro');
-  assert.equal((await call('session_history', { sessionId, limit: 1 })).turns[0].text, 'echo: warm again');
+  assert.equal(
+    (await call('session_history', { sessionId, limit: 1 })).turns[0].text,
+    'echo: warm again',
+  );
   await call('session_rename', { sessionId: others[0], title: 'Renamed cold' });
   await call('session_set_permission', { sessionId: others[1], permission: 'read-only' });
-  assert.equal((await prompt((await call('session_fork', { sessionId: others[2] })).sessionId, 'forked cold')).turn, 2);
+  assert.equal(
+    (await prompt((await call('session_fork', { sessionId: others[2] })).sessionId, 'forked cold'))
+      .turn,
+    2,
+  );
 });

@@ -9,18 +9,33 @@ import { MODEL, useHost } from './support/host.js';
 import { Client, MODERN } from './support/mcp.js';
 import { until } from './support/wait.js';
 
-const PIXEL = Buffer.from('iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4//8/AAX+Av4N70a4AAAAAElFTkSuQmCC', 'base64');
+const PIXEL = Buffer.from(
+  'iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4//8/AAX+Av4N70a4AAAAAElFTkSuQmCC',
+  'base64',
+);
 
 const host = useHost();
 const call = (name, args) => host.mcp.call(name, args);
 const status = async () => (await host.operator('call', { tool: 'dsh_status' })).value;
 const settingsFile = () => fs.readFileSync(host.settingsFile, 'utf8');
-const prompt = async (task, more) => call('session_prompt', { sessionId: await host.session(), task, timeoutMs: 600_000, ...more });
+const prompt = async (task, more) =>
+  call('session_prompt', { sessionId: await host.session(), task, timeoutMs: 600_000, ...more });
 
 /** The HTTP status of a call on a connection of its own. */
 const answers = async (url, token, headers) =>
-  (await new Client(url, token, MODERN).start('tools/list', {}, { headers: { connection: 'close', ...headers } }).done).status;
-const isListening = (url) => new Promise((resolve) => http.get(url, { agent: false }, (reply) => resolve(Boolean(reply.resume()))).on('error', () => resolve(false)));
+  (
+    await new Client(url, token, MODERN).start(
+      'tools/list',
+      {},
+      { headers: { connection: 'close', ...headers } },
+    ).done
+  ).status;
+const isListening = (url) =>
+  new Promise((resolve) =>
+    http
+      .get(url, { agent: false }, (reply) => resolve(Boolean(reply.resume())))
+      .on('error', () => resolve(false)),
+  );
 
 async function save(values) {
   const { status: code, value } = await host.operator('settings', values);
@@ -60,8 +75,13 @@ test('http, host and port move the listener, and drop no open call', async (t) =
 
   await once(spare.close(), 'close');
   await save({ port });
-  const [moved, elsewhere] = ['127.0.0.1', '127.0.0.2'].map((address) => `http://${address}:${port}/mcp`);
-  assert.deepEqual([await answers(moved, host.token), await isListening(host.url), await isListening(elsewhere)], [200, false, false]);
+  const [moved, elsewhere] = ['127.0.0.1', '127.0.0.2'].map(
+    (address) => `http://${address}:${port}/mcp`,
+  );
+  assert.deepEqual(
+    [await answers(moved, host.token), await isListening(host.url), await isListening(elsewhere)],
+    [200, false, false],
+  );
   assert.match(settingsFile(), new RegExp(`port"?: ${port}`));
   await save({ host: '127.0.0.2' });
   assert.deepEqual([await answers(elsewhere, host.token), await isListening(moved)], [200, false]);
@@ -69,7 +89,10 @@ test('http, host and port move the listener, and drop no open call', async (t) =
   assert.equal(await isListening(elsewhere), false);
   assert.match(await host.rice('call', 'echo', '{"text":"local"}'), /echo: local/);
   await save({ http: null, host: null, port: 0 });
-  assert.deepEqual([(await status()).endpoint, await isListening(host.url), (await status()).pid], [host.url, true, host.pid]);
+  assert.deepEqual(
+    [(await status()).endpoint, await isListening(host.url), (await status()).pid],
+    [host.url, true, host.pid],
+  );
   await finish();
 });
 
@@ -89,11 +112,17 @@ test('a hand edit to a port in use keeps the listener, is reported, and blocks n
 });
 
 test('saves that are sent together all hold', async (t) => {
-  const values = { defaultWaitMs: 11, maxDelegationDepth: 12, sessionTtlMs: 13_000_000, approvalTimeoutMs: 14_000 };
+  const values = {
+    defaultWaitMs: 11,
+    maxDelegationDepth: 12,
+    sessionTtlMs: 13_000_000,
+    approvalTimeoutMs: 14_000,
+  };
   t.after(() => save(Object.fromEntries(Object.keys(values).map((key) => [key, null]))));
   await Promise.all(Object.entries(values).map(([key, value]) => save({ [key]: value })));
   assert.partialDeepStrictEqual((await status()).config, values);
-  for (const [key, value] of Object.entries(values)) assert.match(settingsFile(), new RegExp(`${key}"?: ${value}`));
+  for (const [key, value] of Object.entries(values))
+    assert.match(settingsFile(), new RegExp(`${key}"?: ${value}`));
 });
 
 test('authEnabled', async (t) => {
@@ -125,18 +154,27 @@ test('sessionTtlMs', async (t) => {
   await host.configure(t, { sessionTtlMs: 0 });
   await idle.request('ping');
   await save({ sessionTtlMs: 1 });
-  await until('the session to be forgotten', () => idle.request('ping').then(() => false, (error) => error.status === 404));
+  await until('the session to be forgotten', () =>
+    idle.request('ping').then(
+      () => false,
+      (error) => error.status === 404,
+    ),
+  );
 });
 
 test('toolset', async (t) => {
-  const listed = async () => (await host.mcp.request('tools/list')).tools.map((tool) => tool.name).filter((name) => /^(bridge_call|session_poll)$/.test(name));
+  const listed = async () =>
+    (await host.mcp.request('tools/list')).tools
+      .map((tool) => tool.name)
+      .filter((name) => /^(bridge_call|session_poll)$/.test(name));
   assert.equal((await listed()).length, 2);
   await host.configure(t, { toolset: 'core' });
   assert.deepEqual(await listed(), ['session_poll']);
 });
 
 test('selfToolsEnabled and selfToolset', async (t) => {
-  const offered = async () => (await prompt('@tools')).assistantTail.match(/rice_(bridge_call|session_poll)\b/g)?.sort();
+  const offered = async () =>
+    (await prompt('@tools')).assistantTail.match(/rice_(bridge_call|session_poll)\b/g)?.sort();
   assert.deepEqual(await offered(), ['rice_bridge_call', 'rice_session_poll']);
   await host.configure(t, { selfToolset: 'core' });
   assert.deepEqual(await offered(), ['rice_session_poll']);
@@ -189,8 +227,13 @@ test('approvalControl', async (t) => {
   const prompts = await host.ui.prompts();
   t.after(() => prompts.close());
   const ask = async () => {
-    const { sessionId, requestId } = await call('session_submit', { sessionId: await host.session(), task: '@approve true' });
-    const { id } = await until('the approval', async () => (await host.operator('waiting')).value.waiting.find((row) => row.sessionId === sessionId));
+    const { sessionId, requestId } = await call('session_submit', {
+      sessionId: await host.session(),
+      task: '@approve true',
+    });
+    const { id } = await until('the approval', async () =>
+      (await host.operator('waiting')).value.waiting.find((row) => row.sessionId === sessionId),
+    );
     return { sessionId, requestId, answer: { sessionId, approvalId: id, decision: 'reject' } };
   };
   const exclusive = await ask();
@@ -206,15 +249,23 @@ test('approvalControl', async (t) => {
   const off = await ask();
   await prompts.next(off.sessionId);
   await host.mcp.refused('approval_answer', off.answer, 'forbidden');
-  assert.equal((await host.operator('decide', { id: off.answer.approvalId, decision: 'allow' })).status, 403);
+  assert.equal(
+    (await host.operator('decide', { id: off.answer.approvalId, decision: 'allow' })).status,
+    403,
+  );
   await call('session_cancel', { requestId: off.requestId });
 });
 
 test('approvalTimeoutMs and bridgeWriteAllowlist', async (t) => {
-  const rename = { endpoint: 'session/rename', args: { request: { sessionId: await host.session(), title: 'Renamed' } } };
+  const rename = {
+    endpoint: 'session/rename',
+    args: { request: { sessionId: await host.session(), title: 'Renamed' } },
+  };
   await host.configure(t, { approvalTimeoutMs: 0 });
   const patient = host.mcp.reply('bridge_call', rename);
-  const parked = await until('the call to park', async () => (await host.operator('waiting')).value.waiting.find((row) => row.kind === 'bridge'));
+  const parked = await until('the call to park', async () =>
+    (await host.operator('waiting')).value.waiting.find((row) => row.kind === 'bridge'),
+  );
   assert.equal(parked.expiresAt, undefined);
   await save({ approvalTimeoutMs: 1000 });
   await host.mcp.refused('bridge_call', rename, 'denied', /timed out/);
@@ -231,7 +282,12 @@ test('attachmentAllowedHosts', async (t) => {
     downloads++;
     response.setHeader('connection', 'close').end(PIXEL);
   });
-  const job = { sessionId: await host.session(), task: '@images', attachments: [{ url: `http://127.0.0.1:${server.address().port}/a.png` }], timeoutMs: 600_000 };
+  const job = {
+    sessionId: await host.session(),
+    task: '@images',
+    attachments: [{ url: `http://127.0.0.1:${server.address().port}/a.png` }],
+    timeoutMs: 600_000,
+  };
   await host.mcp.refused('session_prompt', job, 'forbidden');
   assert.equal(downloads, 0);
   await host.configure(t, { attachmentAllowedHosts: ['127.0.0.1'] });

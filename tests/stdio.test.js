@@ -13,11 +13,19 @@ before(() => host.prepare({ toolset: 'core' }));
 after(() => host.dispose());
 
 const names = async (client) => (await client.request('tools/list')).tools.map((tool) => tool.name);
-const openWaits = (count) => until(`${count} open waits`, async () => (await host.stats()).openWaits === count);
-const waitFor = (requestId, more) => ({ name: 'session_poll', arguments: { requestIds: [requestId], waitMs: 600_000 }, ...more });
+const openWaits = (count) =>
+  until(`${count} open waits`, async () => (await host.stats()).openWaits === count);
+const waitFor = (requestId, more) => ({
+  name: 'session_poll',
+  arguments: { requestIds: [requestId], waitMs: 600_000 },
+  ...more,
+});
 
 async function hold(client, requestId) {
-  const { sessionId } = await client.call('session_create', host.spec({ requestId, task: `@gate ${requestId}\n@echo ${requestId} done` }));
+  const { sessionId } = await client.call(
+    'session_create',
+    host.spec({ requestId, task: `@gate ${requestId}\n@echo ${requestId} done` }),
+  );
   await host.model.reached(`@gate ${requestId}`);
   return sessionId;
 }
@@ -45,11 +53,20 @@ test('it starts before dsh, says so, and rides through a restart', async (t) => 
   assert.equal(toolReply(await client.answer(inFlight)).value.timedOut, true);
   assert.equal((await client.reply('model_list')).value.code, 'host_unavailable');
   await host.start();
-  assert.equal((await client.call('session_poll', waitFor('across').arguments)).requests[0].status, 'interrupted');
+  assert.equal(
+    (await client.call('session_poll', waitFor('across').arguments)).requests[0].status,
+    'interrupted',
+  );
 
   const seen = client.messages.length;
-  assert.equal((await client.call('session_prompt', { sessionId, task: 'again', timeoutMs: 60_000 })).assistantTail, 'echo: again');
-  await until('the subscription to go on', () => client.messages.slice(seen).some((message) => message.params?.uri === uri));
+  assert.equal(
+    (await client.call('session_prompt', { sessionId, task: 'again', timeoutMs: 60_000 }))
+      .assistantTail,
+    'echo: again',
+  );
+  await until('the subscription to go on', () =>
+    client.messages.slice(seen).some((message) => message.params?.uri === uri),
+  );
 
   await hold(client, 'crash');
   const cutOff = client.start('tools/call', waitFor('crash'));
@@ -57,29 +74,55 @@ test('it starts before dsh, says so, and rides through a restart', async (t) => 
   await host.killRice();
   assert.equal(toolReply(await client.answer(cutOff)).value.code, 'host_unavailable');
   await host.model.open('crash');
-  assert.equal((await client.call('session_poll', waitFor('crash').arguments)).requests[0].assistantTail, 'crash done');
+  assert.equal(
+    (await client.call('session_poll', waitFor('crash').arguments)).requests[0].assistantTail,
+    'crash done',
+  );
 });
 
 for (const revision of [LEGACY, MODERN]) {
   test(`tools, resources and subscriptions are those of HTTP, on ${revision}`, async (t) => {
-    const [client, direct] = [await Stdio.open(t, host, ['--toolset', 'full'], revision), await host.client(host.token, revision, '?toolset=full')];
+    const [client, direct] = [
+      await Stdio.open(t, host, ['--toolset', 'full'], revision),
+      await host.client(host.token, revision, '?toolset=full'),
+    ];
     const sessionId = await host.session({}, client);
     const uri = `dsh://sessions/${sessionId}/history`;
-    const completion = { ref: { type: 'ref/resource', uri: 'dsh://sessions/{sessionId}' }, argument: { name: 'sessionId', value: sessionId } };
-    for (const [method, params] of [['tools/list'], ['resources/list'], ['resources/templates/list'], ['resources/read', { uri }], ['completion/complete', completion]]) {
-      assert.deepEqual(await client.request(method, params), await direct.request(method, params), method);
+    const completion = {
+      ref: { type: 'ref/resource', uri: 'dsh://sessions/{sessionId}' },
+      argument: { name: 'sessionId', value: sessionId },
+    };
+    for (const [method, params] of [
+      ['tools/list'],
+      ['resources/list'],
+      ['resources/templates/list'],
+      ['resources/read', { uri }],
+      ['completion/complete', completion],
+    ]) {
+      assert.deepEqual(
+        await client.request(method, params),
+        await direct.request(method, params),
+        method,
+      );
     }
-    await assert.rejects(client.request('resources/read', { uri: 'dsh://nothing' }), { code: -32602 });
+    await assert.rejects(client.request('resources/read', { uri: 'dsh://nothing' }), {
+      code: -32602,
+    });
     await assert.rejects(client.reply('no_such_tool'), { code: -32602 });
 
     if (revision === LEGACY) await client.request('resources/subscribe', { uri });
     else {
-      client.start('subscriptions/listen', { notifications: { resourceSubscriptions: [uri], resourcesListChanged: true } });
+      client.start('subscriptions/listen', {
+        notifications: { resourceSubscriptions: [uri], resourcesListChanged: true },
+      });
       await client.told('notifications/subscriptions/acknowledged');
     }
     await host.mcp.call('session_prompt', { sessionId, task: '米饭 🍚', timeoutMs: 60_000 });
     await client.told('notifications/resources/updated', (params) => params.uri === uri);
-    assert.match((await client.request('resources/read', { uri })).contents[0].text, /echo: 米饭 🍚/);
+    assert.match(
+      (await client.request('resources/read', { uri })).contents[0].text,
+      /echo: 米饭 🍚/,
+    );
     await host.session();
     await client.told('notifications/resources/list_changed');
   });
@@ -87,14 +130,20 @@ for (const revision of [LEGACY, MODERN]) {
   test(`a wait reports progress, and cancelling it leaves the job running, on ${revision}`, async (t) => {
     const [client, job] = [await Stdio.open(t, host, [], revision), `progress-${revision}`];
     await hold(client, job);
-    const requestId = client.start('tools/call', waitFor(job, { _meta: { progressToken: 'beat' } }));
+    const requestId = client.start(
+      'tools/call',
+      waitFor(job, { _meta: { progressToken: 'beat' } }),
+    );
     await client.told('notifications/progress', (params) => params.progressToken === 'beat');
     await openWaits(1);
     client.send({ method: 'notifications/cancelled', params: { requestId } });
     await openWaits(0);
     assert.deepEqual(await host.mcp.statuses(job), ['running']);
     await host.model.open(job);
-    assert.equal((await client.call('session_poll', waitFor(job).arguments)).requests[0].assistantTail, `${job} done`);
+    assert.equal(
+      (await client.call('session_poll', waitFor(job).arguments)).requests[0].assistantTail,
+      `${job} done`,
+    );
   });
 }
 
@@ -103,10 +152,20 @@ for (const [how, leave] of Object.entries({
   'the death of the relay': (client) => client.process.child.kill('SIGKILL'),
 })) {
   test(`${how} denies a parked bridge call, and leaves a job running`, async (t) => {
-    const [client, folder, job] = [await Stdio.open(t, host), host.folder(), how.replaceAll(' ', '-')];
+    const [client, folder, job] = [
+      await Stdio.open(t, host),
+      host.folder(),
+      how.replaceAll(' ', '-'),
+    ];
     await hold(client, job);
-    const parked = client.start('tools/call', { name: 'bridge_call', arguments: { endpoint: 'workspace/create', args: { request: { path: folder } } } });
-    const { id } = await until('the call to park', async () => (await host.operator('waiting')).value.waiting[0]);
+    const parked = client.start('tools/call', {
+      name: 'bridge_call',
+      arguments: { endpoint: 'workspace/create', args: { request: { path: folder } } },
+    });
+    const { id } = await until(
+      'the call to park',
+      async () => (await host.operator('waiting')).value.waiting[0],
+    );
     leave(client);
     if (how === 'the end of input') {
       // A denial that came only with the relay's exit could not be sent.
@@ -115,22 +174,43 @@ for (const [how, leave] of Object.entries({
     }
     await until('the call to go', async () => (await host.stats()).waitingForAnswer === 0);
     assert.notEqual((await host.operator('decide', { id, decision: 'allow' })).status, 200);
-    assert.ok(!(await host.mcp.call('workspace_list')).workspaces.some((workspace) => workspace.path === folder));
+    assert.ok(
+      !(await host.mcp.call('workspace_list')).workspaces.some(
+        (workspace) => workspace.path === folder,
+      ),
+    );
     await host.model.open(job);
     assert.equal((await host.mcp.settle(job))[0].status, 'completed');
   });
 }
 
 test('requests piped in with nothing after them are answered, past a line that is not JSON', async () => {
-  const initialize = { protocolVersion: LEGACY, capabilities: {}, clientInfo: { name: 'pipe', version: '1' } };
+  const initialize = {
+    protocolVersion: LEGACY,
+    capabilities: {},
+    clientInfo: { name: 'pipe', version: '1' },
+  };
   const lines = [
     { id: 1, method: 'initialize', params: initialize },
     { method: 'notifications/initialized' },
-    { id: 2, method: 'tools/call', params: { name: 'session_create', arguments: host.spec({ requestId: 'piped', task: 'from a pipe' }) } },
+    {
+      id: 2,
+      method: 'tools/call',
+      params: {
+        name: 'session_create',
+        arguments: host.spec({ requestId: 'piped', task: 'from a pipe' }),
+      },
+    },
   ].map((message) => JSON.stringify({ jsonrpc: '2.0', ...message }));
-  const { code, stdout, stderr } = await host.cli(['stdio'], { input: `${lines.toSpliced(2, 0, 'not JSON').join('\r\n')}\r\n` });
+  const { code, stdout, stderr } = await host.cli(['stdio'], {
+    input: `${lines.toSpliced(2, 0, 'not JSON').join('\r\n')}\r\n`,
+  });
   assert.equal(code, 0, stderr);
-  const answer = stdout.trim().split('\n').map((line) => JSON.parse(line)).find((message) => message.id === 2);
+  const answer = stdout
+    .trim()
+    .split('\n')
+    .map((line) => JSON.parse(line))
+    .find((message) => message.id === 2);
   assert.equal(toolReply(answer.result).value.accepted, true, stdout);
   assert.equal((await host.mcp.settle('piped'))[0].assistantTail, 'echo: from a pipe');
   assert.deepEqual(await host.cli(['stdio']), { code: 0, stdout: '', stderr: '' });

@@ -13,7 +13,14 @@ export async function measure() {
   for (const [toolset, most] of Object.entries(MOST_BYTES)) {
     const client = await host.client(host.token, undefined, `?toolset=${toolset}`);
     const listed = await client.request('tools/list');
-    rows.push(alone(`\`${toolset}\`, ${listed.tools.length} tools`, 'bytes', Buffer.byteLength(JSON.stringify(listed)), most));
+    rows.push(
+      alone(
+        `\`${toolset}\`, ${listed.tools.length} tools`,
+        'bytes',
+        Buffer.byteLength(JSON.stringify(listed)),
+        most,
+      ),
+    );
   }
   return { rows };
 }

@@ -45,8 +45,13 @@ export async function measure() {
     const sessionId = await newSession();
     return async () => {
       const [stop, started] = [new AbortController(), Date.now()];
-      const working = sleep(LEAD_IN_MS).then(() => work(client, sessionId)).finally(() => stop.abort());
-      const [times, { rate, busy }] = await Promise.all([working, wrk.run(LONGEST_LOAD_S, stop.signal)]);
+      const working = sleep(LEAD_IN_MS)
+        .then(() => work(client, sessionId))
+        .finally(() => stop.abort());
+      const [times, { rate, busy }] = await Promise.all([
+        working,
+        wrk.run(LONGEST_LOAD_S, stop.signal),
+      ]);
       assert.ok(Date.now() - started < LONGEST_LOAD_S * 1000, 'the work outlasted the load');
       return { ...times, rate, busy };
     };

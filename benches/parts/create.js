@@ -24,6 +24,18 @@ export async function measure() {
 
   for (let job = 0; job < WARM_UP_JOBS; job++) await throughRice();
   const contenders = [throughRice, throughPeer].map((work) => async () => (await timed(work)).ms);
-  const [ours, theirs] = (await alternate({ warmUp: 1, rounds: sized(7, 1) }, contenders)).map(median);
-  return { rows: [better('`session_create` with a task, then `session_poll`: p50', 'ms', ours, ["peer's `delegate`", theirs], 20)] };
+  const [ours, theirs] = (await alternate({ warmUp: 1, rounds: sized(7, 1) }, contenders)).map(
+    median,
+  );
+  return {
+    rows: [
+      better(
+        '`session_create` with a task, then `session_poll`: p50',
+        'ms',
+        ours,
+        ["peer's `delegate`", theirs],
+        20,
+      ),
+    ],
+  };
 }

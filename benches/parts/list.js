@@ -41,13 +41,22 @@ export async function measure() {
   }
 
   /** @type {(work: () => Promise<void>, rounds: number) => () => Promise<number>} */
-  const repeated = (work, rounds) => async () => median((await alternate({ warmUp: 1, rounds }, [async () => (await timed(work)).ms]))[0]);
-  const [page, all, own] = (await alternate({ warmUp: 1, rounds: sized(5, 1) }, [repeated(firstPage, 20), repeated(everyPage, 1), inDsh])).map(median);
+  const repeated = (work, rounds) => async () =>
+    median((await alternate({ warmUp: 1, rounds }, [async () => (await timed(work)).ms]))[0]);
+  const [page, all, own] = (
+    await alternate({ warmUp: 1, rounds: sized(5, 1) }, [
+      repeated(firstPage, 20),
+      repeated(everyPage, 1),
+      inDsh,
+    ])
+  ).map(median);
   return {
     rows: [
       better('default arguments: p50', 'ms', page, ["dsh's `session/list`", own], 100),
       better('every page: p50', 'ms', all, ["dsh's `session/list`", own]),
     ],
-    notes: ["dsh's list has no pages, and is timed inside dsh. rice's first list is in `wide-home`."],
+    notes: [
+      "dsh's list has no pages, and is timed inside dsh. rice's first list is in `wide-home`.",
+    ],
   };
 }

@@ -23,8 +23,16 @@ export async function measure() {
   /** @type {Record<string, (log: Log, share: number) => Promise<void>>} `share` says how far into the log to read. */
   const reads = {
     async 'a history page'({ sessionId, events }, share) {
-      const { turns } = await mcp.call('session_history', { sessionId, beforeIndex: Math.round(events * share) });
-      assert.ok(turns.length === 10 && turns.every((/** @type {{text: string}} */ { text }) => ANSWER.includes(text.slice(10, 100))));
+      const { turns } = await mcp.call('session_history', {
+        sessionId,
+        beforeIndex: Math.round(events * share),
+      });
+      assert.ok(
+        turns.length === 10 &&
+          turns.every((/** @type {{text: string}} */ { text }) =>
+            ANSWER.includes(text.slice(10, 100)),
+          ),
+      );
     },
     async "an old result, in dsh's log alone"({ sessionId, requestIds }, share) {
       const requestId = requestIds[Math.floor(requestIds.length * share)];
@@ -39,8 +47,14 @@ export async function measure() {
     const [warmUp, ...pair] = logs.splice(0, 3);
     await read(warmUp, 0.5);
     // No place is read twice, so that no cache of replies can answer.
-    const contenders = pair.map((log) => async (/** @type {number} */ round) => (await timed(() => read(log, 0.2 + (0.7 * round) / ROUNDS))).ms);
-    const [[firstLong, ...long], [firstShort, ...short]] = await alternate({ warmUp: 0, rounds: ROUNDS + 1 }, contenders);
+    const contenders = pair.map(
+      (log) => async (/** @type {number} */ round) =>
+        (await timed(() => read(log, 0.2 + (0.7 * round) / ROUNDS))).ms,
+    );
+    const [[firstLong, ...long], [firstShort, ...short]] = await alternate(
+      { warmUp: 0, rounds: ROUNDS + 1 },
+      contenders,
+    );
     rows.push(
       within(`${work}: p50`, 'ms', median(long), ['short log', median(short)], 2),
       within(`${work}: the first read of the session`, 'ms', firstLong, ['short log', firstShort]),

@@ -33,25 +33,44 @@ async function onDsh() {
   const waiting = await settledKib(host.pid);
   await release();
   await host.stop();
-  return [alone('idle, after one job', 'MiB', idle / 1024, 20), alone(`each of ${figure(WAITS)} open waits`, 'KiB', (waiting - idle) / WAITS, 64)];
+  return [
+    alone('idle, after one job', 'MiB', idle / 1024, 20),
+    alone(`each of ${figure(WAITS)} open waits`, 'KiB', (waiting - idle) / WAITS, 64),
+  ];
 }
 
 export async function measure() {
   const rows = await onDsh();
   const { pid, client } = await startFakeHost();
   const deadline = Date.now() + JOBS_DEADLINE_MS;
-  const runJobs = (/** @type {number} */ count) => Promise.all(Array.from({ length: SESSIONS }, async (_, session) => {
-    for (let job = 0; job < count / SESSIONS; job++) {
-      assert.ok(Date.now() < deadline, 'the jobs took too long');
-      await timeTurn(client, `session-${session}`);
-    }
-  }));
+  const runJobs = (/** @type {number} */ count) =>
+    Promise.all(
+      Array.from({ length: SESSIONS }, async (_, session) => {
+        for (let job = 0; job < count / SESSIONS; job++) {
+          assert.ok(Date.now() < deadline, 'the jobs took too long');
+          await timeTurn(client, `session-${session}`);
+        }
+      }),
+    );
 
   const first = JOBS / 10;
   await runJobs(first);
   const early = await settledKib(pid);
   const { ms } = await timed(() => runJobs(JOBS - first));
   const late = await settledKib(pid);
-  rows.push(within(`after ${figure(JOBS)} jobs`, 'MiB', late / 1024, [`after ${figure(first)}`, early / 1024], FLAT));
-  return { rows, notes: [`A fake host ran the jobs, in ${SESSIONS} sessions, at ${figure(((JOBS - first) / ms) * 1000)} a second.`] };
+  rows.push(
+    within(
+      `after ${figure(JOBS)} jobs`,
+      'MiB',
+      late / 1024,
+      [`after ${figure(first)}`, early / 1024],
+      FLAT,
+    ),
+  );
+  return {
+    rows,
+    notes: [
+      `A fake host ran the jobs, in ${SESSIONS} sessions, at ${figure(((JOBS - first) / ms) * 1000)} a second.`,
+    ],
+  };
 }

@@ -32,9 +32,15 @@ export async function measure() {
   ];
 
   const callsBefore = (await host.stats()).hostCalls;
-  const [rows, busy, sizes] = [/** @type {string[][]} */ ([]), /** @type {number[]} */ ([]), /** @type {string[]} */ ([])];
+  const [rows, busy, sizes] = [
+    /** @type {string[][]} */ ([]),
+    /** @type {number[]} */ ([]),
+    /** @type {string[]} */ ([]),
+  ];
   for (const tool of /** @type {const} */ (['session_result', 'session_poll'])) {
-    const plans = await Promise.all(contenders.map(({ clients, jobs }) => readCalls(clients, tool, jobs)));
+    const plans = await Promise.all(
+      contenders.map(({ clients, jobs }) => readCalls(clients, tool, jobs)),
+    );
     const runs = plans.map((calls) => new Wrk(host, calls)).map((wrk) => () => wrk.run(1));
     const loads = (await alternate({ warmUp: 1, rounds: sized(4, 1) }, runs)).map(medians);
     const [inSession, rivalInSession, stateless, rivalStateless, modern] = loads;
@@ -44,9 +50,23 @@ export async function measure() {
       ...compare(`\`${tool}\` on ${MODERN}`, modern, rivalStateless),
     );
     busy.push(...loads.map((load) => load.busy));
-    sizes.push(`\`${tool}\` gives ${plans[0][1].text.length} bytes from rice and ${plans[1][1].text.length} from the baseline.`);
+    sizes.push(
+      `\`${tool}\` gives ${plans[0][1].text.length} bytes from rice and ${plans[1][1].text.length} from the baseline.`,
+    );
   }
-  rows.push(alone('calls to dsh during all these reads', 'calls', (await host.stats()).hostCalls - callsBefore, 0));
+  rows.push(
+    alone(
+      'calls to dsh during all these reads',
+      'calls',
+      (await host.stats()).hostCalls - callsBefore,
+      0,
+    ),
+  );
   const modernNote = `The baseline's SDK lacks ${MODERN}, so those rows repeat its stateless figures.`;
-  return { rows, notes: [`The generator used at most ${percent(Math.max(...busy))} of one core. ${sizes.join(' ')} ${modernNote}`] };
+  return {
+    rows,
+    notes: [
+      `The generator used at most ${percent(Math.max(...busy))} of one core. ${sizes.join(' ')} ${modernNote}`,
+    ],
+  };
 }

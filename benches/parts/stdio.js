@@ -28,26 +28,41 @@ async function checked(client, name, args, check) {
 export async function measure() {
   const host = await (await newHost()).start();
   const [rice, peer] = [await Stdio.ofRice(host), await startPeer(host)];
-  const { requestId } = await rice.call('session_prompt', { sessionId: await host.session(), task: TASK });
+  const { requestId } = await rice.call('session_prompt', {
+    sessionId: await host.session(),
+    task: TASK,
+  });
   const receipt = await peer.call('delegate', { ...delegation(host.folder()), mode: 'async' });
   const job = { job_id: /^job_id: "?([\w-]+)/m.exec(receipt)?.[1] };
-  await until("the peer's job", async () => !/^status: (pending|running)$/m.test(await peer.call('job_status', job)));
+  await until(
+    "the peer's job",
+    async () => !/^status: (pending|running)$/m.test(await peer.call('job_status', job)),
+  );
 
   const pairs = [
-    [await checked(rice, 'session_result', { requestId }, checkResult), await checked(peer, 'job_result', job, checkEnvelope)],
     [
-      await checked(rice, 'session_poll', { requestIds: [requestId] }, ({ requests }) => checkResult(requests[0])),
-      await checked(peer, 'job_status', job, (status) => assert.match(status, /^status: succeeded$/m)),
+      await checked(rice, 'session_result', { requestId }, checkResult),
+      await checked(peer, 'job_result', job, checkEnvelope),
+    ],
+    [
+      await checked(rice, 'session_poll', { requestIds: [requestId] }, ({ requests }) =>
+        checkResult(requests[0]),
+      ),
+      await checked(peer, 'job_status', job, (status) =>
+        assert.match(status, /^status: succeeded$/m),
+      ),
     ],
   ];
   const callsBefore = (await host.stats()).hostCalls;
   const [rows, busy] = [/** @type {string[][]} */ ([]), /** @type {number[]} */ ([])];
   for (const [ours, theirs] of pairs) {
     const plan = { inFlight: IN_FLIGHT, seconds: 1 };
-    const [mine, other] = (await alternate({ warmUp: 1, rounds: sized(3, 1) }, [
-      () => rice.load(ours, { ...plan, others: [host.pid, host.dsh.pid] }),
-      () => peer.load(theirs, { ...plan, others: [] }),
-    ])).map(medians);
+    const [mine, other] = (
+      await alternate({ warmUp: 1, rounds: sized(3, 1) }, [
+        () => rice.load(ours, { ...plan, others: [host.pid, host.dsh.pid] }),
+        () => peer.load(theirs, { ...plan, others: [] }),
+      ])
+    ).map(medians);
     const [work, rival] = [`\`${ours.name}\``, `peer's \`${theirs.name}\``];
     rows.push(
       better(`${work}: rate`, 'calls/s', mine.rate, [rival, other.rate], 8),
@@ -56,6 +71,13 @@ export async function measure() {
     );
     busy.push(mine.busy, other.busy);
   }
-  rows.push(alone('calls to dsh during all these reads', 'calls', (await host.stats()).hostCalls - callsBefore, 0));
+  rows.push(
+    alone(
+      'calls to dsh during all these reads',
+      'calls',
+      (await host.stats()).hostCalls - callsBefore,
+      0,
+    ),
+  );
   return { rows, notes: [`The generator used at most ${percent(Math.max(...busy))} of one core.`] };
 }

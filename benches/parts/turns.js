@@ -18,13 +18,26 @@ export async function measure() {
   const rival = await (await baseline()).connect();
 
   async function batch() {
-    const [ours, direct, theirs] = [await host.session(), await plainSession(), await plainSession()];
-    const turns = [() => timeTurn(host.mcp, ours), () => timeTurn(rival, theirs), () => floorTurn(direct)];
-    return alternate({ warmUp: 2, rounds: sized(TURNS_TO_A_SESSION, 6) }, turns.map((turn) => () => sleep(PAUSE_MS).then(turn)));
+    const [ours, direct, theirs] = [
+      await host.session(),
+      await plainSession(),
+      await plainSession(),
+    ];
+    const turns = [
+      () => timeTurn(host.mcp, ours),
+      () => timeTurn(rival, theirs),
+      () => floorTurn(direct),
+    ];
+    return alternate(
+      { warmUp: 2, rounds: sized(TURNS_TO_A_SESSION, 6) },
+      turns.map((turn) => () => sleep(PAUSE_MS).then(turn)),
+    );
   }
 
   const [batches] = await alternate({ warmUp: 1, rounds: sized(5, 1) }, [batch]);
-  const [rice, plugin, floor] = [0, 1, 2].map((at) => median(batches.flatMap((samples) => samples[at])));
+  const [rice, plugin, floor] = [0, 1, 2].map((at) =>
+    median(batches.flatMap((samples) => samples[at])),
+  );
   return {
     rows: [
       within('`session_prompt` over HTTP: p50', 'ms', rice, ['floor', floor], 1.1),

@@ -24,8 +24,15 @@ export async function measure() {
     return (await release()) - (await probe('turnEnd', { sessionId }));
   };
 
-  const [one, floor] = (await alternate({ warmUp: sized(20, 5), rounds: sized(40, 5) }, [lag(1, 0), () => floorTurn(direct)])).map(median);
-  const [many] = (await alternate({ warmUp: 1, rounds: sized(5, 1) }, [lag(MANY, SETTLE_MS)])).map(median);
+  const [one, floor] = (
+    await alternate({ warmUp: sized(20, 5), rounds: sized(40, 5) }, [
+      lag(1, 0),
+      () => floorTurn(direct),
+    ])
+  ).map(median);
+  const [many] = (await alternate({ warmUp: 1, rounds: sized(5, 1) }, [lag(MANY, SETTLE_MS)])).map(
+    median,
+  );
   return {
     rows: [
       within('one waiter: p50', 'ms', one, ["floor's turn", floor], 1 / 20),

@@ -24,25 +24,48 @@ export async function measure() {
   /** @type {(import('../support/routes.js').Case & {args: object})[]} */
   const cases = [
     { tool: 'session_list', args: {}, check: ({ total }) => total >= SESSIONS },
-    { tool: 'session_list', label: 'by title', args: { title: 'missing' }, check: ({ total }) => total === SESSIONS },
-    { tool: 'session_search', label: 'in every session', args: { query: 'missing check' }, check: (found) => found.hasMore && !found.unreadableSessions },
-    { tool: 'session_search', label: 'in none', args: { query: 'no such words' }, check: ({ results }) => results.length === 0 },
+    {
+      tool: 'session_list',
+      label: 'by title',
+      args: { title: 'missing' },
+      check: ({ total }) => total === SESSIONS,
+    },
+    {
+      tool: 'session_search',
+      label: 'in every session',
+      args: { query: 'missing check' },
+      check: (found) => found.hasMore && !found.unreadableSessions,
+    },
+    {
+      tool: 'session_search',
+      label: 'in none',
+      args: { query: 'no such words' },
+      check: ({ results }) => results.length === 0,
+    },
     {
       tool: 'session_poll',
       label: `${POLLED} sessionIds`,
       args: { sessionIds },
-      check: ({ sessions }) => sessions.filter((/** @type {{state: string}} */ { state }) => state === 'inactive').length === POLLED,
+      check: ({ sessions }) =>
+        sessions.filter((/** @type {{state: string}} */ { state }) => state === 'inactive')
+          .length === POLLED,
     },
   ];
   /** @type {string[]} */
   const firsts = [];
   for (const { tool, args, check } of cases) {
     const { ms, value } = await timed(() => host.mcp.call(tool, args));
-    assert.ok(check(value, args), `a wrong reply of ${tool}: ${JSON.stringify(value).slice(0, 2000)}`);
+    assert.ok(
+      check(value, args),
+      `a wrong reply of ${tool}: ${JSON.stringify(value).slice(0, 2000)}`,
+    );
     firsts.push(figure(ms));
   }
 
-  const { head = [], rows } = await timeCases(await openRoutes(rig), cases, { fast: sized(11, 1), slow: 1 });
+  const { head = [], rows } = await timeCases(await openRoutes(rig), cases, {
+    fast: sized(11, 1),
+    slow: 1,
+  });
   return {
     head: [...head, 'first call, HTTP'],
     rows: rows.map((row, at) => [...row, firsts[at]]),

@@ -26,9 +26,17 @@ const EVENTS = sized(20_000, 2000);
  * @returns {Promise<Scene>}
  */
 async function longAnswer({ host, probe, plainSession }) {
-  const [task, bytes, label] = [`@kb ${ANSWER_KIB}`, ANSWER_KIB * 1024, `an answer of ${figure(ANSWER_KIB / 1024)} MiB`];
-  const isTail = (/** @type {any} */ { status, assistantTail }) => status === 'completed' && assistantTail.includes(`${ANSWER_KIB - 1}x`);
-  const { sessionId, requestId } = await host.mcp.call('session_prompt', { sessionId: await host.session(), task });
+  const [task, bytes, label] = [
+    `@kb ${ANSWER_KIB}`,
+    ANSWER_KIB * 1024,
+    `an answer of ${figure(ANSWER_KIB / 1024)} MiB`,
+  ];
+  const isTail = (/** @type {any} */ { status, assistantTail }) =>
+    status === 'completed' && assistantTail.includes(`${ANSWER_KIB - 1}x`);
+  const { sessionId, requestId } = await host.mcp.call('session_prompt', {
+    sessionId: await host.session(),
+    task,
+  });
   const floor = await probe('turn', { sessionId: await plainSession(), task });
   assert.ok(isTail(floor.value));
 
@@ -43,11 +51,29 @@ async function longAnswer({ host, probe, plainSession }) {
   return {
     cases: [
       { tool: 'session_result', label: `${label}, summary`, args: { requestId }, check: isTail },
-      { tool: 'session_result', label: `${label}, one page`, args: { requestId, detail: 'full', offset: bytes / 2 }, check: ({ totalBytes }) => totalBytes === bytes },
-      { tool: 'session_history', label, args: { sessionId }, check: ({ turns }) => turns.at(-1).truncated },
-      { tool: 'session_prompt', label, slow: true, args: async () => ({ sessionId: await host.session(), task }), check: isTail },
+      {
+        tool: 'session_result',
+        label: `${label}, one page`,
+        args: { requestId, detail: 'full', offset: bytes / 2 },
+        check: ({ totalBytes }) => totalBytes === bytes,
+      },
+      {
+        tool: 'session_history',
+        label,
+        args: { sessionId },
+        check: ({ turns }) => turns.at(-1).truncated,
+      },
+      {
+        tool: 'session_prompt',
+        label,
+        slow: true,
+        args: async () => ({ sessionId: await host.session(), task }),
+        check: isTail,
+      },
     ],
-    notes: [`The turn with ${label} takes ${figure(floor.ms)} ms inside dsh. Reading all its pages over HTTP takes ${figure(whole.ms)} ms.`],
+    notes: [
+      `The turn with ${label} takes ${figure(floor.ms)} ms inside dsh. Reading all its pages over HTTP takes ${figure(whole.ms)} ms.`,
+    ],
   };
 }
 
@@ -61,13 +87,28 @@ async function manyImages({ host }) {
     task: '@images',
     attachments: Array.from({ length: IMAGES }, () => noiseImage(host.dir, IMAGE_SIDE)),
   });
-  const { sessionId, requestId, attachments: [attachmentId] } = await host.mcp.call('session_submit', await args());
+  const {
+    sessionId,
+    requestId,
+    attachments: [attachmentId],
+  } = await host.mcp.call('session_submit', await args());
   await host.mcp.settle(requestId);
   const size = `${figure((IMAGE_SIDE ** 2 * 3) / 1024)} KiB`;
   return {
     cases: [
-      { tool: 'session_prompt', label: `${IMAGES} images of ${size}`, slow: true, args, check: ({ assistantTail }) => assistantTail === `images: ${IMAGES}` },
-      { tool: 'attachment_read', label: `${size} inline`, args: { sessionId, attachmentId, inline: true }, check: ({ width }) => width === IMAGE_SIDE },
+      {
+        tool: 'session_prompt',
+        label: `${IMAGES} images of ${size}`,
+        slow: true,
+        args,
+        check: ({ assistantTail }) => assistantTail === `images: ${IMAGES}`,
+      },
+      {
+        tool: 'attachment_read',
+        label: `${size} inline`,
+        args: { sessionId, attachmentId, inline: true },
+        check: ({ width }) => width === IMAGE_SIDE,
+      },
     ],
   };
 }
@@ -81,14 +122,20 @@ async function manyIds({ host }) {
   const sessionId = await host.session();
   /** @type {string[]} */
   const requestIds = [];
-  const submit = async (/** @type {object} */ job) => requestIds.push((await host.mcp.call('session_submit', { sessionId, ...job })).requestId);
+  const submit = async (/** @type {object} */ job) =>
+    requestIds.push((await host.mcp.call('session_submit', { sessionId, ...job })).requestId);
   await submit({ task: `@gate many-ids\n${TASK}` });
   await host.model.reached('many-ids');
   while (requestIds.length < IDS) await submit({ task: TASK, mode: 'steer' });
   await host.model.open('many-ids');
   await host.mcp.settle(...requestIds);
-  const allDone = (/** @type {{requests: {status: string}[]}} */ { requests }) => requests.filter(({ status }) => status === 'completed').length === IDS;
-  return { cases: [{ tool: 'session_poll', label: `${IDS} requestIds`, args: { requestIds }, check: allDone }] };
+  const allDone = (/** @type {{requests: {status: string}[]}} */ { requests }) =>
+    requests.filter(({ status }) => status === 'completed').length === IDS;
+  return {
+    cases: [
+      { tool: 'session_poll', label: `${IDS} requestIds`, args: { requestIds }, check: allDone },
+    ],
+  };
 }
 
 /**
@@ -100,16 +147,47 @@ async function longSession(host, { sessionId, requestIds }) {
   const label = `a session of ${figure(EVENTS)} events`;
   // No job is read twice, so that no cache of results can answer.
   const unread = requestIds.slice(requestIds.length / 2);
-  const firstOf = async (/** @type {string} */ tool) => `${figure((await timed(() => host.mcp.call(tool, { sessionId }))).ms)} ms for \`${tool}\``;
-  const isAnswer = (/** @type {{assistantTail: string}} */ { assistantTail }) => assistantTail === ANSWER;
+  const firstOf = async (/** @type {string} */ tool) =>
+    `${figure((await timed(() => host.mcp.call(tool, { sessionId }))).ms)} ms for \`${tool}\``;
+  const isAnswer = (/** @type {{assistantTail: string}} */ { assistantTail }) =>
+    assistantTail === ANSWER;
   return {
-    notes: [`The first reads of ${label} take ${await firstOf('session_meta')}, then ${await firstOf('session_history')}.`],
+    notes: [
+      `The first reads of ${label} take ${await firstOf('session_meta')}, then ${await firstOf('session_history')}.`,
+    ],
     cases: [
-      { tool: 'session_meta', label, args: { sessionId }, check: ({ turn }) => turn.completed > requestIds.length },
-      { tool: 'session_history', label, args: { sessionId }, check: ({ turns }) => turns.at(-1).text === ANSWER },
-      { tool: 'session_search', label, args: { query: 'missing check' }, check: ({ results }) => results.length > 0 },
-      { tool: 'session_result', label: `${label}, an old job`, slow: true, args: async () => ({ sessionId, requestId: unread.shift() }), check: isAnswer },
-      { tool: 'session_prompt', label, slow: true, args: { sessionId, task: TASK }, check: isAnswer },
+      {
+        tool: 'session_meta',
+        label,
+        args: { sessionId },
+        check: ({ turn }) => turn.completed > requestIds.length,
+      },
+      {
+        tool: 'session_history',
+        label,
+        args: { sessionId },
+        check: ({ turns }) => turns.at(-1).text === ANSWER,
+      },
+      {
+        tool: 'session_search',
+        label,
+        args: { query: 'missing check' },
+        check: ({ results }) => results.length > 0,
+      },
+      {
+        tool: 'session_result',
+        label: `${label}, an old job`,
+        slow: true,
+        args: async () => ({ sessionId, requestId: unread.shift() }),
+        check: isAnswer,
+      },
+      {
+        tool: 'session_prompt',
+        label,
+        slow: true,
+        args: { sessionId, task: TASK },
+        check: isAnswer,
+      },
     ],
   };
 }
@@ -123,7 +201,14 @@ export async function measure() {
   // The long answers come last, since dsh is slower with them in its memory.
   for (const setScene of [manyIds, () => longSession(rig.host, log), manyImages, longAnswer]) {
     const { cases, notes = [] } = await setScene(rig);
-    tables.push({ ...(await timeCases(routes, cases, { fast: sized(11, 1), slow: sized(3, 1) })), notes });
+    tables.push({
+      ...(await timeCases(routes, cases, { fast: sized(11, 1), slow: sized(3, 1) })),
+      notes,
+    });
   }
-  return { head: tables[0].head, rows: tables.flatMap(({ rows }) => rows), notes: tables.flatMap(({ notes }) => notes) };
+  return {
+    head: tables[0].head,
+    rows: tables.flatMap(({ rows }) => rows),
+    notes: tables.flatMap(({ notes }) => notes),
+  };
 }

@@ -21,7 +21,13 @@ const isOk = ({ ok }) => ok === true;
  */
 async function reads(host) {
   const sessionId = await host.session();
-  const { attachments: [attachmentId] } = await host.mcp.call('session_submit', { sessionId, task: 'Look.', attachments: [noiseImage(host.dir, 64)] });
+  const {
+    attachments: [attachmentId],
+  } = await host.mcp.call('session_submit', {
+    sessionId,
+    task: 'Look.',
+    attachments: [noiseImage(host.dir, 64)],
+  });
   const delegation = `@tool subagent ${JSON.stringify({ description: 'Help', prompt: 'Say something.' })}`;
   await host.mcp.call('session_prompt', { sessionId, task: delegation });
   const { requestId } = await host.mcp.call('session_prompt', { sessionId, task: TASK });
@@ -36,20 +42,72 @@ async function reads(host) {
     { tool: 'workspace_list', args: {}, check: ({ workspaces }) => workspaces.length > 0 },
     { tool: 'session_list', args: {}, check: ({ sessions }) => sessions.length > 1 },
     { tool: 'session_archive_list', args: {}, check: ({ total }) => total === 1 },
-    { tool: 'request_list', args: {}, check: ({ requests }) => requests[0].requestId === requestId },
-    { tool: 'session_result', args: { requestId }, check: ({ assistantTail }) => assistantTail === ANSWER },
-    { tool: 'session_poll', args: { requestIds: [requestId] }, check: ({ requests }) => requests[0].assistantTail === ANSWER },
+    {
+      tool: 'request_list',
+      args: {},
+      check: ({ requests }) => requests[0].requestId === requestId,
+    },
+    {
+      tool: 'session_result',
+      args: { requestId },
+      check: ({ assistantTail }) => assistantTail === ANSWER,
+    },
+    {
+      tool: 'session_poll',
+      args: { requestIds: [requestId] },
+      check: ({ requests }) => requests[0].assistantTail === ANSWER,
+    },
     { tool: 'session_meta', args: { sessionId }, check: ({ state }) => state === 'idle' },
-    { tool: 'session_history', args: { sessionId }, check: ({ turns }) => turns.at(-1).text === ANSWER },
-    { tool: 'session_search', args: { query: 'missing check' }, check: ({ results }) => results[0].sessionId === sessionId },
-    { tool: 'session_queue', label: 'list', args: { sessionId, action: 'list' }, check: ({ total }) => total === 0 },
-    { tool: 'session_command', label: 'list', args: { sessionId, action: 'list' }, check: ({ total }) => total > 0 },
-    { tool: 'subagent_list', args: { parentSessionId: sessionId }, check: ({ total }) => total === 1 },
-    { tool: 'attachment_read', args: { sessionId, attachmentId }, check: ({ width }) => width === 64 },
-    { tool: 'approval_list', args: { sessionIds: [sessionId] }, check: ({ sessions }) => sessions[0].state === 'idle' },
-    { tool: 'approval_policy', label: 'get', args: { sessionId, action: 'get' }, check: ({ policy }) => policy === 'ask' },
+    {
+      tool: 'session_history',
+      args: { sessionId },
+      check: ({ turns }) => turns.at(-1).text === ANSWER,
+    },
+    {
+      tool: 'session_search',
+      args: { query: 'missing check' },
+      check: ({ results }) => results[0].sessionId === sessionId,
+    },
+    {
+      tool: 'session_queue',
+      label: 'list',
+      args: { sessionId, action: 'list' },
+      check: ({ total }) => total === 0,
+    },
+    {
+      tool: 'session_command',
+      label: 'list',
+      args: { sessionId, action: 'list' },
+      check: ({ total }) => total > 0,
+    },
+    {
+      tool: 'subagent_list',
+      args: { parentSessionId: sessionId },
+      check: ({ total }) => total === 1,
+    },
+    {
+      tool: 'attachment_read',
+      args: { sessionId, attachmentId },
+      check: ({ width }) => width === 64,
+    },
+    {
+      tool: 'approval_list',
+      args: { sessionIds: [sessionId] },
+      check: ({ sessions }) => sessions[0].state === 'idle',
+    },
+    {
+      tool: 'approval_policy',
+      label: 'get',
+      args: { sessionId, action: 'get' },
+      check: ({ policy }) => policy === 'ask',
+    },
     { tool: 'bridge_describe', args: {}, check: ({ namespaces }) => namespaces.length > 0 },
-    { tool: 'bridge_call', label: 'a read', args: { endpoint: 'agentPresets/list' }, check: (reply) => JSON.stringify(reply).includes('standard') },
+    {
+      tool: 'bridge_call',
+      label: 'a read',
+      args: { endpoint: 'agentPresets/list' },
+      check: (reply) => JSON.stringify(reply).includes('standard'),
+    },
   ];
 }
 
@@ -61,14 +119,35 @@ async function reads(host) {
 async function changes(host) {
   const sessionId = await host.session();
   /** @type {(tool: string, before: object, args?: object) => () => Promise<object>} */
-  const following = (tool, before, args) => () => host.mcp.call(tool, { sessionId, ...before }).then(() => ({ sessionId, ...args }));
+  const following = (tool, before, args) => () =>
+    host.mcp.call(tool, { sessionId, ...before }).then(() => ({ sessionId, ...args }));
   const otherModel = { ...MODEL, model: 'deepseek-v4-pro' };
   return [
-    { tool: 'session_rename', args: async () => ({ sessionId, title: randomUUID() }), check: (reply, { title }) => reply.title === title },
-    { tool: 'session_select_model', args: following('session_select_model', otherModel, MODEL), check: isOk },
-    { tool: 'session_set_permission', args: following('session_set_permission', { permission: 'read-only' }, { permission: 'workspace-write' }), check: isOk },
+    {
+      tool: 'session_rename',
+      args: async () => ({ sessionId, title: randomUUID() }),
+      check: (reply, { title }) => reply.title === title,
+    },
+    {
+      tool: 'session_select_model',
+      args: following('session_select_model', otherModel, MODEL),
+      check: isOk,
+    },
+    {
+      tool: 'session_set_permission',
+      args: following(
+        'session_set_permission',
+        { permission: 'read-only' },
+        { permission: 'workspace-write' },
+      ),
+      check: isOk,
+    },
     { tool: 'session_archive', args: following('session_unarchive', {}), check: isOk },
-    { tool: 'session_unarchive', args: following('session_archive', {}), check: ({ wasArchived }) => wasArchived },
+    {
+      tool: 'session_unarchive',
+      args: following('session_archive', {}),
+      check: ({ wasArchived }) => wasArchived,
+    },
   ];
 }
 
@@ -80,13 +159,26 @@ async function jobs(host) {
   const [sessionId, parent, cwd] = [await host.session(), await host.session(), host.folder()];
   await host.mcp.call('session_prompt', { sessionId: parent, task: TASK });
   let requestId = '';
-  const job = (/** @type {string} */ task) => ({ sessionId, requestId: (requestId = randomUUID()), task });
+  const job = (/** @type {string} */ task) => ({
+    sessionId,
+    requestId: (requestId = randomUUID()),
+    task,
+  });
   const after = async () => assert.equal((await host.mcp.settle(requestId))[0].status, 'completed');
 
   /** @type {Case[]} */
   const cases = [
-    { tool: 'session_prompt', args: async () => job(TASK), check: ({ assistantTail }) => assistantTail === ANSWER },
-    { tool: 'session_submit', args: async () => job(TASK), check: ({ accepted }) => accepted, after },
+    {
+      tool: 'session_prompt',
+      args: async () => job(TASK),
+      check: ({ assistantTail }) => assistantTail === ANSWER,
+    },
+    {
+      tool: 'session_submit',
+      args: async () => job(TASK),
+      check: ({ accepted }) => accepted,
+      after,
+    },
     {
       tool: 'session_cancel',
       async args() {
@@ -111,7 +203,11 @@ async function jobs(host) {
       tool: 'question_answer',
       async args(route) {
         const { value } = await route('session_prompt', job('@ask Which?'));
-        return { sessionId, questionId: value.pendingQuestions[0].questionId, answers: [{ id: 'q1', selected: ['A'] }] };
+        return {
+          sessionId,
+          questionId: value.pendingQuestions[0].questionId,
+          answers: [{ id: 'q1', selected: ['A'] }],
+        };
       },
       check: isOk,
       after,
@@ -129,6 +225,9 @@ export async function measure() {
   // The reads come last here, since they expect their job to be the newest, but they are timed first.
   const cases = [await jobs(host), await changes(host), await reads(host)].reverse().flat();
   const { tools } = await host.mcp.request('tools/list');
-  assert.deepEqual(new Set(cases.map(({ tool }) => tool)), new Set(tools.map((/** @type {{name: string}} */ { name }) => name)));
+  assert.deepEqual(
+    new Set(cases.map(({ tool }) => tool)),
+    new Set(tools.map((/** @type {{name: string}} */ { name }) => name)),
+  );
   return timeCases(routes, cases, { fast: sized(21, 1), slow: sized(5, 1) });
 }

@@ -46,16 +46,25 @@ export function apply(ctx, { token }) {
       return reply(resultOf(requestId));
     });
     server.registerTool('session_result', RESULT, ({ requestId }) => reply(resultOf(requestId)));
-    server.registerTool('session_poll', POLL, ({ requestIds }) => reply(`{"requests":[${requestIds.map(resultOf)}],"remaining":0,"timedOut":false}`));
+    server.registerTool('session_poll', POLL, ({ requestIds }) =>
+      reply(`{"requests":[${requestIds.map(resultOf)}],"remaining":0,"timedOut":false}`),
+    );
     return server;
   }
 
   listen(ctx, { name: 'baseline', token }, async (request, response, body) => {
     const sessionId = request.headers['mcp-session-id'];
-    if (sessionId) return sessions.get(sessionId)?.handleRequest(request, response, body) ?? response.writeHead(404).end();
+    if (sessionId)
+      return (
+        sessions.get(sessionId)?.handleRequest(request, response, body) ??
+        response.writeHead(404).end()
+      );
 
     const opensSession = body.method === 'initialize';
-    const transport = new StreamableHTTPServerTransport({ enableJsonResponse: true, sessionIdGenerator: opensSession ? randomUUID : undefined });
+    const transport = new StreamableHTTPServerTransport({
+      enableJsonResponse: true,
+      sessionIdGenerator: opensSession ? randomUUID : undefined,
+    });
     const server = spare.pop() ?? newServer();
     await server.connect(transport);
     await transport.handleRequest(request, response, body);

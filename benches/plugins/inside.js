@@ -9,11 +9,14 @@ export function inside(ctx) {
   ctx.effect(() => () => peer.dispose());
 
   /** @type {(method: string, args: object) => Promise<any>} Calls a `session/*` endpoint. */
-  const invoke = (method, args) => ctx.typertGateway.invoke({ namespace: 'session', method, args, peer });
+  const invoke = (method, args) =>
+    ctx.typertGateway.invoke({ namespace: 'session', method, args, peer });
 
   /** @type {Map<string, (event: {type: string, data: Dsh}) => void>} A session has one turn under way at most. */
   const listeners = new Map();
-  ctx.on('session/event', (/** @type {Dsh} */ session, /** @type {Dsh} */ event) => listeners.get(session.id)?.(event));
+  ctx.on('session/event', (/** @type {Dsh} */ session, /** @type {Dsh} */ event) =>
+    listeners.get(session.id)?.(event),
+  );
 
   /**
    * Sends a prompt to an idle session, and gives a result with the members of rice's summary.
@@ -30,7 +33,9 @@ export function inside(ctx) {
       if (type === 'assistant/message') said = data;
       else if (type === 'turn/end') ended.resolve(data);
     });
-    await invoke('prompt', { request: { sessionId, requestId, mode: 'queue', content: [{ type: 'text', text }] } });
+    await invoke('prompt', {
+      request: { sessionId, requestId, mode: 'queue', content: [{ type: 'text', text }] },
+    });
     const end = /** @type {Dsh} */ (await ended.promise);
     listeners.delete(sessionId);
     return {
@@ -64,19 +69,25 @@ const digest = (text) => createHash('sha256').update(text).digest();
 export function listen(ctx, { name, token }, handle) {
   const expected = digest(`Bearer ${token}`);
   const server = http.createServer({ keepAliveTimeout: 120_000 }, (request, response) => {
-    if (!timingSafeEqual(digest(request.headers.authorization ?? ''), expected)) return void response.writeHead(401).end();
+    if (!timingSafeEqual(digest(request.headers.authorization ?? ''), expected))
+      return void response.writeHead(401).end();
     let body = '';
-    request.setEncoding('utf8').on('data', (chunk) => (body += chunk)).on('end', async () => {
-      try {
-        await handle(request, response, JSON.parse(body));
-      } catch (error) {
-        response.statusCode = 500;
-        response.end(String(error));
-      }
-    });
+    request
+      .setEncoding('utf8')
+      .on('data', (chunk) => (body += chunk))
+      .on('end', async () => {
+        try {
+          await handle(request, response, JSON.parse(body));
+        } catch (error) {
+          response.statusCode = 500;
+          response.end(String(error));
+        }
+      });
   });
   server.listen(0, '127.0.0.1', () => {
-    console.log(`${name}: http://127.0.0.1:${/** @type {import('node:net').AddressInfo} */ (server.address()).port}`);
+    console.log(
+      `${name}: http://127.0.0.1:${/** @type {import('node:net').AddressInfo} */ (server.address()).port}`,
+    );
   });
   ctx.effect(() => () => server.close().closeAllConnections());
 }

@@ -15,13 +15,15 @@ export function apply(ctx, { token }) {
 
   /** @type {Map<string, number>} */
   const turnEnds = new Map();
-  const noteEnd = (/** @type {Dsh} */ session, /** @type {Dsh} */ event) => void (event.type === 'turn/end' && turnEnds.set(session.id, now()));
+  const noteEnd = (/** @type {Dsh} */ session, /** @type {Dsh} */ event) =>
+    void (event.type === 'turn/end' && turnEnds.set(session.id, now()));
   // Ahead of the shim's listener, so that the shim's work counts as rice's.
   ctx.on('session/event', noteEnd, { prepend: true });
 
   /** @type {Record<string, (params: any) => unknown>} */
   const methods = {
-    create: async ({ cwd }) => (await invoke('create', { request: { cwd, agentPreset: 'standard' } })).sessionId,
+    create: async ({ cwd }) =>
+      (await invoke('create', { request: { cwd, agentPreset: 'standard' } })).sessionId,
     turn: ({ sessionId, task }) => timed(() => turn(sessionId, randomUUID(), task)),
     turnEnd: ({ sessionId }) => turnEnds.get(sessionId),
     list: () => timed(async () => (await invoke('list', { _request: {} })).items.length),
@@ -29,7 +31,13 @@ export function apply(ctx, { token }) {
     // Through dsh's tool pipeline, as a model's call goes.
     async tool({ sessionId, name, args }) {
       const { agent } = await ctx.sessionController.resolveAgent(sessionId);
-      const call = { callId: randomUUID(), name, arguments: args, agent, signal: new AbortController().signal };
+      const call = {
+        callId: randomUUID(),
+        name,
+        arguments: args,
+        agent,
+        signal: new AbortController().signal,
+      };
       const { ms, value } = await timed(() => ctx.tools.execute(call));
       return { ms, value: { isError: value.isError, content: value.content } };
     },

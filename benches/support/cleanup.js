@@ -12,6 +12,7 @@ export function defer(step) {
 /** Calls take turns: an interruption makes the part fail, and its clean-up must not overtake the one under way. */
 export function cleanUp() {
   return (cleaning = cleaning.then(async () => {
-    for (let step = steps.pop(); step; step = steps.pop()) await Promise.try(step).catch(console.error);
+    for (let step = steps.pop(); step; step = steps.pop())
+      await Promise.try(step).catch(console.error);
   }));
 }

@@ -11,7 +11,11 @@ const USAGE = { inputTokens: 100, outputTokens: 10, cacheReadTokens: 20, totalTo
 /** @typedef {[type: string, data: object]} Happening */
 
 /** @type {Happening[]} */
-const OPENING = [['permission/preset', { preset: 'workspace-write' }], ['sandbox/mode', { mode: 'workspace-write' }], ['model/selection', MODEL]];
+const OPENING = [
+  ['permission/preset', { preset: 'workspace-write' }],
+  ['sandbox/mode', { mode: 'workspace-write' }],
+  ['model/selection', MODEL],
+];
 
 /**
  * The events of one turn, as the shim relays them.
@@ -20,14 +24,27 @@ const OPENING = [['permission/preset', { preset: 'workspace-write' }], ['sandbox
  * @returns {Happening[]}
  */
 function turnOf(turn, { requestId, text }) {
-  const message = { id: `message-${requestId}`, role: 'user', content: [{ type: 'text', text }], source: { kind: 'user', rpcId: requestId } };
+  const message = {
+    id: `message-${requestId}`,
+    role: 'user',
+    content: [{ type: 'text', text }],
+    source: { kind: 'user', rpcId: requestId },
+  };
   return [
     ['agent/inbox/spliced', { target: 'next-turn', start: 0, inserted: [message] }],
     ['turn/start', { turn }],
     ['agent/inbox/spliced', { target: 'next-turn', start: 0, removedCount: 1, inserted: [] }],
     ['step/start', { turn, step: 1 }],
     ['user/message', message],
-    ['assistant/message', { turn, step: 1, message: { content: [{ type: 'text', text: ANSWER }], source: MODEL }, usage: USAGE }],
+    [
+      'assistant/message',
+      {
+        turn,
+        step: 1,
+        message: { content: [{ type: 'text', text: ANSWER }], source: MODEL },
+        usage: USAGE,
+      },
+    ],
     ['step/end', { turn, step: 1 }],
     ['turn/end', { turn, reason: { kind: 'completed' } }],
   ];
@@ -37,15 +54,19 @@ function turnOf(turn, { requestId, text }) {
 export async function startFakeHost() {
   const host = await newHost();
   const [cwd, time] = [host.folder(), Date.now()];
-  const child = spawn(RICE, ['serve', '--home', host.home, '--profile', 'web'], { stdio: ['pipe', 'pipe', 'inherit'] });
+  const child = spawn(RICE, ['serve', '--home', host.home, '--profile', 'web'], {
+    stdio: ['pipe', 'pipe', 'inherit'],
+  });
   const exited = once(child, 'exit');
   defer(() => child.stdin.end() && exited);
 
   /** @type {Map<string, {prompts: {requestId: string, text: string}[], length: number}>} */
   const logs = new Map();
-  const logOf = (/** @type {string} */ id) => logs.get(id) ?? { prompts: [], length: OPENING.length };
+  const logOf = (/** @type {string} */ id) =>
+    logs.get(id) ?? { prompts: [], length: OPENING.length };
   /** @type {(from: number, happenings: Happening[]) => {type: string}[]} */
-  const numbered = (from, happenings) => happenings.map(([type, data], at) => ({ seq: from + at, time, type, data }));
+  const numbered = (from, happenings) =>
+    happenings.map(([type, data], at) => ({ seq: from + at, time, type, data }));
 
   /** @type {Link} */
   const link = new Link(child.stdout, child.stdin, {
@@ -56,11 +77,20 @@ export async function startFakeHost() {
       const { prompts, length } = logOf(sessionId);
       const all = [...OPENING, ...prompts.flatMap((prompt, at) => turnOf(at + 1, prompt))];
       const header = { id: sessionId, createdAt: time, cwd, agentPreset: 'standard' };
-      return { header, inherited: 0, live: true, total: length, events: numbered(from, all.slice(from, from + limit)) };
+      return {
+        header,
+        inherited: 0,
+        live: true,
+        total: length,
+        events: numbered(from, all.slice(from, from + limit)),
+      };
     },
     'session.prompt'({ sessionId, requestId, text }) {
       const { prompts, length } = logOf(sessionId);
-      const events = numbered(length, turnOf(prompts.push({ requestId, text }), { requestId, text }));
+      const events = numbered(
+        length,
+        turnOf(prompts.push({ requestId, text }), { requestId, text }),
+      );
       logs.set(sessionId, { prompts, length: length + events.length });
       for (const event of events) link.event(sessionId, event);
     },

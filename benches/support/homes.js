@@ -20,7 +20,10 @@ function decompress(bytes) {
 }
 
 /** @param {string[]} lines */
-const frame = (lines) => zlib.zstdCompressSync(`${lines.join('\n')}\n`, { params: { [zlib.constants.ZSTD_c_checksumFlag]: 1 } });
+const frame = (lines) =>
+  zlib.zstdCompressSync(`${lines.join('\n')}\n`, {
+    params: { [zlib.constants.ZSTD_c_checksumFlag]: 1 },
+  });
 
 /**
  * Runs a session of two turns and stops dsh. Gives the session's events, and a way to write others like it.
@@ -32,14 +35,20 @@ async function template({ host, plainSession, floorTurn }) {
   await floorTurn(id);
   await host.stop();
   const [file] = fs.globSync(path.join(host.home, 'sessions/*', id, '*.jsonl.zstd'));
-  const [header, ...events] = decompress(fs.readFileSync(file)).trim().split('\n').map((line) => JSON.parse(line));
+  const [header, ...events] = decompress(fs.readFileSync(file))
+    .trim()
+    .split('\n')
+    .map((line) => JSON.parse(line));
 
   /** @param {Buffer} frames Gives the new session's id. */
   function write(frames) {
     const copy = `session-${randomUUID()}`;
     const folder = path.resolve(file, '../..', copy);
     fs.mkdirSync(folder);
-    fs.writeFileSync(path.join(folder, path.basename(file)), Buffer.concat([frame([JSON.stringify({ ...header, id: copy })]), frames]));
+    fs.writeFileSync(
+      path.join(folder, path.basename(file)),
+      Buffer.concat([frame([JSON.stringify({ ...header, id: copy })]), frames]),
+    );
     return copy;
   }
   return { id, events, write };
@@ -52,7 +61,8 @@ async function template({ host, plainSession, floorTurn }) {
  */
 export async function manySessions(rig, count) {
   const { id, events, write } = await template(rig);
-  const cacheOf = (/** @type {string} */ session) => path.join(rig.host.home, `storages/session_projcache/sessions/${session}.json`);
+  const cacheOf = (/** @type {string} */ session) =>
+    path.join(rig.host.home, `storages/session_projcache/sessions/${session}.json`);
   const frames = frame(events.map((event) => JSON.stringify(event)));
   const copies = Array.from({ length: count - 1 }, () => write(frames));
   for (const copy of copies) fs.copyFileSync(cacheOf(id), cacheOf(copy));
@@ -67,7 +77,10 @@ export async function manySessions(rig, count) {
 export async function longSessions(rig, lengths) {
   const { events, write } = await template(rig);
   const firstEnd = events.findIndex(({ type }) => type === 'turn/end') + 1;
-  const turnEvents = events.slice(firstEnd, events.findLastIndex(({ type }) => type === 'turn/end') + 1);
+  const turnEvents = events.slice(
+    firstEnd,
+    events.findLastIndex(({ type }) => type === 'turn/end') + 1,
+  );
 
   return lengths.map((length) => {
     const frames = [frame(events.slice(0, firstEnd).map((event) => JSON.stringify(event)))];
@@ -76,11 +89,15 @@ export async function longSessions(rig, lengths) {
     let seq = firstEnd;
     for (let turn = 2; seq < length; turn++) {
       // The turn's number goes into every id, which keeps equal ids equal.
-      const renew = (/** @type {string} */ id) => `${turn.toString(16).padStart(8, '0')}${id.slice(8)}`;
+      const renew = (/** @type {string} */ id) =>
+        `${turn.toString(16).padStart(8, '0')}${id.slice(8)}`;
       const requestId = randomUUID();
       /** @type {(key: string, value: any) => unknown} */
-      const change = (key, value) => (key === 'id' ? renew(value) : key === 'rpcId' ? requestId : key === 'turn' ? turn : value);
-      frames.push(frame(turnEvents.map((event) => JSON.stringify({ ...event, seq: seq++ }, change))));
+      const change = (key, value) =>
+        key === 'id' ? renew(value) : key === 'rpcId' ? requestId : key === 'turn' ? turn : value;
+      frames.push(
+        frame(turnEvents.map((event) => JSON.stringify({ ...event, seq: seq++ }, change))),
+      );
       requestIds.push(requestId);
     }
     return { sessionId: write(Buffer.concat(frames)), requestIds, events: seq };

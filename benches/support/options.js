@@ -2,7 +2,10 @@
 
 import { parseArgs } from 'node:util';
 
-const { values, positionals } = parseArgs({ options: { quick: { type: 'boolean', default: false } }, allowPositionals: true });
+const { values, positionals } = parseArgs({
+  options: { quick: { type: 'boolean', default: false } },
+  allowPositionals: true,
+});
 
 export const options = { parts: positionals, quick: values.quick };
 

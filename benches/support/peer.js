@@ -14,8 +14,16 @@ export async function startPeer(host) {
   const folder = host.folder();
   const config = path.join(folder, 'config.toml');
   const command = [DSH, '--profile', 'acp', '--patch', path.join(ROOT, 'config/offline.patch.yml')];
-  fs.writeFileSync(config, `auto_detect_local_models = false\nenabled_agents = ["dsh"]\n[agents.dsh]\ncommand = ${JSON.stringify(command)}\n`);
-  const env = { ...host.env, DSH_HOME: path.join(folder, 'home'), RUTHERFORD_CONFIG: config, FASTMCP_CHECK_FOR_UPDATES: 'off' };
+  fs.writeFileSync(
+    config,
+    `auto_detect_local_models = false\nenabled_agents = ["dsh"]\n[agents.dsh]\ncommand = ${JSON.stringify(command)}\n`,
+  );
+  const env = {
+    ...host.env,
+    DSH_HOME: path.join(folder, 'home'),
+    RUTHERFORD_CONFIG: config,
+    FASTMCP_CHECK_FOR_UPDATES: 'off',
+  };
   return new Stdio(PROGRAM, [], { cwd: folder, env }).connect();
 }
 
@@ -23,7 +31,11 @@ export async function startPeer(host) {
  * The arguments of `delegate` for the standard turn. The peer puts text of its own around a prompt.
  * @param {string} folder
  */
-export const delegation = (folder) => ({ cli: 'dsh', prompt: `Do this:\n${TASK}`, working_dir: folder });
+export const delegation = (folder) => ({
+  cli: 'dsh',
+  prompt: `Do this:\n${TASK}`,
+  working_dir: folder,
+});
 
 /** @param {string} envelope A result of the peer, which is not JSON. */
 export function checkEnvelope(envelope) {

@@ -13,7 +13,10 @@ export function cpuMs(pids) {
   let ticks = 0;
   for (const pid of pids) {
     const stat = fs.readFileSync(`/proc/${pid}/stat`, 'utf8');
-    const [user, system] = stat.slice(stat.lastIndexOf(')') + 2).split(' ').slice(11, 13);
+    const [user, system] = stat
+      .slice(stat.lastIndexOf(')') + 2)
+      .split(' ')
+      .slice(11, 13);
     ticks += Number(user) + Number(system);
   }
   return ticks * TICK_MS;

@@ -12,7 +12,8 @@ import { timed } from './timing.js';
 /** The harness has no types, and a computed path keeps it out of the type check. */
 const harness = (/** @type {string} */ name) => import(`../../tests/support/${name}.js`);
 export const { DSH, Host, MODEL, PLUGIN, RICE, ROOT, run } = await harness('host');
-export const { Client, LEGACY, MODERN, MODERN_META, messages, send, toolReply } = await harness('mcp');
+export const { Client, LEGACY, MODERN, MODERN_META, messages, send, toolReply } =
+  await harness('mcp');
 export const { encodePng } = await harness('png');
 export const { until } = await harness('wait');
 
@@ -35,12 +36,21 @@ export function newHost() {
 /** A running dsh with rice, the baseline and the probe. */
 export async function startRig() {
   const [host, token] = [await newHost(), randomUUID()];
-  const entry = (/** @type {string} */ name) => ({ id: `bench-${name}`, name: path.join(ROOT, `benches/plugins/${name}.js`), config: { token } });
+  const entry = (/** @type {string} */ name) => ({
+    id: `bench-${name}`,
+    name: path.join(ROOT, `benches/plugins/${name}.js`),
+    config: { token },
+  });
   host.patch([{ insert: [entry('baseline'), entry('probe')] }]);
   await host.start();
 
   /** @type {(name: string) => Promise<string>} */
-  const urlOf = async (name) => (await until(`the ${name} plugin`, () => new RegExp(`^${name}: (http\\S+)\n`, 'm').exec(host.output)))[1];
+  const urlOf = async (name) =>
+    (
+      await until(`the ${name} plugin`, () =>
+        new RegExp(`^${name}: (http\\S+)\n`, 'm').exec(host.output),
+      )
+    )[1];
 
   /** @type {(method: string, params?: object) => Promise<any>} Calls a method of `plugins/probe.js`. */
   const probe = async (method, params = {}) => {

@@ -37,13 +37,15 @@ export async function openRoutes({ host, probe }) {
       assert.ok(!value.isError, `${tool}: ${text}`);
       return { ms, value: valueOf(text) };
     },
-    CLI: (tool, args) => timed(async () => valueOf(await host.rice('call', tool, JSON.stringify(args)))),
-    panel: (tool, args) => timed(async () => {
-      const response = await host.ui.fetch(`/_dsh/${PLUGIN}/api/call`, { tool, args });
-      const text = await response.text();
-      assert.equal(response.status, 200, `${tool}: ${text}`);
-      return valueOf(text);
-    }),
+    CLI: (tool, args) =>
+      timed(async () => valueOf(await host.rice('call', tool, JSON.stringify(args)))),
+    panel: (tool, args) =>
+      timed(async () => {
+        const response = await host.ui.fetch(`/_dsh/${PLUGIN}/api/call`, { tool, args });
+        const text = await response.text();
+        assert.equal(response.status, 200, `${tool}: ${text}`);
+        return valueOf(text);
+      }),
   };
 }
 
@@ -60,12 +62,21 @@ export async function timeCases(routes, cases, rounds) {
     const contenders = Object.entries(routes).map(([name, route]) => async () => {
       const given = typeof args === 'function' ? await args(route) : args;
       const { ms, value } = await route(tool, given);
-      if (!check(value, given)) assert.fail(`a wrong reply of ${tool} through ${name}: ${JSON.stringify(value).slice(0, 2000)}`);
+      if (!check(value, given))
+        assert.fail(
+          `a wrong reply of ${tool} through ${name}: ${JSON.stringify(value).slice(0, 2000)}`,
+        );
       await after?.(value, given);
       return ms;
     });
-    const samples = await alternate({ warmUp: 1, rounds: slow ? rounds.slow : rounds.fast }, contenders);
-    rows.push([`\`${tool}\`${label ? `, ${label}` : ''}`, ...samples.map((times) => figure(median(times)))]);
+    const samples = await alternate(
+      { warmUp: 1, rounds: slow ? rounds.slow : rounds.fast },
+      contenders,
+    );
+    rows.push([
+      `\`${tool}\`${label ? `, ${label}` : ''}`,
+      ...samples.map((times) => figure(median(times))),
+    ]);
   }
   return { head: ['p50 in ms', ...Object.keys(routes)], rows };
 }

@@ -14,7 +14,8 @@ const JOBS = 8;
  */
 export async function settleJobs(client, sessionId) {
   const ids = [];
-  while (ids.length < JOBS) ids.push((await client.call('session_prompt', { sessionId, task: TASK })).requestId);
+  while (ids.length < JOBS)
+    ids.push((await client.call('session_prompt', { sessionId, task: TASK })).requestId);
   return ids;
 }
 
@@ -34,11 +35,13 @@ export function openSessions({ url, token }) {
  * @returns {Promise<import('./wrk.js').Call[]>}
  */
 export function readCalls(clients, name, ids) {
-  return Promise.all(Array.from({ length: CONNECTIONS }, async (_, at) => {
-    const [client, requestId] = [clients[at % clients.length], ids[at % ids.length]];
-    const args = name === 'session_poll' ? { requestIds: [requestId] } : { requestId };
-    const { text, value } = await client.reply(name, args);
-    checkResult(name === 'session_poll' ? value.requests[0] : value);
-    return { client, name, args, text };
-  }));
+  return Promise.all(
+    Array.from({ length: CONNECTIONS }, async (_, at) => {
+      const [client, requestId] = [clients[at % clients.length], ids[at % ids.length]];
+      const args = name === 'session_poll' ? { requestIds: [requestId] } : { requestId };
+      const { text, value } = await client.reply(name, args);
+      checkResult(name === 'session_poll' ? value.requests[0] : value);
+      return { client, name, args, text };
+    }),
+  );
 }

@@ -30,7 +30,9 @@ export class Stdio {
       partial = lines.pop() ?? '';
       for (const line of lines) this.#receive(JSON.parse(line));
     });
-    const exited = once(child, 'exit').then(() => this.#open.forEach(({ reject }) => reject(new Error(`${program} ended: ${complaints}`))));
+    const exited = once(child, 'exit').then(() =>
+      this.#open.forEach(({ reject }) => reject(new Error(`${program} ended: ${complaints}`))),
+    );
     defer(() => {
       child.stdin.end();
       setTimeout(() => child.kill('SIGKILL'), STOP_DEADLINE_MS).unref();
@@ -48,7 +50,11 @@ export class Stdio {
   }
 
   async connect() {
-    await this.#request('initialize', { protocolVersion: LEGACY, capabilities: {}, clientInfo: { name: 'bench', version: '1' } });
+    await this.#request('initialize', {
+      protocolVersion: LEGACY,
+      capabilities: {},
+      clientInfo: { name: 'bench', version: '1' },
+    });
     this.#send({ method: 'notifications/initialized' });
     return this;
   }
@@ -84,16 +90,27 @@ export class Stdio {
     const [started, before, ownBefore] = [now(), cpuMs(pids), cpuMs([process.pid])];
     /** @type {number[]} */
     const latencies = [];
-    await Promise.all(Array.from({ length: inFlight }, async () => {
-      for (let sent = now(); sent < started + seconds * 1000; sent = now()) {
-        const { isError, content } = await this.#request('tools/call', { name, arguments: args });
-        latencies.push(now() - sent);
-        if (isError || content[0].text !== text) assert.fail(`a wrong reply: ${content[0].text}`);
-      }
-    }));
-    const [elapsed, used, own] = [now() - started, cpuMs(pids) - before, cpuMs([process.pid]) - ownBefore];
+    await Promise.all(
+      Array.from({ length: inFlight }, async () => {
+        for (let sent = now(); sent < started + seconds * 1000; sent = now()) {
+          const { isError, content } = await this.#request('tools/call', { name, arguments: args });
+          latencies.push(now() - sent);
+          if (isError || content[0].text !== text) assert.fail(`a wrong reply: ${content[0].text}`);
+        }
+      }),
+    );
+    const [elapsed, used, own] = [
+      now() - started,
+      cpuMs(pids) - before,
+      cpuMs([process.pid]) - ownBefore,
+    ];
     const p99 = Float64Array.from(latencies).sort()[Math.ceil(latencies.length * 0.99) - 1];
-    return { rate: (latencies.length / elapsed) * 1000, cpuUs: (used / latencies.length) * 1000, p99, busy: own / elapsed };
+    return {
+      rate: (latencies.length / elapsed) * 1000,
+      cpuUs: (used / latencies.length) * 1000,
+      p99,
+      busy: own / elapsed,
+    };
   }
 
   /**

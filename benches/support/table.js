@@ -7,7 +7,11 @@
 const HEAD = ['work', 'rice', 'comparison', 'ratio', 'target', 'verdict'];
 
 /** @param {number} value */
-export const figure = (value) => value.toLocaleString('en', value >= 100 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 });
+export const figure = (value) =>
+  value.toLocaleString(
+    'en',
+    value >= 100 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 },
+  );
 
 /** @param {number} share */
 export const percent = (share) => `${Math.round(share * 100)}%`;
@@ -26,7 +30,13 @@ const verdict = (target, isMet) => [target, isMet ? 'met' : '**missed**'];
 export function better(work, unit, rice, [name, value], least) {
   const ratio = unit === 'calls/s' ? rice / value : value / rice;
   const judged = least === undefined ? ['', ''] : verdict(`≥ ${least}×`, ratio >= least);
-  return [work, `${figure(rice)} ${unit}`, `${name}: ${figure(value)} ${unit}`, ratio >= 1 ? `${figure(ratio)}× better` : `${figure(1 / ratio)}× worse`, ...judged];
+  return [
+    work,
+    `${figure(rice)} ${unit}`,
+    `${name}: ${figure(value)} ${unit}`,
+    ratio >= 1 ? `${figure(ratio)}× better` : `${figure(1 / ratio)}× worse`,
+    ...judged,
+  ];
 }
 
 /**
@@ -39,7 +49,13 @@ export function better(work, unit, rice, [name, value], least) {
  */
 export function within(work, unit, rice, [name, value], most) {
   const judged = most === undefined ? ['', ''] : verdict(`≤ ${most}×`, rice / value <= most);
-  return [work, `${figure(rice)} ${unit}`, `${name}: ${figure(value)} ${unit}`, `${figure(rice / value)}× as much`, ...judged];
+  return [
+    work,
+    `${figure(rice)} ${unit}`,
+    `${name}: ${figure(value)} ${unit}`,
+    `${figure(rice / value)}× as much`,
+    ...judged,
+  ];
 }
 
 /**

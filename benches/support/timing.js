@@ -26,7 +26,11 @@ export function median(values) {
  * @param {T[]} samples
  */
 export function medians(samples) {
-  return /** @type {T} */ (Object.fromEntries(Object.keys(samples[0]).map((key) => [key, median(samples.map((sample) => sample[key]))])));
+  return /** @type {T} */ (
+    Object.fromEntries(
+      Object.keys(samples[0]).map((key) => [key, median(samples.map((sample) => sample[key]))]),
+    )
+  );
 }
 
 /**
@@ -40,7 +44,8 @@ export function medians(samples) {
 export async function alternate({ warmUp, rounds }, contenders) {
   const entries = contenders.map((sample) => ({ sample, samples: /** @type {T[]} */ ([]) }));
   for (let round = 0; round < warmUp + rounds; round++) {
-    for (const { sample, samples } of round % 2 ? entries.toReversed() : entries) samples.push(await sample(round));
+    for (const { sample, samples } of round % 2 ? entries.toReversed() : entries)
+      samples.push(await sample(round));
   }
   return entries.map(({ samples }) => samples.slice(warmUp));
 }

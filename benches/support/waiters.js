@@ -20,7 +20,10 @@ let lastId = 100_000_000;
  * @param {string} request
  */
 async function open({ hostname, port }, request) {
-  const [id, socket] = [++lastId, net.connect({ host: hostname, port: Number(port), noDelay: true })];
+  const [id, socket] = [
+    ++lastId,
+    net.connect({ host: hostname, port: Number(port), noDelay: true }),
+  ];
   /** @type {Promise<{at: number, line: string}>} */
   const answered = new Promise((resolve, reject) => {
     let heard = '';
@@ -45,7 +48,11 @@ async function open({ hostname, port }, request) {
  */
 export async function holdWaiters(host, sessionId, count) {
   const requestId = randomUUID();
-  await host.mcp.call('session_submit', { sessionId, requestId, task: `@gate ${requestId}\n${TASK}` });
+  await host.mcp.call('session_submit', {
+    sessionId,
+    requestId,
+    task: `@gate ${requestId}\n${TASK}`,
+  });
   await host.model.reached(requestId);
 
   const request = rawCall(host.mcp, 'session_poll', { requestIds: [requestId], waitMs: WAIT_MS });
@@ -55,7 +62,9 @@ export async function holdWaiters(host, sessionId, count) {
   defer(close);
   while (waits.length < count) {
     const length = Math.min(OPENED_AT_ONCE, count - waits.length);
-    waits.push(...(await Promise.all(Array.from({ length }, () => open(new URL(host.url), request)))));
+    waits.push(
+      ...(await Promise.all(Array.from({ length }, () => open(new URL(host.url), request)))),
+    );
     await until('the waits to open', async () => (await host.stats()).openWaits === waits.length);
   }
 

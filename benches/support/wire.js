@@ -21,5 +21,10 @@ export function rawCall(client, name, args) {
     ...(isModern && { 'mcp-method': 'tools/call', 'mcp-name': name }),
     'content-length': Buffer.byteLength(body),
   };
-  return [`POST ${pathname} HTTP/1.1`, ...Object.entries(headers).map(([key, value]) => `${key}: ${value}`), '', body].join('\r\n');
+  return [
+    `POST ${pathname} HTTP/1.1`,
+    ...Object.entries(headers).map(([key, value]) => `${key}: ${value}`),
+    '',
+    body,
+  ].join('\r\n');
 }

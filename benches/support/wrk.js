@@ -27,7 +27,10 @@ export class Wrk {
     this.#url = calls[0].client.url;
     this.#plan = path.join(host.dir, `plan-${randomUUID()}`);
     this.#pids = [host.dsh.pid, host.pid];
-    const fields = calls.flatMap(({ client, name, args, text }) => [...rawCall(client, name, args).split(ID_SLOT), JSON.stringify(text)]);
+    const fields = calls.flatMap(({ client, name, args, text }) => [
+      ...rawCall(client, name, args).split(ID_SLOT),
+      JSON.stringify(text),
+    ]);
     fs.writeFileSync(this.#plan, `${fields.join('\0')}\0`);
   }
 
@@ -39,16 +42,29 @@ export class Wrk {
    */
   async run(seconds, signal) {
     const script = path.join(import.meta.dirname, 'wrk.lua');
-    const args = ['-t1', `-c${CONNECTIONS}`, `-d${seconds}s`, '-s', script, this.#url, '--', this.#plan];
+    const args = [
+      '-t1',
+      `-c${CONNECTIONS}`,
+      `-d${seconds}s`,
+      '-s',
+      script,
+      this.#url,
+      '--',
+      this.#plan,
+    ];
     const before = cpuMs(this.#pids);
     /** @type {string} */
     const output = await new Promise((resolve, reject) => {
-      const child = execFile('wrk', args, (error, stdout) => (error ? reject(error) : resolve(stdout)));
+      const child = execFile('wrk', args, (error, stdout) =>
+        error ? reject(error) : resolve(stdout),
+      );
       signal?.addEventListener('abort', () => child.kill('SIGINT'));
       defer(() => child.kill('SIGKILL'));
     });
     const used = cpuMs(this.#pids) - before;
-    const { replies, wrong, timed, windowMs, p99, busy } = JSON.parse(/^result: (.+)$/m.exec(output)?.[1] ?? '{}');
+    const { replies, wrong, timed, windowMs, p99, busy } = JSON.parse(
+      /^result: (.+)$/m.exec(output)?.[1] ?? '{}',
+    );
     assert.ok(wrong === 0 && timed > 0, `wrong replies, or none:\n${output}`);
     return { rate: (timed / windowMs) * 1000, cpuUs: (used / replies) * 1000, p99, busy };
   }

@@ -2,7 +2,20 @@
 
 import { get, post } from './api.js';
 import { h } from './dom.js';
-import { button, closeDialog, confirm, copyable, empty, fault, form, openDialog, section, select, table, textInput } from './parts.js';
+import {
+  button,
+  closeDialog,
+  confirm,
+  copyable,
+  empty,
+  fault,
+  form,
+  openDialog,
+  section,
+  select,
+  table,
+  textInput,
+} from './parts.js';
 import { changing, Fetched } from './state.js';
 import { clock, t, word } from './words.js';
 
@@ -15,7 +28,11 @@ let endpoint;
 let chosen = 0;
 
 /** @returns {Record<string, string>} */
-const permissions = () => ({ 'read-only': t('Read only'), 'workspace-write': t('Workspace write'), [FULL]: t('Full access') });
+const permissions = () => ({
+  'read-only': t('Read only'),
+  'workspace-write': t('Workspace write'),
+  [FULL]: t('Full access'),
+});
 
 /**
  * The token is held by this dialog alone, and goes when it closes.
@@ -32,31 +49,88 @@ function reveal(name, token) {
 
 /** @param {Panel.Token} [existing] */
 function edit(existing) {
-  const draft = { name: existing?.name ?? '', permission: existing?.permission ?? FULL, roots: existing?.roots.join('\n') ?? '' };
+  const draft = {
+    name: existing?.name ?? '',
+    permission: existing?.permission ?? FULL,
+    roots: existing?.roots.join('\n') ?? '',
+  };
   const submit = async () => {
-    const roots = draft.permission === FULL ? [] : draft.roots.split('\n').map((root) => root.trim()).filter(Boolean);
+    const roots =
+      draft.permission === FULL
+        ? []
+        : draft.roots
+            .split('\n')
+            .map((root) => root.trim())
+            .filter(Boolean);
     const { token } = await post(existing ? 'tokens/limit' : 'tokens/create', { ...draft, roots });
     closeDialog();
     if (token) reveal(draft.name, token);
   };
-  const field = (/** @type {string} */ label, /** @type {import('./dom.js').View} */ input) => h('label.field', null, h('span', null, label), input);
-  openDialog(existing ? t('Limit {0}', existing.name) : t('New token'), () => form(submit, {},
-    !existing && field(t('Name'), textInput(draft.name, (name) => (draft.name = name), { required: true, autofocus: true, placeholder: 'claude-code' })),
-    field(t('Permission'), select(draft.permission, Object.entries(permissions()), (permission) => (draft.permission = permission), {})),
-    draft.permission === FULL
-      ? h('p.hint', null, t('Full access reaches every folder, and may allow approvals.'))
-      : field(t('Folders, one to a line. None means anywhere.'), h('textarea', { rows: 3, spellcheck: 'false', value: draft.roots, oninput: changing((input) => (draft.roots = input.value)) })),
-    h('div.actions', null, h('button.primary', { type: 'submit' }, existing ? t('Save') : t('Create')))));
+  const field = (/** @type {string} */ label, /** @type {import('./dom.js').View} */ input) =>
+    h('label.field', null, h('span', null, label), input);
+  openDialog(existing ? t('Limit {0}', existing.name) : t('New token'), () =>
+    form(
+      submit,
+      {},
+      !existing &&
+        field(
+          t('Name'),
+          textInput(draft.name, (name) => (draft.name = name), {
+            required: true,
+            autofocus: true,
+            placeholder: 'claude-code',
+          }),
+        ),
+      field(
+        t('Permission'),
+        select(
+          draft.permission,
+          Object.entries(permissions()),
+          (permission) => (draft.permission = permission),
+          {},
+        ),
+      ),
+      draft.permission === FULL
+        ? h('p.hint', null, t('Full access reaches every folder, and may allow approvals.'))
+        : field(
+            t('Folders, one to a line. None means anywhere.'),
+            h('textarea', {
+              rows: 3,
+              spellcheck: 'false',
+              value: draft.roots,
+              oninput: changing((input) => (draft.roots = input.value)),
+            }),
+          ),
+      h(
+        'div.actions',
+        null,
+        h('button.primary', { type: 'submit' }, existing ? t('Save') : t('Create')),
+      ),
+    ),
+  );
 }
 
 /** @param {Panel.Token} token */
 function row(token) {
   const { name, permission, roots, createdAt } = token;
-  const revoke = () => confirm(t('Revoke {0}?', name), t('Clients that use it are refused from now on.'), t('Revoke'), () => post('tokens/revoke', { name }));
+  const revoke = () =>
+    confirm(
+      t('Revoke {0}?', name),
+      t('Clients that use it are refused from now on.'),
+      t('Revoke'),
+      () => post('tokens/revoke', { name }),
+    );
   return {
     key: name,
-    cells: [name, permissions()[permission], roots.length > 0 ? roots.map((root) => h('code.path', null, root)) : h('span.hint', null, t('Anywhere')), clock(createdAt),
-      [button(t('Limit'), () => edit(token)), button(t('Revoke'), revoke)]],
+    cells: [
+      name,
+      permissions()[permission],
+      roots.length > 0
+        ? roots.map((root) => h('code.path', null, root))
+        : h('span.hint', null, t('Anywhere')),
+      clock(createdAt),
+      [button(t('Limit'), () => edit(token)), button(t('Revoke'), revoke)],
+    ],
   };
 }
 
@@ -67,7 +141,12 @@ function row(token) {
  */
 const recipe = (name, about, steps) => [
   h('h3', null, name),
-  steps ? [h('p.hint', null, `${about} ${t('Paste it into {0}.', word(steps.place))}`), copyable(steps.text, name)] : h('p.hint', null, t('Not listening')),
+  steps
+    ? [
+        h('p.hint', null, `${about} ${t('Paste it into {0}.', word(steps.place))}`),
+        copyable(steps.text, name),
+      ]
+    : h('p.hint', null, t('Not listening')),
 ];
 
 export const title = () => t('Access');
@@ -81,15 +160,40 @@ export function view({ tokens, status }) {
   if (endpoint !== status.endpoint) setups.load();
   endpoint = status.endpoint;
   const setup = setups.value?.[chosen];
-  const clients = h('div.chips', null, setups.value?.map((client, at) => button(client.title, () => (chosen = at), { 'aria-pressed': at === chosen })));
+  const clients = h(
+    'div.chips',
+    null,
+    setups.value?.map((client, at) =>
+      button(client.title, () => (chosen = at), { 'aria-pressed': at === chosen }),
+    ),
+  );
   return [
-    section(t('Connect an agent'), clients, fault(setups.error), setup && [
-      recipe('stdio', t('Needs no token.'), setup.stdio),
-      recipe('HTTP', t('Reads a token from RICE_TOKEN.'), setup.http),
-      status.endpoint && [h('h3', null, t('MCP URL')), copyable(status.endpoint, t('MCP URL'))],
-    ]),
-    section(t('Tokens'), button(t('New token'), () => edit(), { class: 'primary' }), tokens.length === 0
-      ? empty(t('No tokens'), h('span', null, t('Clients need one to connect over HTTP.')))
-      : table('tokens', [[t('Name'), 'caller'], [t('Permission'), 'time'], [t('Folders')], [t('Created'), 'time wide'], ['', 'buttons']], tokens.map(row))),
+    section(
+      t('Connect an agent'),
+      clients,
+      fault(setups.error),
+      setup && [
+        recipe('stdio', t('Needs no token.'), setup.stdio),
+        recipe('HTTP', t('Reads a token from RICE_TOKEN.'), setup.http),
+        status.endpoint && [h('h3', null, t('MCP URL')), copyable(status.endpoint, t('MCP URL'))],
+      ],
+    ),
+    section(
+      t('Tokens'),
+      button(t('New token'), () => edit(), { class: 'primary' }),
+      tokens.length === 0
+        ? empty(t('No tokens'), h('span', null, t('Clients need one to connect over HTTP.')))
+        : table(
+            'tokens',
+            [
+              [t('Name'), 'caller'],
+              [t('Permission'), 'time'],
+              [t('Folders')],
+              [t('Created'), 'time wide'],
+              ['', 'buttons'],
+            ],
+            tokens.map(row),
+          ),
+    ),
   ];
 }

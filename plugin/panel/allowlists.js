@@ -26,8 +26,17 @@ const opened = new Map();
 function choice(key, { id, name, about, lock }) {
   const isListed = setting(key).includes(id);
   // A locked entry that is listed does nothing, and can still be taken out.
-  const box = checkbox(isListed, (wanted) => saveEntries(key, [id], wanted), { disabled: Boolean(lock) && !isListed, 'aria-label': id });
-  return h('label.choice', { key: id, 'data-locked': Boolean(lock) }, box, h('code', null, name), h('span.hint', null, lock ?? about));
+  const box = checkbox(isListed, (wanted) => saveEntries(key, [id], wanted), {
+    disabled: Boolean(lock) && !isListed,
+    'aria-label': id,
+  });
+  return h(
+    'label.choice',
+    { key: id, 'data-locked': Boolean(lock) },
+    box,
+    h('code', null, name),
+    h('span.hint', null, lock ?? about),
+  );
 }
 
 /**
@@ -38,10 +47,22 @@ function choice(key, { id, name, about, lock }) {
 function tickAll(key, items, label) {
   const free = items.filter((item) => !item.lock).map((item) => item.id);
   const ticked = free.filter((id) => setting(key).includes(id)).length;
-  const props = { indeterminate: ticked > 0 && ticked < free.length, disabled: free.length === 0, 'aria-label': label };
+  const props = {
+    indeterminate: ticked > 0 && ticked < free.length,
+    disabled: free.length === 0,
+    'aria-label': label,
+  };
   return {
-    box: checkbox(ticked > 0 && ticked === free.length, (wanted) => saveEntries(key, free, wanted), props),
-    tally: h('span.hint.tally', null, free.length > 0 ? `${ticked} / ${free.length}` : t('Nothing to choose')),
+    box: checkbox(
+      ticked > 0 && ticked === free.length,
+      (wanted) => saveEntries(key, free, wanted),
+      props,
+    ),
+    tally: h(
+      'span.hint.tally',
+      null,
+      free.length > 0 ? `${ticked} / ${free.length}` : t('Nothing to choose'),
+    ),
   };
 }
 
@@ -53,28 +74,64 @@ function tickAll(key, items, label) {
  */
 function checklist(key, offered, filterLabel, startsOpen) {
   const gone = t('Listed, but not in dsh');
-  const stale = /** @type {string[]} */ (setting(key)).filter((id) => !offered.some((item) => item.id === id));
+  const stale = /** @type {string[]} */ (setting(key)).filter(
+    (id) => !offered.some((item) => item.id === id),
+  );
   /** @type {Item[]} */
-  const items = [...stale.map((id) => ({ id, group: gone, name: id, about: t('Untick it to remove it.') })), ...offered];
+  const items = [
+    ...stale.map((id) => ({ id, group: gone, name: id, about: t('Untick it to remove it.') })),
+    ...offered,
+  ];
   const filter = (filters[key] ?? '').trim().toLowerCase();
-  const shown = items.filter((item) => `${item.id} ${item.about ?? ''}`.toLowerCase().includes(filter));
+  const shown = items.filter((item) =>
+    `${item.id} ${item.about ?? ''}`.toLowerCase().includes(filter),
+  );
   // What can be chosen comes first, within a group and among the groups.
   shown.sort((a, b) => Number(Boolean(a.lock)) - Number(Boolean(b.lock)));
   const groups = [...Map.groupBy(shown, (item) => item.group)].map(([name, members]) => {
     const id = `${key} ${filter} ${name}`;
     const isOpen = opened.get(id) ?? (startsOpen || filter !== '' || name === gone);
     const { box, tally } = tickAll(key, members, t('All of {0}', name));
-    const twist = h('button.twist', { type: 'button', 'aria-expanded': isOpen, onclick: changing(() => opened.set(id, !isOpen)) }, name);
-    return h('div.group', { key: name }, h('div.choice', null, box, twist, tally), isOpen && h('div.items', null, members.map((item) => choice(key, item))));
+    const twist = h(
+      'button.twist',
+      { type: 'button', 'aria-expanded': isOpen, onclick: changing(() => opened.set(id, !isOpen)) },
+      name,
+    );
+    return h(
+      'div.group',
+      { key: name },
+      h('div.choice', null, box, twist, tally),
+      isOpen &&
+        h(
+          'div.items',
+          null,
+          members.map((item) => choice(key, item)),
+        ),
+    );
   });
   const { box, tally } = tickAll(key, shown, t('All that are shown'));
-  const search = textInput(filters[key] ?? '', (text) => (filters[key] = text), { placeholder: filterLabel, 'aria-label': filterLabel });
-  return h('div.checklist', null, h('div.choice', null, box, search, tally), groups, groups.length === 0 && h('p.hint.group.choice', null, t('Nothing matches')));
+  const search = textInput(filters[key] ?? '', (text) => (filters[key] = text), {
+    placeholder: filterLabel,
+    'aria-label': filterLabel,
+  });
+  return h(
+    'div.checklist',
+    null,
+    h('div.choice', null, box, search, tally),
+    groups,
+    groups.length === 0 && h('p.hint.group.choice', null, t('Nothing matches')),
+  );
 }
 
 export function modelList() {
   const items = providers.value?.flatMap((provider) =>
-    provider.models.map((model) => ({ id: `${provider.id}/${model.id}`, group: provider.name, name: model.id, about: model.name })));
+    provider.models.map((model) => ({
+      id: `${provider.id}/${model.id}`,
+      group: provider.name,
+      name: model.id,
+      about: model.name,
+    })),
+  );
   const allowsNothing = setting('allowedModelsEnabled') && setting('allowedModels').length === 0;
   return [
     fault(providers.error),
@@ -92,9 +149,20 @@ function lockOf({ class: kind, stream, reason = '' }) {
 }
 
 export function bridgeList() {
-  const items = endpoints.value?.toSorted((a, b) => a.endpoint.localeCompare(b.endpoint)).map((endpoint) => {
-    const [group, name = group] = endpoint.endpoint.split('/');
-    return { id: endpoint.endpoint, group, name, about: endpoint.summary, lock: lockOf(endpoint) };
-  });
-  return [fault(endpoints.error), items && checklist('bridgeWriteAllowlist', items, t('Filter endpoints'), false)];
+  const items = endpoints.value
+    ?.toSorted((a, b) => a.endpoint.localeCompare(b.endpoint))
+    .map((endpoint) => {
+      const [group, name = group] = endpoint.endpoint.split('/');
+      return {
+        id: endpoint.endpoint,
+        group,
+        name,
+        about: endpoint.summary,
+        lock: lockOf(endpoint),
+      };
+    });
+  return [
+    fault(endpoints.error),
+    items && checklist('bridgeWriteAllowlist', items, t('Filter endpoints'), false),
+  ];
 }

@@ -3,7 +3,8 @@
 import { t } from './words.js';
 
 /** @param {any} body A refusal from rice, from its guard or from the shim. */
-const explain = (body) => [body?.error?.message ?? body?.error, body?.hint].filter(Boolean).join('. ');
+const explain = (body) =>
+  [body?.error?.message ?? body?.error, body?.hint].filter(Boolean).join('. ');
 
 /**
  * @param {string} route
@@ -15,16 +16,26 @@ export async function send(route, options, isAnswer) {
     throw new Error(t('The connection was lost.'));
   });
   if (response.ok) return response;
-  const body = await response.clone().json().catch(() => undefined);
+  const body = await response
+    .clone()
+    .json()
+    .catch(() => undefined);
   if (body && isAnswer?.(body)) return response;
   throw new Error(explain(body) || `HTTP ${response.status}`);
 }
 
 /** @param {object} body */
-const posting = (body) => ({ method: 'POST', headers: { 'content-type': 'application/json' }, body: JSON.stringify(body) });
+const posting = (body) => ({
+  method: 'POST',
+  headers: { 'content-type': 'application/json' },
+  body: JSON.stringify(body),
+});
 
 /** @param {Record<string, string | number | undefined>} values */
-export const query = (values) => new URLSearchParams(Object.entries(values).flatMap(([name, value]) => (value ? [[name, String(value)]] : [])));
+export const query = (values) =>
+  new URLSearchParams(
+    Object.entries(values).flatMap(([name, value]) => (value ? [[name, String(value)]] : [])),
+  );
 
 /** @param {string} route */
 export const get = async (route) => (await send(route)).json();
@@ -40,4 +51,5 @@ export const post = async (route, body) => (await send(route, posting(body))).js
  * @param {string} name
  * @param {object} [args]
  */
-export const tool = async (name, args = {}) => (await send('call', posting({ tool: name, args }), (body) => body.status === 'errored')).json();
+export const tool = async (name, args = {}) =>
+  (await send('call', posting({ tool: name, args }), (body) => body.status === 'errored')).json();

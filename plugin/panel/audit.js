@@ -41,18 +41,46 @@ function filterBy(column, label) {
 const row = ({ id, time, caller, action, target, outcome }) => ({
   key: id,
   // Outcomes stay in English, as the filter matches them.
-  cells: [clock(time, true), caller, h('code', null, action), h('code.path', null, plain(target)), { ...status(outcome), children: [outcome] }],
+  cells: [
+    clock(time, true),
+    caller,
+    h('code', null, action),
+    h('code.path', null, plain(target)),
+    { ...status(outcome), children: [outcome] },
+  ],
 });
 
 export function view() {
   const { records, pageSize } = page.value ?? {};
   return [
-    h('div.filters', { role: 'search' },
-      filterBy('caller', t('Caller')), filterBy('action', t('Action')), filterBy('target', t('Target')), filterBy('outcome', t('Outcome')), button(t('Refresh'), load)),
+    h(
+      'div.filters',
+      { role: 'search' },
+      filterBy('caller', t('Caller')),
+      filterBy('action', t('Action')),
+      filterBy('target', t('Target')),
+      filterBy('outcome', t('Outcome')),
+      button(t('Refresh'), load),
+    ),
     fault(page.error),
-    records && (records.length === 0
-      ? empty(Object.values(filter).some(Boolean) ? t('Nothing matches') : t('Nothing on record yet'))
-      : table('audit', [[t('Time'), 'time'], [t('Caller'), 'caller'], [t('Action'), 'action'], [t('Target'), 'target'], [t('Outcome'), 'state']], records.map(row))),
-    pager(cursors, records?.length === pageSize ? records?.at(-1)?.id : undefined, () => page.load()),
+    records &&
+      (records.length === 0
+        ? empty(
+            Object.values(filter).some(Boolean) ? t('Nothing matches') : t('Nothing on record yet'),
+          )
+        : table(
+            'audit',
+            [
+              [t('Time'), 'time'],
+              [t('Caller'), 'caller'],
+              [t('Action'), 'action'],
+              [t('Target'), 'target'],
+              [t('Outcome'), 'state'],
+            ],
+            records.map(row),
+          )),
+    pager(cursors, records?.length === pageSize ? records?.at(-1)?.id : undefined, () =>
+      page.load(),
+    ),
   ];
 }

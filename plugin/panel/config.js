@@ -16,7 +16,8 @@ let queue = Promise.resolve();
  * @param {string} key
  * @returns {any}
  */
-export const setting = (key) => unsaved.findLast((values) => key in values)?.[key] ?? state.live?.config[key];
+export const setting = (key) =>
+  unsaved.findLast((values) => key in values)?.[key] ?? state.live?.config[key];
 
 /**
  * @param {string} key
@@ -25,7 +26,10 @@ export const setting = (key) => unsaved.findLast((values) => key in values)?.[ke
  */
 export function save(key, value) {
   // Unset, the switch follows the list, and taking out the last model would allow them all.
-  const values = { [key]: value, ...(key === 'allowedModels' && { allowedModelsEnabled: setting('allowedModelsEnabled') }) };
+  const values = {
+    [key]: value,
+    ...(key === 'allowedModels' && { allowedModelsEnabled: setting('allowedModelsEnabled') }),
+  };
   unsaved.push(values);
   refusals.delete(key);
   const saved = queue.then(async () => {

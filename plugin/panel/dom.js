@@ -23,8 +23,14 @@ const drawn = new WeakMap();
  */
 export function h(selector, props, ...content) {
   const [tag, ...classes] = selector.split('.');
-  const children = /** @type {unknown[]} */ (content).flat(Infinity).map((child) => (typeof child === 'number' ? String(child) : child || ''));
-  return { tag, props: { class: classes.join(' ') || undefined, ...props }, children: /** @type {Child[]} */ (children) };
+  const children = /** @type {unknown[]} */ (content)
+    .flat(Infinity)
+    .map((child) => (typeof child === 'number' ? String(child) : child || ''));
+  return {
+    tag,
+    props: { class: classes.join(' ') || undefined, ...props },
+    children: /** @type {Child[]} */ (children),
+  };
 }
 
 /**
@@ -38,7 +44,8 @@ function setProps(element, old, props) {
     if (LIVE_PROPS.has(name) || name.startsWith('on')) {
       if (element[name] !== value) element[name] = value;
     } else if (name !== 'key' && value !== old[name]) {
-      if (value === undefined || (value === false && !name.startsWith('aria-'))) element.removeAttribute(name);
+      if (value === undefined || (value === false && !name.startsWith('aria-')))
+        element.removeAttribute(name);
       else element.setAttribute(name, value);
     }
   }
@@ -52,7 +59,8 @@ function patch(parent, children) {
   const unused = new Map([...parent.childNodes].map((node) => [drawn.get(node)?.key, node]));
   let unkeyed = 0;
   const nodes = children.map((child) => {
-    const { tag, props } = typeof child === 'string' ? { tag: '', props: /** @type {Props} */ ({}) } : child;
+    const { tag, props } =
+      typeof child === 'string' ? { tag: '', props: /** @type {Props} */ ({}) } : child;
     const key = props.key === undefined ? `${tag} ${unkeyed++}` : `${tag}=${props.key}`;
     const node = unused.get(key) ?? create(tag);
     unused.delete(key);
@@ -74,7 +82,9 @@ function patch(parent, children) {
 /** @param {string} tag */
 function create(tag) {
   if (!tag) return document.createTextNode('');
-  return SVG_TAGS.has(tag) ? document.createElementNS('http://www.w3.org/2000/svg', tag) : document.createElement(tag);
+  return SVG_TAGS.has(tag)
+    ? document.createElementNS('http://www.w3.org/2000/svg', tag)
+    : document.createElement(tag);
 }
 
 /**
@@ -83,7 +93,9 @@ function create(tag) {
  */
 export function draw(root, ...content) {
   const focused = document.activeElement;
-  const region = /** @type {HTMLElement | null | undefined} */ (focused?.parentElement?.closest('[tabindex="-1"]'));
+  const region = /** @type {HTMLElement | null | undefined} */ (
+    focused?.parentElement?.closest('[tabindex="-1"]')
+  );
   patch(root, h('div', null, content).children);
   // When the focused control goes away, the keyboard goes on from its section, never from a neighbour's button.
   if (!focused?.isConnected && document.hasFocus()) region?.focus({ preventScroll: true });

@@ -18,7 +18,10 @@ let onConnect = () => {};
  * @param {boolean} isFirst The first event has every section.
  */
 function take(update, isFirst) {
-  const samples = [...(isFirst ? [] : (state.live?.samples ?? [])), ...(update.samples ?? [])].slice(-SAMPLES_KEPT);
+  const samples = [
+    ...(isFirst ? [] : (state.live?.samples ?? [])),
+    ...(update.samples ?? []),
+  ].slice(-SAMPLES_KEPT);
   const isBack = !state.live || state.problem !== '';
   state.live = /** @type {Panel.Live} */ ({ ...state.live, ...update, samples });
   state.problem = '';
@@ -37,14 +40,20 @@ async function read(stopped) {
   let watch = startWatch();
   let response;
   try {
-    response = await send(`events?${jobPage}`, { signal: AbortSignal.any([stopped, silence.signal]) });
-    const reader = /** @type {ReadableStream} */ (response.body).pipeThrough(new TextDecoderStream()).getReader();
-    for (let rest = '', count = 0, chunk; !(chunk = await reader.read()).done; ) {
+    response = await send(`events?${jobPage}`, {
+      signal: AbortSignal.any([stopped, silence.signal]),
+    });
+    const reader = /** @type {ReadableStream} */ (response.body)
+      .pipeThrough(new TextDecoderStream())
+      .getReader();
+    for (let rest = '', count = 0, chunk; !(chunk = await reader.read()).done;) {
       clearTimeout(watch);
       watch = startWatch();
       const events = (rest + chunk.value).split('\n\n');
       rest = events.pop() ?? '';
-      for (const event of events) if (event.startsWith('data: ')) take(JSON.parse(event.slice('data: '.length)), count++ === 0);
+      for (const event of events)
+        if (event.startsWith('data: '))
+          take(JSON.parse(event.slice('data: '.length)), count++ === 0);
     }
   } catch (error) {
     if (silence.signal.aborted) return t('rice is not answering.');

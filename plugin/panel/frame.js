@@ -7,8 +7,21 @@ import { redraw } from './state.js';
 const TOKENS = [
   '--dsw-font-family',
   '--ds-font-family-code',
-  ...['label-primary', 'label-secondary', 'label-tertiary', 'label-primary-foreground', 'bg-layer-2', 'bg-module-platform', 'border-l2', 'border-l4',
-    'interactive-bg-hover', 'button-primary-fill', 'state-business-primary', 'state-success-primary', 'state-warn-primary', 'state-error-primary',
+  ...[
+    'label-primary',
+    'label-secondary',
+    'label-tertiary',
+    'label-primary-foreground',
+    'bg-layer-2',
+    'bg-module-platform',
+    'border-l2',
+    'border-l4',
+    'interactive-bg-hover',
+    'button-primary-fill',
+    'state-business-primary',
+    'state-success-primary',
+    'state-warn-primary',
+    'state-error-primary',
   ].map((name) => `--dsw-alias-${name}`),
 ];
 
@@ -31,7 +44,9 @@ export function followSurroundings() {
     const style = window.parent.getComputedStyle(body);
     for (const token of TOKENS) root.style.setProperty(token, style.getPropertyValue(token));
     // A frame is transparent only while both sides have the same scheme.
-    root.style.colorScheme = frame.style.colorScheme = body.hasAttribute('data-ds-dark-theme') ? 'dark' : 'light';
+    root.style.colorScheme = frame.style.colorScheme = body.hasAttribute('data-ds-dark-theme')
+      ? 'dark'
+      : 'light';
     root.lang = documentElement.lang;
     redraw();
   };

@@ -3,7 +3,20 @@
 import { tool } from './api.js';
 import { h } from './dom.js';
 import { followJobs } from './feed.js';
-import { button, confirm, empty, facts, fault, openDialog, pager, section, select, sessionLink, status, table } from './parts.js';
+import {
+  button,
+  confirm,
+  empty,
+  facts,
+  fault,
+  openDialog,
+  pager,
+  section,
+  select,
+  sessionLink,
+  status,
+  table,
+} from './parts.js';
 import { Fetched, now, state } from './state.js';
 import { clock, count, duration, plain, t, word } from './words.js';
 
@@ -30,17 +43,20 @@ const listing = (name, lines) => lines && [h('h3', null, name), h('pre', null, l
 
 /** @param {Panel.Job} job */
 function openResult(job) {
-  const read = (offset = 0) => tool('session_result', { requestId: job.requestId, detail: 'full', offset });
+  const read = (offset = 0) =>
+    tool('session_result', { requestId: job.requestId, detail: 'full', offset });
   const result = new Fetched(read);
   const readOn = async () => {
     const { value } = result;
     const offset = value.nextOffset;
     const { assistantText, nextOffset } = await read(offset);
-    if (value.nextOffset === offset) Object.assign(value, { assistantText: value.assistantText + assistantText, nextOffset });
+    if (value.nextOffset === offset)
+      Object.assign(value, { assistantText: value.assistantText + assistantText, nextOffset });
   };
   let loadedAt = '';
   openDialog(t('Job {0}', job.requestId), () => {
-    const seen = state.live?.jobs.rows.find((row) => row.requestId === job.requestId)?.status ?? 'elsewhere';
+    const seen =
+      state.live?.jobs.rows.find((row) => row.requestId === job.requestId)?.status ?? 'elsewhere';
     if (seen !== loadedAt) result.load();
     loadedAt = seen;
     const { value, error } = result;
@@ -56,8 +72,20 @@ function openResult(job) {
       ]),
       fault(value.error),
       listing(t('Task'), [job.task]),
-      listing(t('Denied'), value.denied?.map((/** @type {{tool: string, cause: string}} */ denial) => `${denial.tool}: ${denial.cause}`)),
-      listing(t('Commands'), value.commands?.map((/** @type {{command: string, exitCode?: number}} */ ran) => `$ ${plain(ran.command)}  → ${ran.exitCode ?? '…'}`)),
+      listing(
+        t('Denied'),
+        value.denied?.map(
+          (/** @type {{tool: string, cause: string}} */ denial) =>
+            `${denial.tool}: ${denial.cause}`,
+        ),
+      ),
+      listing(
+        t('Commands'),
+        value.commands?.map(
+          (/** @type {{command: string, exitCode?: number}} */ ran) =>
+            `$ ${plain(ran.command)}  → ${ran.exitCode ?? '…'}`,
+        ),
+      ),
       listing(t('Files changed'), value.filesChanged),
       listing(t('Answer'), value.assistantText ? [value.assistantText] : undefined),
       value.nextOffset && h('div.actions', null, button(t('Show more'), readOn)),
@@ -68,40 +96,83 @@ function openResult(job) {
 /** @param {Panel.Job} job */
 function row(job) {
   const { requestId, sessionId } = job;
-  const cancel = () => confirm(t('Cancel this job?'), `${requestId}: ${plain(job.task)}`, t('Cancel job'), () => tool('session_cancel', { requestId }));
+  const cancel = () =>
+    confirm(t('Cancel this job?'), `${requestId}: ${plain(job.task)}`, t('Cancel job'), () =>
+      tool('session_cancel', { requestId }),
+    );
   const resume = () => tool('session_queue', { sessionId, action: 'resume', itemId: requestId });
-  const took = job.settledAt === undefined ? Math.floor((now() - job.createdAt) / 1000) * 1000 : job.settledAt - job.createdAt;
+  const took =
+    job.settledAt === undefined
+      ? Math.floor((now() - job.createdAt) / 1000) * 1000
+      : job.settledAt - job.createdAt;
   return {
     key: requestId,
     props: { 'data-job': requestId },
     cells: [
-      [button(plain(job.task.trim().split('\n')[0]) || requestId, () => openResult(job), { class: 'link task', title: requestId }),
-        h('div.hint.narrow', null, `${job.caller} · ${plain(job.title ?? sessionId)}`)],
+      [
+        button(plain(job.task.trim().split('\n')[0]) || requestId, () => openResult(job), {
+          class: 'link task',
+          title: requestId,
+        }),
+        h('div.hint.narrow', null, `${job.caller} · ${plain(job.title ?? sessionId)}`),
+      ],
       job.caller,
       sessionLink(sessionId, job.title),
       status(job.status),
       clock(job.createdAt),
       job.status === 'parked' ? '–' : duration(took),
-      [job.status === 'parked' && button(t('Resume'), resume), UNFINISHED.includes(job.status) && button(t('Cancel'), cancel)],
+      [
+        job.status === 'parked' && button(t('Resume'), resume),
+        UNFINISHED.includes(job.status) && button(t('Cancel'), cancel),
+      ],
     ],
   };
 }
 
 /** @param {Panel.Live} live */
 export function jobs({ jobs: { rows, next }, status: { stats } }) {
-  const chip = (/** @type {string} */ name, /** @type {string} */ label) => button(label, () => setFilter(name), { 'aria-pressed': filter === name });
+  const chip = (/** @type {string} */ name, /** @type {string} */ label) =>
+    button(label, () => setFilter(name), { 'aria-pressed': filter === name });
   const labels = [t('Running'), t('Queued'), t('Parked')];
   const isSettled = SETTLED.includes(filter);
-  const filters = h('div.chips', null,
+  const filters = h(
+    'div.chips',
+    null,
     chip('', t('All')),
     UNFINISHED.map((name, at) => chip(name, `${labels[at]} ${count(stats.jobs[name])}`)),
-    select(isSettled ? filter : '', [['', t('Finished')], ...SETTLED.map((name) => [name, word(name)])], setFilter, { 'aria-label': t('Finished'), 'data-chosen': isSettled }));
-  const nothing = filter || cursors.length > 0
-    ? empty(t('No such jobs'))
-    : empty(t('No jobs yet'), h('span', null, t('Jobs that agents hand to dsh appear here.')), h('a', { href: '#access' }, t('Connect an agent')));
-  return section(t('Jobs'), filters,
-    rows.length === 0 ? nothing : table('jobs',
-      [[t('Task')], [t('Caller'), 'caller wide'], [t('Session'), 'session wide'], [t('Status'), 'state'], [t('Sent'), 'time wide'], [t('Duration'), 'number'], ['', 'buttons']],
-      rows.map(row)),
-    pager(cursors, next, follow));
+    select(
+      isSettled ? filter : '',
+      [['', t('Finished')], ...SETTLED.map((name) => [name, word(name)])],
+      setFilter,
+      { 'aria-label': t('Finished'), 'data-chosen': isSettled },
+    ),
+  );
+  const nothing =
+    filter || cursors.length > 0
+      ? empty(t('No such jobs'))
+      : empty(
+          t('No jobs yet'),
+          h('span', null, t('Jobs that agents hand to dsh appear here.')),
+          h('a', { href: '#access' }, t('Connect an agent')),
+        );
+  return section(
+    t('Jobs'),
+    filters,
+    rows.length === 0
+      ? nothing
+      : table(
+          'jobs',
+          [
+            [t('Task')],
+            [t('Caller'), 'caller wide'],
+            [t('Session'), 'session wide'],
+            [t('Status'), 'state'],
+            [t('Sent'), 'time wide'],
+            [t('Duration'), 'number'],
+            ['', 'buttons'],
+          ],
+          rows.map(row),
+        ),
+    pager(cursors, next, follow),
+  );
 }

@@ -17,7 +17,11 @@ const age = (ms) => duration(ms - (ms % 1000));
 function branch({ kind, count: alive, started, restarts, children = [] }) {
   const isOpen = !folded.has(kind);
   const onclick = changing(() => folded.delete(kind) || folded.add(kind));
-  const name = h('button.twist', { type: 'button', 'aria-expanded': isOpen, onclick }, t('{0} supervisor', word(kind)));
+  const name = h(
+    'button.twist',
+    { type: 'button', 'aria-expanded': isOpen, onclick },
+    t('{0} supervisor', word(kind)),
+  );
   const tally = h('span.hint', null, t('{0} of {1} live', count(alive), count(started)));
   const head = { key: kind, cells: [name, tally, '', '', '', count(restarts)] };
   if (!isOpen) return [head];
@@ -25,28 +29,82 @@ function branch({ kind, count: alive, started, restarts, children = [] }) {
   const leaves = children.map((child) => ({
     key: `${kind} ${child.id}`,
     props,
-    cells: [h('code', { title: child.id }, child.id), status(child.state), age(child.ageMs), count(child.waiters), count(child.messages), count(child.restarts)],
+    cells: [
+      h('code', { title: child.id }, child.id),
+      status(child.state),
+      age(child.ageMs),
+      count(child.waiters),
+      count(child.messages),
+      count(child.restarts),
+    ],
   }));
-  const rest = { key: `${kind}+`, props, cells: [h('span.hint', null, t('and {0} older', count(alive - children.length))), '', '', '', '', ''] };
+  const rest = {
+    key: `${kind}+`,
+    props,
+    cells: [
+      h('span.hint', null, t('and {0} older', count(alive - children.length))),
+      '',
+      '',
+      '',
+      '',
+      '',
+    ],
+  };
   return [head, ...leaves, ...(alive > children.length ? [rest] : [])];
 }
 
 /** @param {Panel.Supervisor[]} supervisors */
 const actors = (supervisors) =>
-  section(t('Actors'), null, table('actors',
-    [[t('Actor')], [t('State'), 'state'], [t('Age'), 'number'], [t('Waiters'), 'number'], [t('Messages'), 'number'], [t('Restarts'), 'number']],
-    supervisors.flatMap(branch)));
+  section(
+    t('Actors'),
+    null,
+    table(
+      'actors',
+      [
+        [t('Actor')],
+        [t('State'), 'state'],
+        [t('Age'), 'number'],
+        [t('Waiters'), 'number'],
+        [t('Messages'), 'number'],
+        [t('Restarts'), 'number'],
+      ],
+      supervisors.flatMap(branch),
+    ),
+  );
 
 /** @param {Panel.Live} live */
 function clients({ clients: shown, status: { stats } }) {
   const row = (/** @type {Panel.Client} */ client) => ({
-    cells: [client.caller, h('span', { title: client.userAgent }, client.userAgent || '–'), clock(client.connectedAt),
-      t('{0} ago', age(now() - client.lastActivity)), count(client.requests), count(client.subscriptions)],
+    cells: [
+      client.caller,
+      h('span', { title: client.userAgent }, client.userAgent || '–'),
+      clock(client.connectedAt),
+      t('{0} ago', age(now() - client.lastActivity)),
+      count(client.requests),
+      count(client.subscriptions),
+    ],
   });
-  const more = stats.connections > shown.length && h('span.hint', null, t('The latest {0} of {1}', shown.length, count(stats.connections)));
-  return section(t('Clients'), more, shown.length === 0
-    ? empty(t('No client has called in the last minute'))
-    : table('clients', [[t('Caller')], [t('Program')], [t('Connected'), 'time wide'], [t('Last call'), 'time'], [t('Requests'), 'number'], [t('Subscriptions'), 'number time wide']], shown.map(row)));
+  const more =
+    stats.connections > shown.length &&
+    h('span.hint', null, t('The latest {0} of {1}', shown.length, count(stats.connections)));
+  return section(
+    t('Clients'),
+    more,
+    shown.length === 0
+      ? empty(t('No client has called in the last minute'))
+      : table(
+          'clients',
+          [
+            [t('Caller')],
+            [t('Program')],
+            [t('Connected'), 'time wide'],
+            [t('Last call'), 'time'],
+            [t('Requests'), 'number'],
+            [t('Subscriptions'), 'number time wide'],
+          ],
+          shown.map(row),
+        ),
+  );
 }
 
 export const title = () => t('Live');

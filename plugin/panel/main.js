@@ -31,7 +31,9 @@ function show(name) {
 /** @param {KeyboardEvent} event */
 function moveAmongTabs(event) {
   const at = NAMES.indexOf(tab);
-  const to = { ArrowLeft: at - 1, ArrowRight: (at + 1) % NAMES.length, Home: 0, End: -1 }[event.key];
+  const to = { ArrowLeft: at - 1, ArrowRight: (at + 1) % NAMES.length, Home: 0, End: -1 }[
+    event.key
+  ];
   if (to === undefined) return;
   event.preventDefault();
   show(String(NAMES.at(to)));
@@ -41,8 +43,19 @@ function moveAmongTabs(event) {
 /** @param {number} held */
 function tabs(held) {
   const one = (/** @type {string} */ name) => {
-    const props = { id: `tab-${name}`, role: 'tab', 'aria-selected': name === tab, tabindex: name === tab ? 0 : -1, onclick: () => show(name) };
-    return h('button', props, TABS[name].title(), name === 'waiting' && held > 0 && [' ', h('span.count', null, held)]);
+    const props = {
+      id: `tab-${name}`,
+      role: 'tab',
+      'aria-selected': name === tab,
+      tabindex: name === tab ? 0 : -1,
+      onclick: () => show(name),
+    };
+    return h(
+      'button',
+      props,
+      TABS[name].title(),
+      name === 'waiting' && held > 0 && [' ', h('span.count', null, held)],
+    );
   };
   return h('div.tabs', { role: 'tablist', onkeydown: moveAmongTabs }, NAMES.map(one));
 }
@@ -52,30 +65,67 @@ function health() {
   if (state.problem) return h('span.status', { 'data-tone': 'bad' }, t('Not connected'));
   if (!status) return h('span.status', null, t('Connecting…'));
   return [
-    h('span.status', { 'data-tone': status.endpoint ? 'good' : 'wait' }, status.endpoint ? h('code', null, status.endpoint) : t('Not listening')),
-    h('span.wide', null, `v${status.version} · ${t('up {0}', duration(Math.max(1000, status.uptimeMs)))}`),
+    h(
+      'span.status',
+      { 'data-tone': status.endpoint ? 'good' : 'wait' },
+      status.endpoint ? h('code', null, status.endpoint) : t('Not listening'),
+    ),
+    h(
+      'span.wide',
+      null,
+      `v${status.version} · ${t('up {0}', duration(Math.max(1000, status.uptimeMs)))}`,
+    ),
   ];
 }
 
 function banners() {
-  if (!state.problem) return state.live?.status.problems.map((problem) => h('div.banner', { role: 'alert' }, h('strong', null, t('A setting needs attention')), problem));
-  const next = isFramed ? t('This page reconnects by itself.') : t('If rice has restarted, run “rice panel” for a new link.');
-  return h('div.banner', { role: 'alert', 'data-tone': 'bad' }, h('strong', null, t('rice is not available')), h('span', null, state.problem), h('span.hint', null, next));
+  if (!state.problem)
+    return state.live?.status.problems.map((problem) =>
+      h(
+        'div.banner',
+        { role: 'alert' },
+        h('strong', null, t('A setting needs attention')),
+        problem,
+      ),
+    );
+  const next = isFramed
+    ? t('This page reconnects by itself.')
+    : t('If rice has restarted, run “rice panel” for a new link.');
+  return h(
+    'div.banner',
+    { role: 'alert', 'data-tone': 'bad' },
+    h('strong', null, t('rice is not available')),
+    h('span', null, state.problem),
+    h('span.hint', null, next),
+  );
 }
 
 onRedraw(() => {
   const { live, problem } = state;
   const held = (!problem && live?.waiting.filter((request) => request.held).length) || 0;
   document.title = `${held > 0 ? `(${held}) ` : ''}${t('Rice on a Stick')}`;
-  draw(/** @type {Element} */ (document.getElementById('page')),
-    h('header', null, h('div.title', null, h('h1', null, t('Rice on a Stick')), h('div.health', null, health())), tabs(held), banners()),
-    h('main', { role: 'tabpanel', 'aria-labelledby': `tab-${tab}`, tabindex: -1 }, live && h('div.view', { key: tab, 'data-stale': problem !== '' }, TABS[tab].view(live))),
-    overlays());
+  draw(
+    /** @type {Element} */ (document.getElementById('page')),
+    h(
+      'header',
+      null,
+      h('div.title', null, h('h1', null, t('Rice on a Stick')), h('div.health', null, health())),
+      tabs(held),
+      banners(),
+    ),
+    h(
+      'main',
+      { role: 'tabpanel', 'aria-labelledby': `tab-${tab}`, tabindex: -1 },
+      live && h('div.view', { key: tab, 'data-stale': problem !== '' }, TABS[tab].view(live)),
+    ),
+    overlays(),
+  );
 });
 
 window.addEventListener('hashchange', () => show(location.hash.slice(1)));
 window.addEventListener('keydown', (event) => {
-  const isOurs = event.defaultPrevented || event.isComposing || document.querySelector('dialog[open]');
+  const isOurs =
+    event.defaultPrevented || event.isComposing || document.querySelector('dialog[open]');
   if (event.key === 'Escape' && !isOurs) tellDsh({ escape: true });
 });
 

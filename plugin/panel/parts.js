@@ -21,7 +21,12 @@ const TONES = {
  * @param {Content[]} content
  */
 export const section = (title, aside, ...content) =>
-  h('section', { 'aria-label': title, tabindex: -1 }, h('div.heading', null, h('h2', null, title), aside), content);
+  h(
+    'section',
+    { 'aria-label': title, tabindex: -1 },
+    h('div.heading', null, h('h2', null, title), aside),
+    content,
+  );
 
 /**
  * @param {string} label
@@ -56,7 +61,14 @@ export function form(action, props, ...content) {
  * @param {Props} props
  */
 export const textInput = (value, set, props) =>
-  h('input', { type: 'text', autocomplete: 'off', spellcheck: 'false', value, oninput: changing((input) => set(input.value)), ...props });
+  h('input', {
+    type: 'text',
+    autocomplete: 'off',
+    spellcheck: 'false',
+    value,
+    oninput: changing((input) => set(input.value)),
+    ...props,
+  });
 
 /**
  * @param {string} value
@@ -65,14 +77,24 @@ export const textInput = (value, set, props) =>
  * @param {Props} props
  */
 export const select = (value, options, set, props) =>
-  h('select', { value, onchange: changing((input) => set(input.value)), ...props }, options.map(([option, label]) => h('option', { value: option }, label)));
+  h(
+    'select',
+    { value, onchange: changing((input) => set(input.value)), ...props },
+    options.map(([option, label]) => h('option', { value: option }, label)),
+  );
 
 /**
  * @param {boolean} checked
  * @param {(checked: boolean) => unknown} set
  * @param {Props} [props]
  */
-export const checkbox = (checked, set, props) => h('input', { type: 'checkbox', checked, onchange: changing((input) => set(input.checked)), ...props });
+export const checkbox = (checked, set, props) =>
+  h('input', {
+    type: 'checkbox',
+    checked,
+    onchange: changing((input) => set(input.checked)),
+    ...props,
+  });
 
 /** @param {string} name */
 export function status(name) {
@@ -87,8 +109,16 @@ export function status(name) {
  */
 export function table(name, columns, rows) {
   const row = (/** @type {(typeof rows)[0]} */ { key, cells, props }) =>
-    h('tr', { key, ...props }, cells.map((cell, at) => h('td', { class: columns[at][1] }, cell)));
-  const head = h('tr', null, columns.map(([label, classes]) => h('th', { scope: 'col', class: classes }, label)));
+    h(
+      'tr',
+      { key, ...props },
+      cells.map((cell, at) => h('td', { class: columns[at][1] }, cell)),
+    );
+  const head = h(
+    'tr',
+    null,
+    columns.map(([label, classes]) => h('th', { scope: 'col', class: classes }, label)),
+  );
   return h(`table.${name}`, null, h('thead', null, head), h('tbody', null, rows.map(row)));
 }
 
@@ -99,11 +129,21 @@ export function table(name, columns, rows) {
  * @param {() => unknown} turned
  */
 export function pager(cursors, next, turned) {
-  const turn = (/** @type {string} */ label, /** @type {boolean} */ can, /** @type {() => unknown} */ move) =>
+  const turn = (
+    /** @type {string} */ label,
+    /** @type {boolean} */ can,
+    /** @type {() => unknown} */ move,
+  ) =>
     button(label, () => can && move() && turned(), { 'aria-disabled': !can, 'data-repeats': true });
-  return (cursors.length > 0 || Boolean(next)) && h('div.pager', null,
-    turn(t('Newer'), cursors.length > 0, () => cursors.pop()),
-    turn(t('Older'), Boolean(next) && next !== cursors.at(-1), () => cursors.push(Number(next))));
+  return (
+    (cursors.length > 0 || Boolean(next)) &&
+    h(
+      'div.pager',
+      null,
+      turn(t('Newer'), cursors.length > 0, () => cursors.pop()),
+      turn(t('Older'), Boolean(next) && next !== cursors.at(-1), () => cursors.push(Number(next))),
+    )
+  );
 }
 
 /**
@@ -116,7 +156,15 @@ export const empty = (title, ...more) => h('div.empty', null, h('strong', null, 
 export const fault = (text) => text && h('p.fault', { role: 'alert' }, text);
 
 /** @param {[string, Content][]} pairs Those without content are left out. */
-export const facts = (pairs) => h('dl.facts', null, pairs.map(([name, value]) => Boolean(value) && h('div', null, h('dt', null, name), h('dd', null, value))));
+export const facts = (pairs) =>
+  h(
+    'dl.facts',
+    null,
+    pairs.map(
+      ([name, value]) =>
+        Boolean(value) && h('div', null, h('dt', null, name), h('dd', null, value)),
+    ),
+  );
 
 /**
  * A session's name. Inside dsh, it opens the session.
@@ -125,7 +173,9 @@ export const facts = (pairs) => h('dl.facts', null, pairs.map(([name, value]) =>
  */
 export function sessionLink(session, title) {
   const name = plain(title ?? session);
-  return isFramed ? button(name, () => tellDsh({ session }), { class: 'link', title: session }) : h('span', { title: session }, name);
+  return isFramed
+    ? button(name, () => tellDsh({ session }), { class: 'link', title: session })
+    : h('span', { title: session }, name);
 }
 
 /**
@@ -134,11 +184,17 @@ export function sessionLink(session, title) {
  */
 export function copyable(text, label) {
   const copy = async () => {
-    if (!navigator.clipboard) throw new Error(t('This browser allows no copying here. Select the text instead.'));
+    if (!navigator.clipboard)
+      throw new Error(t('This browser allows no copying here. Select the text instead.'));
     await navigator.clipboard.writeText(text);
     notify(t('Copied'));
   };
-  return h('div.copyable', null, h('code', null, text), button(t('Copy'), copy, { 'aria-label': `${t('Copy')}: ${label}` }));
+  return h(
+    'div.copyable',
+    null,
+    h('code', null, text),
+    button(t('Copy'), copy, { 'aria-label': `${t('Copy')}: ${label}` }),
+  );
 }
 
 let notice = { text: '', timer: 0 };
@@ -192,7 +248,15 @@ export function closeDialog() {
  */
 export function confirm(title, text, verb, action) {
   const proceed = () => action().then(closeDialog);
-  openDialog(title, () => [h('p', null, text), h('div.actions', null, button(t('Keep it'), closeDialog), button(verb, proceed, { class: 'danger' }))]);
+  openDialog(title, () => [
+    h('p', null, text),
+    h(
+      'div.actions',
+      null,
+      button(t('Keep it'), closeDialog),
+      button(verb, proceed, { class: 'danger' }),
+    ),
+  ]);
 }
 
 /** The dialog and the notice, which lie over every view. */
@@ -200,6 +264,11 @@ export function overlays() {
   const toast = h('div.notice', { role: 'status' }, notice.text && h('span', null, notice.text));
   const onclose = () => dialogElement().open || closeDialog();
   const close = button('×', closeDialog, { class: 'close', 'aria-label': t('Close') });
-  const content = dialog && [h('div.heading', null, h('h2', null, dialog.title), close), fault(dialog.error), h('div.body', null, dialog.body()), toast];
+  const content = dialog && [
+    h('div.heading', null, h('h2', null, dialog.title), close),
+    fault(dialog.error),
+    h('div.body', null, dialog.body()),
+    toast,
+  ];
   return [h('dialog', { 'aria-label': dialog?.title, onclose }, content), !dialog && toast];
 }

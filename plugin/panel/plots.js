@@ -40,38 +40,94 @@ function point(event) {
 function plot(title, series, samples, { smoothing = 1, isLog = false } = {}) {
   const end = samples.at(-1)?.time ?? 0;
   const span = Math.max(SHORTEST_MS, end - (samples[0]?.time ?? 0));
-  const top = ceiling(Math.max(0, ...samples.flatMap((sample) => series.map(([field]) => sample[field] ?? 0))));
+  const top = ceiling(
+    Math.max(0, ...samples.flatMap((sample) => series.map(([field]) => sample[field] ?? 0))),
+  );
   const x = (/** @type {Panel.Sample} */ { time }) => SIZE * (1 - (end - time) / span);
   const scale = (/** @type {number} */ value) => (isLog ? Math.log1p(value / LOG_KNEE) : value);
-  const pointed = pointer === undefined ? undefined : samples.find((sample) => x(sample) >= Number(pointer) * SIZE);
+  const pointed =
+    pointer === undefined
+      ? undefined
+      : samples.find((sample) => x(sample) >= Number(pointer) * SIZE);
 
   const drawn = series.map(([field, label], at) => {
     // A second without calls has no latency.
     const known = samples.filter((sample) => sample[field] !== null);
-    const points = known.map((sample) => `${x(sample).toFixed(2)},${(SIZE * (1 - scale(Number(sample[field])) / scale(top))).toFixed(1)}`);
-    const read = (pointed ? [pointed] : known.slice(-smoothing)).flatMap((sample) => sample[field] ?? []);
-    const figure = read.length > 0 ? compact(Math.round((100 * read.reduce((sum, value) => sum + value)) / read.length) / 100) : '–';
+    const points = known.map(
+      (sample) =>
+        `${x(sample).toFixed(2)},${(SIZE * (1 - scale(Number(sample[field])) / scale(top))).toFixed(1)}`,
+    );
+    const read = (pointed ? [pointed] : known.slice(-smoothing)).flatMap(
+      (sample) => sample[field] ?? [],
+    );
+    const figure =
+      read.length > 0
+        ? compact(Math.round((100 * read.reduce((sum, value) => sum + value)) / read.length) / 100)
+        : '–';
     const props = { 'data-series': at };
     return {
       legend: h('span', props, h('b', null, figure), label && h('i', null, label)),
       paths: points.length > 0 && [
-        at === 0 && h('path.area', { ...props, d: `M${x(known[0])},${SIZE}L${points.join(' ')}V${SIZE}Z` }),
+        at === 0 &&
+          h('path.area', { ...props, d: `M${x(known[0])},${SIZE}L${points.join(' ')}V${SIZE}Z` }),
         h('path.line', { ...props, d: `M${points[0]}L${points.join(' ')}` }),
       ],
     };
   });
-  const canvas = { viewBox: `0 0 ${SIZE} ${SIZE}`, preserveAspectRatio: 'none', 'aria-hidden': true, onpointermove: point, onpointerleave: point };
-  return h('figure.plot', { 'aria-label': title },
+  const canvas = {
+    viewBox: `0 0 ${SIZE} ${SIZE}`,
+    preserveAspectRatio: 'none',
+    'aria-hidden': true,
+    onpointermove: point,
+    onpointerleave: point,
+  };
+  return h(
+    'figure.plot',
+    { 'aria-label': title },
     h('figcaption', null, title),
-    h('div.legend', null, drawn.map(({ legend }) => legend)),
-    h('svg', canvas, drawn.map(({ paths }) => paths).reverse(), pointed && h('path.rule', { d: `M${x(pointed)},0V${SIZE}` })),
-    h('div.axis', null, h('span', null, pointed ? clock(pointed.time) : t('last {0} min', Math.round(span / 60_000))), h('span', null, `0–${compact(top)}`, isLog && ` ${t('log')}`)));
+    h(
+      'div.legend',
+      null,
+      drawn.map(({ legend }) => legend),
+    ),
+    h(
+      'svg',
+      canvas,
+      drawn.map(({ paths }) => paths).reverse(),
+      pointed && h('path.rule', { d: `M${x(pointed)},0V${SIZE}` }),
+    ),
+    h(
+      'div.axis',
+      null,
+      h('span', null, pointed ? clock(pointed.time) : t('last {0} min', Math.round(span / 60_000))),
+      h('span', null, `0–${compact(top)}`, isLog && ` ${t('log')}`),
+    ),
+  );
 }
 
 /** @param {Panel.Sample[]} samples */
 export const plots = (samples) =>
-  h('div.plots', null,
+  h(
+    'div.plots',
+    null,
     plot(t('Calls per second'), [['calls', '']], samples, { smoothing: 10 }),
-    plot(t('Latency, ms'), [['p50', 'p50'], ['p95', 'p95'], ['p99', 'p99']], samples, { isLog: true }),
-    plot(t('Jobs'), [['running', t('running')], ['queued', t('queued')]], samples),
-    plot(t('Model tokens per second'), [['tokens', '']], samples, { smoothing: 10 }));
+    plot(
+      t('Latency, ms'),
+      [
+        ['p50', 'p50'],
+        ['p95', 'p95'],
+        ['p99', 'p99'],
+      ],
+      samples,
+      { isLog: true },
+    ),
+    plot(
+      t('Jobs'),
+      [
+        ['running', t('running')],
+        ['queued', t('queued')],
+      ],
+      samples,
+    ),
+    plot(t('Model tokens per second'), [['tokens', '']], samples, { smoothing: 10 }),
+  );

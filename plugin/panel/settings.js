@@ -10,14 +10,37 @@ import { SETTINGS_ZH } from './zh.js';
 
 /** @returns {[title: string, labels: Record<string, string>][]} */
 const groups = () => [
-  [t('Service'), { http: t('Serve MCP'), host: t('Address'), port: t('Port'), authEnabled: t('Require a token'), authToken: t('Fixed token') }],
+  [
+    t('Service'),
+    {
+      http: t('Serve MCP'),
+      host: t('Address'),
+      port: t('Port'),
+      authEnabled: t('Require a token'),
+      authToken: t('Fixed token'),
+    },
+  ],
   [t('Approvals'), { approvalControl: t('Who answers'), approvalTimeoutMs: t('Time limit') }],
-  [t('Tools'), {
-    toolset: t('Tools for MCP clients'), selfToolsEnabled: t('Native tools'), selfToolset: t('Tools for sessions'),
-    maxDelegationDepth: t('Delegation depth'), defaultDetail: t('Detail of results'), defaultWaitMs: t('Default wait'),
-  }],
+  [
+    t('Tools'),
+    {
+      toolset: t('Tools for MCP clients'),
+      selfToolsEnabled: t('Native tools'),
+      selfToolset: t('Tools for sessions'),
+      maxDelegationDepth: t('Delegation depth'),
+      defaultDetail: t('Detail of results'),
+      defaultWaitMs: t('Default wait'),
+    },
+  ],
   [t('Models'), { allowedModelsEnabled: t('Restrict models'), allowedModels: t('Allowed models') }],
-  [t('Network'), { allowedHosts: t('Extra host names'), attachmentAllowedHosts: t('Private image hosts'), sessionTtlMs: t('Idle limit') }],
+  [
+    t('Network'),
+    {
+      allowedHosts: t('Extra host names'),
+      attachmentAllowedHosts: t('Private image hosts'),
+      sessionTtlMs: t('Idle limit'),
+    },
+  ],
   [t('Bridge'), { bridgeWriteAllowlist: t('Writes that run without asking') }],
 ];
 
@@ -55,8 +78,15 @@ async function commit(key) {
 function control(key, field) {
   const value = setting(key);
   const props = { id: key, 'aria-describedby': `${key}-about` };
-  if (field.type === 'boolean') return checkbox(value, (isOn) => save(key, isOn), { ...props, role: 'switch' });
-  if (field.enum) return select(value, field.enum.map((option) => [option, word(option)]), (option) => save(key, option), props);
+  if (field.type === 'boolean')
+    return checkbox(value, (isOn) => save(key, isOn), { ...props, role: 'switch' });
+  if (field.enum)
+    return select(
+      value,
+      field.enum.map((option) => [option, word(option)]),
+      (option) => save(key, option),
+      props,
+    );
 
   const isSecret = key === 'authToken';
   const onkeydown = (/** @type {KeyboardEvent} */ event) => {
@@ -67,7 +97,8 @@ function control(key, field) {
     discard(key);
   };
   // Switching to another window is not leaving the field.
-  const onblur = (/** @type {FocusEvent} */ { target }) => (document.activeElement !== target || window.top?.document.hasFocus()) && commit(key);
+  const onblur = (/** @type {FocusEvent} */ { target }) =>
+    (document.activeElement !== target || window.top?.document.hasFocus()) && commit(key);
   const text = drafts.get(key) ?? (isSecret ? '' : [value].flat().join(', '));
   const input = textInput(text, (draft) => drafts.set(key, draft), {
     ...props,
@@ -76,9 +107,21 @@ function control(key, field) {
     'aria-invalid': refusals.has(key),
     ...(field.type === 'integer' && { class: 'digits', inputmode: 'numeric' }),
     ...(field.type === 'array' && { placeholder: t('Names, with commas') }),
-    ...(isSecret && { type: 'password', autocomplete: 'new-password', placeholder: setting('authTokenSet') ? t('Set, and hidden') : t('Not set') }),
+    ...(isSecret && {
+      type: 'password',
+      autocomplete: 'new-password',
+      placeholder: setting('authTokenSet') ? t('Set, and hidden') : t('Not set'),
+    }),
   });
-  return key.endsWith('Ms') ? h('span.measure', null, h('span.hint', null, Number(text) >= 1000 && duration(Number(text))), input, h('span.hint.unit', null, 'ms')) : input;
+  return key.endsWith('Ms')
+    ? h(
+        'span.measure',
+        null,
+        h('span.hint', null, Number(text) >= 1000 && duration(Number(text))),
+        input,
+        h('span.hint.unit', null, 'ms'),
+      )
+    : input;
 }
 
 /**
@@ -90,19 +133,40 @@ function row(key, label, field) {
   const about = (isChinese() && SETTINGS_ZH[key]) || field.description;
   const picker = PICKERS[key];
   const isTyped = !(key in PICKERS) && !field.enum && field.type !== 'boolean';
-  const isChanged = key === 'authToken' ? setting('authTokenSet') : String(setting(key)) !== String(field.default);
+  const isChanged =
+    key === 'authToken' ? setting('authTokenSet') : String(setting(key)) !== String(field.default);
   const reset = () => {
     discard(key);
     return save(key, null);
   };
-  return h('div.setting', { key, 'data-setting': key, tabindex: -1 },
-    h('div.about', null,
-      h('div.name', null, h('label', { for: key in PICKERS ? undefined : key }, label), h('code.key', null, key),
-        isTyped && isChanged && button(t('Reset'), reset, { class: 'link reset', 'aria-label': `${t('Reset')}: ${label}` })),
-      h('p.hint', { id: `${key}-about` }, about.split('`').map((part, at) => (at % 2 ? h('code', null, part) : part)))),
+  return h(
+    'div.setting',
+    { key, 'data-setting': key, tabindex: -1 },
+    h(
+      'div.about',
+      null,
+      h(
+        'div.name',
+        null,
+        h('label', { for: key in PICKERS ? undefined : key }, label),
+        h('code.key', null, key),
+        isTyped &&
+          isChanged &&
+          button(t('Reset'), reset, {
+            class: 'link reset',
+            'aria-label': `${t('Reset')}: ${label}`,
+          }),
+      ),
+      h(
+        'p.hint',
+        { id: `${key}-about` },
+        about.split('`').map((part, at) => (at % 2 ? h('code', null, part) : part)),
+      ),
+    ),
     !picker && control(key, field),
     fault(refusals.get(key)),
-    picker?.());
+    picker?.(),
+  );
 }
 
 export const title = () => t('Settings');
@@ -117,7 +181,18 @@ export function view({ fields }) {
   const all = groups();
   const rest = Object.keys(fields).filter((key) => !all.some(([, labels]) => key in labels));
   if (rest.length > 0) all.push([t('Other'), Object.fromEntries(rest.map((key) => [key, key]))]);
-  return h('div.settings', null,
+  return h(
+    'div.settings',
+    null,
     h('p.hint', null, t('Changes are saved to the profile’s cordis.patch.yml and apply at once.')),
-    all.map(([name, labels]) => section(name, null, Object.entries(labels).filter(([key]) => key in fields).map(([key, label]) => row(key, label, fields[key])))));
+    all.map(([name, labels]) =>
+      section(
+        name,
+        null,
+        Object.entries(labels)
+          .filter(([key]) => key in fields)
+          .map(([key, label]) => row(key, label, fields[key])),
+      ),
+    ),
+  );
 }

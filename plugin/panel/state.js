@@ -55,7 +55,10 @@ export class Fetched {
 
   async load() {
     const turn = ++this.#latest;
-    const outcome = await this.#fetch().then((value) => ({ value, error: '' }), (error) => ({ error: error.message }));
+    const outcome = await this.#fetch().then(
+      (value) => ({ value, error: '' }),
+      (error) => ({ error: error.message }),
+    );
     if (turn === this.#latest) Object.assign(this, outcome);
     redraw();
   }

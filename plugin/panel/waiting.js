@@ -22,7 +22,10 @@ let limit = AT_A_TIME;
 function cardOf(id) {
   let card = cards.get(id);
   if (!card) {
-    card = { request: new Fetched(async () => (await get(`waiting?${query({ id })}`)).waiting[0]), answers: new Map() };
+    card = {
+      request: new Fetched(async () => (await get(`waiting?${query({ id })}`)).waiting[0]),
+      answers: new Map(),
+    };
     cards.set(id, card);
     card.request.load();
   }
@@ -30,7 +33,8 @@ function cardOf(id) {
 }
 
 /** @param {unknown} value */
-const block = (value) => h('pre', null, plain(typeof value === 'string' ? value : JSON.stringify(value, null, 2)));
+const block = (value) =>
+  h('pre', null, plain(typeof value === 'string' ? value : JSON.stringify(value, null, 2)));
 
 /**
  * Each member under its name, so that a command reads as it will run and not as an escaped string.
@@ -39,7 +43,10 @@ const block = (value) => h('pre', null, plain(typeof value === 'string' ? value 
 function members(value) {
   if (value === undefined) return undefined;
   if (typeof value !== 'object' || value === null || Array.isArray(value)) return block(value);
-  const rows = Object.entries(value).map(([name, member]) => [h('dt', null, plain(name)), h('dd', null, block(member))]);
+  const rows = Object.entries(value).map(([name, member]) => [
+    h('dt', null, plain(name)),
+    h('dd', null, block(member)),
+  ]);
   return rows.length > 0 && h('dl.members', null, rows);
 }
 
@@ -52,39 +59,87 @@ function question(request, { id, question: text, options = [], multiSelect, ...r
   const answer = answers.get(id) ?? { id, selected: [], custom: '' };
   answers.set(id, answer);
   const choose = (/** @type {string} */ label) => (/** @type {boolean} */ isChosen) => {
-    answer.selected = [...(multiSelect ? answer.selected.filter((other) => other !== label) : []), ...(isChosen ? [label] : [])];
+    answer.selected = [
+      ...(multiSelect ? answer.selected.filter((other) => other !== label) : []),
+      ...(isChosen ? [label] : []),
+    ];
     if (!multiSelect) answer.custom = '';
   };
-  const write = (/** @type {string} */ custom) => Object.assign(answer, { custom }, !multiSelect && { selected: [] });
+  const write = (/** @type {string} */ custom) =>
+    Object.assign(answer, { custom }, !multiSelect && { selected: [] });
   const kind = { type: multiSelect ? 'checkbox' : 'radio', name: `${request.id} ${id}` };
-  return h('fieldset', { disabled: !request.held },
+  return h(
+    'fieldset',
+    { disabled: !request.held },
     h('legend', null, plain(text ?? id)),
     members(rest),
     options.map(({ label, description }) =>
-      h('label.choice', null, checkbox(answer.selected.includes(label), choose(label), kind), h('span', null, label), h('span.hint', null, description))),
-    textInput(answer.custom, write, { placeholder: t('Your own answer'), 'aria-label': t('Your own answer') }));
+      h(
+        'label.choice',
+        null,
+        checkbox(answer.selected.includes(label), choose(label), kind),
+        h('span', null, label),
+        h('span.hint', null, description),
+      ),
+    ),
+    textInput(answer.custom, write, {
+      placeholder: t('Your own answer'),
+      'aria-label': t('Your own answer'),
+    }),
+  );
 }
 
 /** @param {Panel.Waiting} request */
 function countdown({ expiresAt, held }) {
   if (expiresAt === undefined) return h('span.hint', null, held && t('No time limit'));
   const left = expiresAt - now();
-  return h('span.countdown', { role: 'timer', 'data-urgent': left < URGENT_MS }, t('Denied in {0}', duration(Math.ceil(left / 1000) * 1000)));
+  return h(
+    'span.countdown',
+    { role: 'timer', 'data-urgent': left < URGENT_MS },
+    t('Denied in {0}', duration(Math.ceil(left / 1000) * 1000)),
+  );
 }
 
 /** @param {string} id */
 function card(id) {
   const { request: fetched, answers } = cardOf(id);
   const request = fetched.value;
-  if (!request) return fetched.error && h('div.card', { key: id }, fault(fetched.error), button(t('Try again'), () => fetched.load()));
+  if (!request)
+    return (
+      fetched.error &&
+      h(
+        'div.card',
+        { key: id },
+        fault(fetched.error),
+        button(t('Try again'), () => fetched.load()),
+      )
+    );
   const isQuestion = request.kind === 'question';
   const decide = (/** @type {string} */ decision) =>
-    post('decide', { id, decision, answers: [...answers.values()].map((answer) => ({ ...answer, custom: answer.custom.trim() || undefined })) });
-  const kind = { bridge: t('Bridge call'), approval: t('Approval'), question: t('Question') }[request.kind];
+    post('decide', {
+      id,
+      decision,
+      answers: [...answers.values()].map((answer) => ({
+        ...answer,
+        custom: answer.custom.trim() || undefined,
+      })),
+    });
+  const kind = { bridge: t('Bridge call'), approval: t('Approval'), question: t('Question') }[
+    request.kind
+  ];
   const name = request.endpoint ?? request.toolName;
-  const grant = isQuestion ? h('button.primary', { type: 'submit' }, t('Send answer')) : button(t('Allow once'), () => decide('allow'), { class: 'primary' });
-  return h('article.card', { key: id, 'aria-label': [kind, name].join(' ').trim() },
-    h('div.heading', null, h('h2', null, kind, name && h('code', null, plain(name))), countdown(request)),
+  const grant = isQuestion
+    ? h('button.primary', { type: 'submit' }, t('Send answer'))
+    : button(t('Allow once'), () => decide('allow'), { class: 'primary' });
+  return h(
+    'article.card',
+    { key: id, 'aria-label': [kind, name].join(' ').trim() },
+    h(
+      'div.heading',
+      null,
+      h('h2', null, kind, name && h('code', null, plain(name))),
+      countdown(request),
+    ),
     facts([
       [t('Caller'), request.caller],
       [t('Session'), request.sessionId && sessionLink(request.sessionId, request.title)],
@@ -92,9 +147,20 @@ function card(id) {
     ]),
     request.reason && h('p', null, plain(request.reason)),
     members(request.arguments),
-    form(() => decide('answer'), {},
+    form(
+      () => decide('answer'),
+      {},
       request.questions?.map((asked) => question(request, asked, answers)),
-      request.held ? h('div.actions', null, button(t('Reject'), () => decide('reject')), grant) : h('p.hint', null, t('rice does not hold this one. Answer it in its session.'))));
+      request.held
+        ? h(
+            'div.actions',
+            null,
+            button(t('Reject'), () => decide('reject')),
+            grant,
+          )
+        : h('p.hint', null, t('rice does not hold this one. Answer it in its session.')),
+    ),
+  );
 }
 
 export const title = () => t('Waiting');
@@ -103,9 +169,24 @@ export const title = () => t('Waiting');
 export function view({ waiting }) {
   const ids = new Set(waiting.map(({ id }) => id));
   for (const id of cards.keys()) if (!ids.has(id)) cards.delete(id);
-  if (ids.size === 0) return empty(t('Nothing is waiting'), h('span', null, t('Bridge calls, approvals and questions appear here. What nobody answers in time is denied.')));
+  if (ids.size === 0)
+    return empty(
+      t('Nothing is waiting'),
+      h(
+        'span',
+        null,
+        t(
+          'Bridge calls, approvals and questions appear here. What nobody answers in time is denied.',
+        ),
+      ),
+    );
   return [
     h('div.cards', null, [...ids].slice(0, limit).map(card)),
-    ids.size > limit && h('div.pager', null, button(t('Show more'), () => (limit += AT_A_TIME))),
+    ids.size > limit &&
+      h(
+        'div.pager',
+        null,
+        button(t('Show more'), () => (limit += AT_A_TIME)),
+      ),
   ];
 }

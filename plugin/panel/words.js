@@ -9,13 +9,17 @@ const locale = () => (isChinese() ? 'zh-CN' : 'en');
  * A word that rice sent, such as a status. One that has no translation stays as it is.
  * @param {string} english
  */
-export const word = (english) => (isChinese() && Object.hasOwn(ZH, english) ? ZH[/** @type {keyof typeof ZH} */ (english)] : english);
+export const word = (english) =>
+  isChinese() && Object.hasOwn(ZH, english)
+    ? ZH[/** @type {keyof typeof ZH} */ (english)]
+    : english;
 
 /**
  * @param {keyof typeof ZH} english The type check fails for a text that has no translation.
  * @param {(string | number)[]} values What `{0}`, `{1}`… stand for.
  */
-export const t = (english, ...values) => word(english).replace(/\{(\d)\}/g, (_, at) => String(values[at]));
+export const t = (english, ...values) =>
+  word(english).replace(/\{(\d)\}/g, (_, at) => String(values[at]));
 
 const COMPACT = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 });
 const WHOLE = new Intl.NumberFormat('en');
@@ -31,11 +35,19 @@ export const count = (value) => WHOLE.format(value);
  */
 export function duration(ms) {
   const seconds = Math.max(0, Math.floor(ms / 1000));
-  const parts = [Math.floor(seconds / 86_400), Math.floor(seconds / 3600) % 24, Math.floor(seconds / 60) % 60, seconds % 60];
+  const parts = [
+    Math.floor(seconds / 86_400),
+    Math.floor(seconds / 3600) % 24,
+    Math.floor(seconds / 60) % 60,
+    seconds % 60,
+  ];
   const units = /** @type {const} */ (['{0}d', '{0}h', '{0}m', '{0}s']);
   const first = parts.findIndex(Boolean);
   if (first < 0) return ms > 0 ? t('{0}ms', Math.round(ms)) : t('{0}s', 0);
-  return [first, first + 1].filter((at) => parts[at]).map((at) => t(units[at], parts[at])).join(' ');
+  return [first, first + 1]
+    .filter((at) => parts[at])
+    .map((at) => t(units[at], parts[at]))
+    .join(' ');
 }
 
 /** @type {Record<string, Intl.DateTimeFormat>} */
@@ -48,13 +60,16 @@ const clocks = {};
  */
 export function clock(time, isExact = false) {
   const isToday = new Date(time).toDateString() === new Date().toDateString();
-  const format = (clocks[`${locale()} ${isToday} ${isExact}`] ??= new Intl.DateTimeFormat(locale(), {
-    ...(!isToday && { month: 'short', day: 'numeric' }),
-    ...((isToday || isExact) && { second: '2-digit' }),
-    hour: '2-digit',
-    minute: '2-digit',
-    hourCycle: 'h23',
-  }));
+  const format = (clocks[`${locale()} ${isToday} ${isExact}`] ??= new Intl.DateTimeFormat(
+    locale(),
+    {
+      ...(!isToday && { month: 'short', day: 'numeric' }),
+      ...((isToday || isExact) && { second: '2-digit' }),
+      hour: '2-digit',
+      minute: '2-digit',
+      hourCycle: 'h23',
+    },
+  ));
   return format.format(time);
 }
 
@@ -63,4 +78,7 @@ export function clock(time, isExact = false) {
  * @param {string} text
  */
 export const plain = (text) =>
-  text.replace(/(?![\n\t])[\p{Cc}\p{Bidi_Control}\u200b\u2060\ufeff]/gu, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`);
+  text.replace(
+    /(?![\n\t])[\p{Cc}\p{Bidi_Control}\u200b\u2060\ufeff]/gu,
+    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,
+  );

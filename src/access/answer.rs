@@ -18,12 +18,19 @@ pub struct Waiting {
 impl Call {
     fn check_grant(&self, approval: &Seat<Approval>) -> Result<()> {
         let owner = approval.owner.as_deref();
-        self.decide(if approval.is_question() { Action::Answer { owner } } else { Action::Allow { owner } })
+        self.decide(if approval.is_question() {
+            Action::Answer { owner }
+        } else {
+            Action::Allow { owner }
+        })
     }
 
     /// What a session waits on, oldest first. The caller must already have read the session or one of its jobs.
     pub fn waiting(&self, session: &Id) -> Vec<Waiting> {
-        let pending = self.app.approvals.matching(|approval| approval.session.as_ref() == Some(session));
+        let pending = self
+            .app
+            .approvals
+            .matching(|approval| approval.session.as_ref() == Some(session));
         let describe = |approval: Rc<Seat<Approval>>| Waiting {
             answerable: approval.owner.is_some() && self.check_grant(&approval).is_ok(),
             approval,
@@ -31,16 +38,29 @@ impl Call {
         pending.into_iter().map(describe).collect()
     }
 
-    fn held(&self, session: &Id, what: &str, is_it: impl Fn(&Seat<Approval>) -> bool) -> Result<Rc<Seat<Approval>>> {
-        let found = self.waiting(session).into_iter().map(|waiting| waiting.approval).find(|approval| is_it(approval));
+    fn held(
+        &self,
+        session: &Id,
+        what: &str,
+        is_it: impl Fn(&Seat<Approval>) -> bool,
+    ) -> Result<Rc<Seat<Approval>>> {
+        let found = self
+            .waiting(session)
+            .into_iter()
+            .map(|waiting| waiting.approval)
+            .find(|approval| is_it(approval));
         let Some(approval) = found else {
             let hint = "It may have been answered, cancelled or timed out. approval_list shows what is open.";
-            return Err(Code::NotFound.error(format!("no held {what} has this id in this session")).hint(hint));
+            return Err(Code::NotFound
+                .error(format!("no held {what} has this id in this session"))
+                .hint(hint));
         };
         self.acts_on(&approval.id);
         if approval.owner.is_none() {
             let hint = "Its turn was not opened by a caller, or approvalControl is off.";
-            return Err(Code::Forbidden.error(format!("this {what} can only be answered in dsh's UI")).hint(hint));
+            return Err(Code::Forbidden
+                .error(format!("this {what} can only be answered in dsh's UI"))
+                .hint(hint));
         }
         Ok(approval)
     }
@@ -49,16 +69,24 @@ impl Call {
     pub async fn answer_approval(&self, session: &str, id: &str, allow: bool) -> Result<Id> {
         let session = self.session(session).await?;
         self.acts_on(&session.id);
-        let approval = self.held(&session.id, "approval", |approval| match &approval.subject {
-            Subject::Tool { call_id, .. } => *approval.id == *id || call_id.as_deref() == Some(id),
-            _ => false,
+        let approval = self.held(&session.id, "approval", |approval| {
+            match &approval.subject {
+                Subject::Tool { call_id, .. } => {
+                    *approval.id == *id || call_id.as_deref() == Some(id)
+                }
+                _ => false,
+            }
         })?;
         if allow {
             self.check_grant(&approval)?;
         } else if approval.owner.as_ref() != Some(&self.caller.name) {
             self.decide(Action::Control(&session.target()))?;
         }
-        let outcome = if allow { Outcome::Allowed } else { Outcome::Rejected };
+        let outcome = if allow {
+            Outcome::Allowed
+        } else {
+            Outcome::Rejected
+        };
         approval.decide(outcome.clone(), &self.caller.name).await?;
         // dsh's UI, or a cancel, may have got there first.
         match session.decision(&approval.id).await {
@@ -69,12 +97,21 @@ impl Call {
         }
     }
 
-    pub async fn answer_question(&self, session: &str, id: &str, answers: Vec<Answer>) -> Result<()> {
+    pub async fn answer_question(
+        &self,
+        session: &str,
+        id: &str,
+        answers: Vec<Answer>,
+    ) -> Result<()> {
         let session = self.session(session).await?;
         self.acts_on(&session.id);
-        let question = self.held(&session.id, "question", |approval| approval.is_question() && *approval.id == *id)?;
+        let question = self.held(&session.id, "question", |approval| {
+            approval.is_question() && *approval.id == *id
+        })?;
         self.check_grant(&question)?;
         self.decide(Action::Control(&session.target()))?;
-        question.decide(Outcome::Answered(answers), &self.caller.name).await
+        question
+            .decide(Outcome::Answered(answers), &self.caller.name)
+            .await
     }
 }

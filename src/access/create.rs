@@ -50,15 +50,33 @@ pub struct Creations(RefCell<HashMap<Id, Weak<Mutex<()>>>>);
 
 impl Creations {
     pub(super) fn has(&self, app: &App, request: &str) -> Result<bool> {
-        let under_way = self.0.borrow().get(request).is_some_and(|turn| turn.strong_count() > 0);
+        let under_way = self
+            .0
+            .borrow()
+            .get(request)
+            .is_some_and(|turn| turn.strong_count() > 0);
         Ok(under_way || app.store.creation_by(request)?.is_some())
     }
 
     /// Waits for its turn at `request`, and gives the record of an earlier try.
-    async fn begin(&self, app: &App, request: &Id, content: &str) -> Result<(OwnedMutexGuard<()>, Option<Creation>)> {
-        let turn = self.0.borrow().get(request).and_then(Weak::upgrade).unwrap_or_default();
-        self.0.borrow_mut().retain(|_, turn| turn.strong_count() > 0);
-        self.0.borrow_mut().insert(request.clone(), Arc::downgrade(&turn));
+    async fn begin(
+        &self,
+        app: &App,
+        request: &Id,
+        content: &str,
+    ) -> Result<(OwnedMutexGuard<()>, Option<Creation>)> {
+        let turn = self
+            .0
+            .borrow()
+            .get(request)
+            .and_then(Weak::upgrade)
+            .unwrap_or_default();
+        self.0
+            .borrow_mut()
+            .retain(|_, turn| turn.strong_count() > 0);
+        self.0
+            .borrow_mut()
+            .insert(request.clone(), Arc::downgrade(&turn));
         let turn = turn.lock_owned().await;
         match app.store.creation_by(request)? {
             Some(earlier) if earlier.fingerprint == content => Ok((turn, Some(earlier))),
@@ -69,16 +87,28 @@ impl Creations {
 }
 
 fn existing_folder(given: &str) -> Result<PathBuf> {
-    let example = if cfg!(windows) { r"C:\Users\me\project" } else { "/home/me/project" };
+    let example = if cfg!(windows) {
+        r"C:\Users\me\project"
+    } else {
+        "/home/me/project"
+    };
     let invalid = |fault: &str| {
-        let hint = format!("Give an existing absolute folder on the machine that runs dsh, such as {example}.");
-        Code::InvalidArgument.error(format!("cwd {} {fault}", text::quote(given))).hint(hint)
+        let hint = format!(
+            "Give an existing absolute folder on the machine that runs dsh, such as {example}."
+        );
+        Code::InvalidArgument
+            .error(format!("cwd {} {fault}", text::quote(given)))
+            .hint(hint)
     };
     let path = expand_tilde(given.trim());
     if !path.is_absolute() {
-        return Err(invalid(&format!("is not an absolute path on {}", std::env::consts::OS)));
+        return Err(invalid(&format!(
+            "is not an absolute path on {}",
+            std::env::consts::OS
+        )));
     }
-    let real = dunce::canonicalize(path).map_err(|error| invalid(&format!("cannot be opened: {error}")))?;
+    let real = dunce::canonicalize(path)
+        .map_err(|error| invalid(&format!("cannot be opened: {error}")))?;
     if real.is_dir() && real.to_str().is_some() {
         Ok(real)
     } else {
@@ -87,8 +117,17 @@ fn existing_folder(given: &str) -> Result<PathBuf> {
 }
 
 fn cut_short(error: Error, request: &str) -> Error {
-    let advice = format!("Repeat the call with requestId {} to finish it.", text::quote(request));
-    let hint = error.hint.iter().cloned().chain([advice]).collect::<Vec<_>>().join(" ");
+    let advice = format!(
+        "Repeat the call with requestId {} to finish it.",
+        text::quote(request)
+    );
+    let hint = error
+        .hint
+        .iter()
+        .cloned()
+        .chain([advice])
+        .collect::<Vec<_>>()
+        .join(" ");
     error.hint(hint)
 }
 
@@ -107,7 +146,12 @@ impl Call {
         };
         let sandbox = app.catalog.check_permission(&app.host, &permission).await?;
         let session: Id = format!("session-{}", new_id()).into();
-        let target = Target { id: session.clone(), cwd: cwd.clone(), sandbox, preset: Some(wanted.preset.clone()) };
+        let target = Target {
+            id: session.clone(),
+            cwd: cwd.clone(),
+            sandbox,
+            preset: Some(wanted.preset.clone()),
+        };
         self.decide(Action::Control(&target))?;
         self.decide(Action::Run(&wanted.model))?;
 
@@ -118,7 +162,9 @@ impl Call {
             && app.job(&request)?.is_none()
         {
             self.check_room(None)?;
-            images = self.store_images(&task.attachments, &cwd, &wanted.model).await?;
+            images = self
+                .store_images(&task.attachments, &cwd, &wanted.model)
+                .await?;
         }
 
         let is_retry = earlier.is_some();
@@ -129,20 +175,41 @@ impl Call {
         }
         let made = async {
             if !creation.ready {
-                let session = self.make(&creation.session, &cwd, &wanted.preset, is_retry).await?;
-                self.finish(&creation, &session, &wanted.model, Some(&permission), wanted.title.as_deref()).await?;
+                let session = self
+                    .make(&creation.session, &cwd, &wanted.preset, is_retry)
+                    .await?;
+                self.finish(
+                    &creation,
+                    &session,
+                    &wanted.model,
+                    Some(&permission),
+                    wanted.title.as_deref(),
+                )
+                .await?;
             }
             let job = match wanted.task {
-                Some(task) => Some(self.submit_as(&creation.session, request.clone(), task, Some(images)).await?),
+                Some(task) => Some(
+                    self.submit_as(&creation.session, request.clone(), task, Some(images))
+                        .await?,
+                ),
                 None => None,
             };
-            Ok(Created { session: self.session(&creation.session).await?, request: request.clone(), job })
+            Ok(Created {
+                session: self.session(&creation.session).await?,
+                request: request.clone(),
+                job,
+            })
         };
         made.await.map_err(|error| cut_short(error, &request))
     }
 
     /// A fork has its parent's history, model and present permission, and none of its queue.
-    pub async fn fork(&self, source: &str, at_seq: Option<u64>, request: Option<&str>) -> Result<Id> {
+    pub async fn fork(
+        &self,
+        source: &str,
+        at_seq: Option<u64>,
+        request: Option<&str>,
+    ) -> Result<Id> {
         let (app, request) = (&self.app, request_id(request));
         let source = self.controlled(source).await?;
         let model = self.model_of(&source).await?;
@@ -164,7 +231,8 @@ impl Call {
             let permission = source.fold().traits.permission.clone();
             let finished = async {
                 let fork = Session::open(app, &creation.session).await?;
-                self.finish(&creation, &fork, &model, permission.as_deref(), None).await
+                self.finish(&creation, &fork, &model, permission.as_deref(), None)
+                    .await
             };
             finished.await.map_err(|error| cut_short(error, &request))?;
         }
@@ -173,23 +241,48 @@ impl Call {
 
     fn creation(&self, session: Id, request: &Id, fingerprint: String) -> Creation {
         let (creator, depth) = (self.caller.name.clone(), self.caller.child_depth());
-        Creation { session, request: request.clone(), fingerprint, creator, depth, ready: false }
+        Creation {
+            session,
+            request: request.clone(),
+            fingerprint,
+            creator,
+            depth,
+            ready: false,
+        }
     }
 
     /// dsh's default, or the strongest preset within the caller's ceiling if the default is above it.
     async fn default_permission(&self) -> Result<String> {
         let permissions = self.permissions().await?;
         let is_within = |name: &&str| {
-            self.rights().is_full() || permissions.sandbox(name).is_some_and(|mode| mode <= self.rights().ceiling)
+            self.rights().is_full()
+                || permissions
+                    .sandbox(name)
+                    .is_some_and(|mode| mode <= self.rights().ceiling)
         };
-        let strongest = || permissions.names().filter(is_within).max_by_key(|name| permissions.sandbox(name));
-        let chosen = permissions.default_preset.as_deref().filter(is_within).or_else(strongest);
+        let strongest = || {
+            permissions
+                .names()
+                .filter(is_within)
+                .max_by_key(|name| permissions.sandbox(name))
+        };
+        let chosen = permissions
+            .default_preset
+            .as_deref()
+            .filter(is_within)
+            .or_else(strongest);
         chosen
             .map(str::to_owned)
             .ok_or_else(|| Code::Forbidden.error("dsh has no permission preset within your rights"))
     }
 
-    async fn make(&self, id: &Id, cwd: &Path, preset: &str, may_exist: bool) -> Result<Rc<Seat<Session>>> {
+    async fn make(
+        &self,
+        id: &Id,
+        cwd: &Path,
+        preset: &str,
+        may_exist: bool,
+    ) -> Result<Rc<Seat<Session>>> {
         let host = &self.app.host;
         if may_exist {
             match Session::open(&self.app, id).await {
@@ -199,12 +292,17 @@ impl Call {
         }
         // Only a session that is created in a workspace shows under it in dsh's sidebar.
         let workspace: Option<String> = host.call("workspace.ensure", json!({"path": cwd})).await?;
-        let place = workspace.map_or_else(|| json!({"cwd": cwd}), |workspace| json!({"workspaceId": workspace}));
+        let place = workspace.map_or_else(
+            || json!({"cwd": cwd}),
+            |workspace| json!({"workspaceId": workspace}),
+        );
         let wanted = crate::reply::merge(place, json!({"sessionId": id, "agentPreset": preset}));
         let Made { session_id } = host.request("session/create", wanted).await?;
         self.app.catalog.forget("workspaces");
         if session_id != *id {
-            return Err(Code::HostError.error(format!("dsh created {session_id} when asked for {id}")));
+            return Err(
+                Code::HostError.error(format!("dsh created {session_id} when asked for {id}"))
+            );
         }
         Session::open(&self.app, id).await
     }
@@ -222,7 +320,9 @@ impl Call {
         let inherited: Vec<_> = session.fold().prompts().cloned().collect();
         lane.remove(&inherited).await?;
         lane.select_model(model).await?;
-        if let Some(permission) = permission.filter(|name| session.fold().traits.permission.as_deref() != Some(name)) {
+        if let Some(permission) =
+            permission.filter(|name| session.fold().traits.permission.as_deref() != Some(name))
+        {
             lane.set_permission(permission).await?;
         }
         // A title in which dsh finds nothing to show counts as none.
@@ -234,6 +334,12 @@ impl Call {
         }
         lane.flush().await?;
         self.decide(Action::Control(&session.target()))?;
-        self.app.store.save_creation(&Creation { ready: true, ..creation.clone() }).await
+        self.app
+            .store
+            .save_creation(&Creation {
+                ready: true,
+                ..creation.clone()
+            })
+            .await
     }
 }

@@ -31,7 +31,10 @@ pub struct Attachment {
 }
 
 pub(super) fn too_large() -> Error {
-    Code::TooLarge.error(format!("it is over the limit of {} MiB for an image", limits::IMAGE_BYTES >> 20))
+    Code::TooLarge.error(format!(
+        "it is over the limit of {} MiB for an image",
+        limits::IMAGE_BYTES >> 20
+    ))
 }
 
 fn invalid(fault: impl ToString) -> Error {
@@ -56,19 +59,27 @@ fn read_file(path: &Path) -> Result<Vec<u8>> {
     }
     // It may still grow while it is read.
     let mut bytes = Vec::with_capacity(metadata.len() as usize);
-    file.take(limits::IMAGE_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(invalid)?;
-    if bytes.len() > limits::IMAGE_BYTES { Err(too_large()) } else { Ok(bytes) }
+    file.take(limits::IMAGE_BYTES as u64 + 1)
+        .read_to_end(&mut bytes)
+        .map_err(invalid)?;
+    if bytes.len() > limits::IMAGE_BYTES {
+        Err(too_large())
+    } else {
+        Ok(bytes)
+    }
 }
 
 fn locate(given: &str, folder: &Path) -> Result<PathBuf> {
     let path = match Url::parse(given) {
-        Ok(url) if url.scheme() == "file" => {
-            url.to_file_path().map_err(|()| invalid("it is not a file on this machine"))?
-        }
+        Ok(url) if url.scheme() == "file" => url
+            .to_file_path()
+            .map_err(|()| invalid("it is not a file on this machine"))?,
         _ => folder.join(expand_tilde(given)),
     };
-    let hint = "Give a file on the machine that runs dsh: absolute, or relative to the session's folder.";
-    dunce::canonicalize(path).map_err(|error| invalid(format!("it cannot be opened: {error}")).hint(hint))
+    let hint =
+        "Give a file on the machine that runs dsh: absolute, or relative to the session's folder.";
+    dunce::canonicalize(path)
+        .map_err(|error| invalid(format!("it cannot be opened: {error}")).hint(hint))
 }
 
 impl Call {
@@ -85,35 +96,72 @@ impl Call {
         }
         let store = async |attachment: &Attachment| {
             self.store_image(attachment, folder).await.map_err(|error| {
-                let source = attachment.path.as_ref().or(attachment.url.as_ref()).map_or("", |source| source);
+                let source = attachment
+                    .path
+                    .as_ref()
+                    .or(attachment.url.as_ref())
+                    .map_or("", |source| source);
                 Error {
-                    error: format!("nothing was sent: attachment {}: {}", text::quote(source), error.error),
+                    error: format!(
+                        "nothing was sent: attachment {}: {}",
+                        text::quote(source),
+                        error.error
+                    ),
                     ..error
                 }
             })
         };
-        stream::iter(attachments).map(store).buffered(AT_ONCE).try_collect().await
+        stream::iter(attachments)
+            .map(store)
+            .buffered(AT_ONCE)
+            .try_collect()
+            .await
     }
 
     async fn store_image(&self, attachment: &Attachment, folder: &Path) -> Result<Image> {
         let _loading = LOADING.acquire().await;
-        let (source, bytes) =
-            match (attachment.path.as_deref().map(str::trim), attachment.url.as_deref().map(str::trim)) {
-                (None, Some(url)) if !url.starts_with("file:") => {
-                    let url = Url::parse(url).map_err(|error| invalid(format!("it is not a URL: {error}")))?;
-                    (PathBuf::from(url.path()), download(url, &self.config().attachment_allowed_hosts).await?)
-                }
-                (Some(given), None) | (None, Some(given)) => {
-                    let path = locate(given, folder)?;
-                    self.decide(Action::Read(&path))?;
-                    (path.clone(), tokio::task::spawn_blocking(move || read_file(&path)).await.map_err(invalid)??)
-                }
-                _ => return Err(invalid("give exactly one of path or url")),
-            };
-        let media_type = infer::get(&bytes).map(|kind| kind.mime_type()).filter(|kind| TYPES.contains(kind));
-        let media_type =
-            media_type.ok_or_else(|| invalid("not a recognized image").hint("Give a PNG, JPEG, WebP or GIF."))?;
-        let name = attachment.name.as_deref().or(source.file_name().and_then(|name| name.to_str())).unwrap_or("image");
-        self.app.host.save_image(BASE64_STANDARD.encode(bytes), media_type, text::head(name, 200)).await
+        let (source, bytes) = match (
+            attachment.path.as_deref().map(str::trim),
+            attachment.url.as_deref().map(str::trim),
+        ) {
+            (None, Some(url)) if !url.starts_with("file:") => {
+                let url = Url::parse(url)
+                    .map_err(|error| invalid(format!("it is not a URL: {error}")))?;
+                (
+                    PathBuf::from(url.path()),
+                    download(url, &self.config().attachment_allowed_hosts).await?,
+                )
+            }
+            (Some(given), None) | (None, Some(given)) => {
+                let path = locate(given, folder)?;
+                self.decide(Action::Read(&path))?;
+                (
+                    path.clone(),
+                    tokio::task::spawn_blocking(move || read_file(&path))
+                        .await
+                        .map_err(invalid)??,
+                )
+            }
+            _ => return Err(invalid("give exactly one of path or url")),
+        };
+        let media_type = infer::get(&bytes)
+            .map(|kind| kind.mime_type())
+            .filter(|kind| TYPES.contains(kind));
+        let media_type = media_type.ok_or_else(|| {
+            invalid("not a recognized image").hint("Give a PNG, JPEG, WebP or GIF.")
+        })?;
+        let name = attachment
+            .name
+            .as_deref()
+            .or(source.file_name().and_then(|name| name.to_str()))
+            .unwrap_or("image");
+        self.app
+            .host
+            .save_image(
+                BASE64_STANDARD.encode(bytes),
+                media_type,
+                text::head(name, 200),
+            )
+            .await
     }
 }

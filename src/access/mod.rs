@@ -54,7 +54,12 @@ pub struct Call {
 
 impl Call {
     /// Serves one request from start to end, and records it.
-    pub async fn serve(app: Rc<App>, who: Who, request: Request, cancel: CancellationToken) -> Reply {
+    pub async fn serve(
+        app: Rc<App>,
+        who: Who,
+        request: Request,
+        cancel: CancellationToken,
+    ) -> Reply {
         let started = Instant::now();
         let is_bearer = matches!(who, Who::Bearer(_));
         let caller = match who {
@@ -65,30 +70,56 @@ impl Call {
             },
         };
         let (waited, target, changes_state) = Default::default();
-        let call = Self { app, caller, cancel, is_bearer, waited, target, changes_state };
+        let call = Self {
+            app,
+            caller,
+            cancel,
+            is_bearer,
+            waited,
+            target,
+            changes_state,
+        };
         let (action, outcome) = match request {
             Request::Tool { name, args } => match tools::find(&name) {
-                Ok(tool) => (tool.name, tool.run(&call, args).await.map(|reply| call.fit(reply))),
+                Ok(tool) => (
+                    tool.name,
+                    tool.run(&call, args).await.map(|reply| call.fit(reply)),
+                ),
                 Err(unknown) => ("unknown", Err(unknown)),
             },
-            Request::ReadResource { uri } => ("resources/read", Box::pin(resources::read(&call, &uri)).await),
-            Request::ListResources { cursor } => ("resources/list", Box::pin(resources::list(&call, cursor)).await),
-            Request::Complete { variable, prefix } => {
-                ("completion", Box::pin(resources::complete(&call, &variable, &prefix)).await)
-            }
+            Request::ReadResource { uri } => (
+                "resources/read",
+                Box::pin(resources::read(&call, &uri)).await,
+            ),
+            Request::ListResources { cursor } => (
+                "resources/list",
+                Box::pin(resources::list(&call, cursor)).await,
+            ),
+            Request::Complete { variable, prefix } => (
+                "completion",
+                Box::pin(resources::complete(&call, &variable, &prefix)).await,
+            ),
             Request::Toolset => return json!(call.config().toolset).into(),
         };
-        call.record(action, outcome.as_ref().err(), started.elapsed().saturating_sub(call.waited.get()));
+        call.record(
+            action,
+            outcome.as_ref().err(),
+            started.elapsed().saturating_sub(call.waited.get()),
+        );
         outcome.unwrap_or_else(Reply::from)
     }
 
     fn record(&self, action: &'static str, error: Option<&Error>, took: Duration) {
         let outcome = error.map_or("ok", |error| error.code.into());
         self.app.metrics.count_call(action, outcome, took);
-        if self.changes_state.get() || error.is_some_and(|error| matches!(error.code, Code::Forbidden | Code::Denied)) {
+        if self.changes_state.get()
+            || error.is_some_and(|error| matches!(error.code, Code::Forbidden | Code::Denied))
+        {
             let target = self.target.borrow().join(" ");
             tracing::info!(caller = %self.caller.name, action, target, outcome, "call");
-            self.app.store.audit(&self.caller.name, action, &target, outcome);
+            self.app
+                .store
+                .audit(&self.caller.name, action, &target, outcome);
         }
     }
 
@@ -132,9 +163,14 @@ impl Call {
 
     /// The given session, or else the calling one.
     pub fn session_or_own(&self, given: Option<String>) -> Result<String> {
-        let missing =
-            || Code::InvalidArgument.error("sessionId is required").hint("Only dsh's own sessions may leave it out.");
-        given.or_else(|| self.caller.lineage().first().map(ToString::to_string)).ok_or_else(missing)
+        let missing = || {
+            Code::InvalidArgument
+                .error("sessionId is required")
+                .hint("Only dsh's own sessions may leave it out.")
+        };
+        given
+            .or_else(|| self.caller.lineage().first().map(ToString::to_string))
+            .ok_or_else(missing)
     }
 }
 
@@ -146,15 +182,32 @@ async fn session_caller(app: &Rc<App>, id: &str) -> Result<Caller> {
     let rights = Rights::of_session(&session.target());
     let (mut lineage, mut depth) = (Vec::new(), 0);
     loop {
-        depth = depth.max(app.store.creation_of(&session.id)?.map_or(0, |creation| creation.depth));
-        let in_turn = session.fold().turn.as_ref().map(|turn| turn.jobs.clone()).unwrap_or_default();
+        depth = depth.max(
+            app.store
+                .creation_of(&session.id)?
+                .map_or(0, |creation| creation.depth),
+        );
+        let in_turn = session
+            .fold()
+            .turn
+            .as_ref()
+            .map(|turn| turn.jobs.clone())
+            .unwrap_or_default();
         for job in in_turn.iter().chain(session.fold().running()) {
             depth = depth.max(app.job(job)?.map_or(0, |job| job.depth));
         }
         lineage.push(session.id.clone());
-        let master = session.header().master().filter(|master| !lineage.contains(master)).cloned();
+        let master = session
+            .header()
+            .master()
+            .filter(|master| !lineage.contains(master))
+            .cloned();
         let Some(master) = master else { break };
         session = Session::open(app, &master).await?;
     }
-    Ok(Caller { name: format!("{SESSION_PREFIX}{id}").into(), rights, standing: Standing::Session { lineage, depth } })
+    Ok(Caller {
+        name: format!("{SESSION_PREFIX}{id}").into(),
+        rights,
+        standing: Standing::Session { lineage, depth },
+    })
 }

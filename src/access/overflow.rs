@@ -24,15 +24,32 @@ impl Call {
             return reply;
         }
         let (id, whole) = (new_id(), Rc::new(reply.text));
-        self.app.overflow.0.borrow_mut().put(id.clone(), (self.caller.name.clone(), whole.clone()), whole.len());
-        Reply { is_error: reply.is_error, ..page(&id, &whole, 0) }
+        self.app.overflow.0.borrow_mut().put(
+            id.clone(),
+            (self.caller.name.clone(), whole.clone()),
+            whole.len(),
+        );
+        Reply {
+            is_error: reply.is_error,
+            ..page(&id, &whole, 0)
+        }
     }
 
     pub fn kept_reply(&self, id: &str, offset: usize) -> Result<Reply> {
-        let kept = self.app.overflow.0.borrow_mut().get(id).filter(|(reader, _)| *reader == self.caller.name);
-        let gone =
-            || Code::NotFound.error("no such resultId").hint("Results are kept in memory, and the oldest make room.");
-        kept.map(|(_, whole)| page(id, &whole, offset)).ok_or_else(gone)
+        let kept = self
+            .app
+            .overflow
+            .0
+            .borrow_mut()
+            .get(id)
+            .filter(|(reader, _)| *reader == self.caller.name);
+        let gone = || {
+            Code::NotFound
+                .error("no such resultId")
+                .hint("Results are kept in memory, and the oldest make room.")
+        };
+        kept.map(|(_, whole)| page(id, &whole, offset))
+            .ok_or_else(gone)
     }
 }
 

@@ -22,14 +22,23 @@ pub struct Task {
 impl Task {
     pub fn new(text: String, attachments: Vec<Attachment>, steer: bool) -> Result<Self> {
         if text.trim().is_empty() {
-            return Err(Code::InvalidArgument.error("task is blank").hint("Say what the agent should do."));
+            return Err(Code::InvalidArgument
+                .error("task is blank")
+                .hint("Say what the agent should do."));
         }
-        Ok(Self { text, attachments, steer })
+        Ok(Self {
+            text,
+            attachments,
+            steer,
+        })
     }
 }
 
 pub(super) fn request_id(given: Option<&str>) -> Id {
-    given.map(str::trim).filter(|id| !id.is_empty()).map_or_else(new_id, Id::from)
+    given
+        .map(str::trim)
+        .filter(|id| !id.is_empty())
+        .map_or_else(new_id, Id::from)
 }
 
 /// The store keeps these, so what goes into one may never change.
@@ -38,7 +47,10 @@ pub(super) fn fingerprint(content: &impl Serialize) -> String {
 }
 
 pub(super) fn taken(id: &str) -> Error {
-    let error = Code::Conflict.error(format!("requestId {} was already used for something else", text::quote(id)));
+    let error = Code::Conflict.error(format!(
+        "requestId {} was already used for something else",
+        text::quote(id)
+    ));
     error.hint("A retry must repeat the same arguments. Give new work a new requestId.")
 }
 
@@ -65,13 +77,18 @@ impl Call {
             _ => Err(taken(&id)),
         };
         // One that dsh has not had yet may still be refused, so its retry takes its turn in the lane.
-        if let Some(job) = earlier()?.filter(|job| job.message.is_some() || job.status != Status::Pending) {
+        if let Some(job) =
+            earlier()?.filter(|job| job.message.is_some() || job.status != Status::Pending)
+        {
             return Ok(self.ticket_of(job));
         }
         let model = self.check_runnable(&session).await?;
         let images = match first {
             Some(images) => images,
-            None => self.store_images(&task.attachments, &session.target().cwd, &model).await?,
+            None => {
+                self.store_images(&task.attachments, &session.target().cwd, &model)
+                    .await?
+            }
         };
 
         let lane = self.lane(&session).await?;
@@ -92,23 +109,38 @@ impl Call {
             images,
             ..Job::new(id.clone(), session.id.clone())
         };
-        let submitted = detached(lane.submit(job, task.text)).await.map_err(|error| match error.code {
-            Code::HostUnavailable => {
-                error.hint(format!("It may still run. Poll or retry with requestId {}.", text::quote(&id)))
-            }
-            _ => error,
-        });
+        let submitted = detached(lane.submit(job, task.text))
+            .await
+            .map_err(|error| match error.code {
+                Code::HostUnavailable => error.hint(format!(
+                    "It may still run. Poll or retry with requestId {}.",
+                    text::quote(&id)
+                )),
+                _ => error,
+            });
         submitted.map(Ticket::Unfinished)
     }
 
     /// Whether the caller may start work in a session that it controls. Returns the model that would do it.
     pub(super) async fn check_runnable(&self, session: &Seat<Session>) -> Result<Model> {
         if self.is_archived(&session.id) {
-            return Err(Code::Conflict.error("the session is archived").hint("Bring it back with session_unarchive."));
+            return Err(Code::Conflict
+                .error("the session is archived")
+                .hint("Bring it back with session_unarchive."));
         }
-        if let Some(creation) = self.app.store.creation_of(&session.id)?.filter(|creation| !creation.ready) {
-            let hint = format!("Repeat the call that made it, with requestId {}.", text::quote(&creation.request));
-            return Err(Code::Conflict.error("the session's creation was cut short").hint(hint));
+        if let Some(creation) = self
+            .app
+            .store
+            .creation_of(&session.id)?
+            .filter(|creation| !creation.ready)
+        {
+            let hint = format!(
+                "Repeat the call that made it, with requestId {}.",
+                text::quote(&creation.request)
+            );
+            return Err(Code::Conflict
+                .error("the session's creation was cut short")
+                .hint(hint));
         }
         let model = self.model_of(session).await?;
         self.decide(Action::Run(&model))?;
@@ -126,11 +158,17 @@ impl Call {
     pub(super) fn check_room(&self, session: Option<&str>) -> Result<()> {
         let in_session = session.map_or(0, |session| self.app.ledger.count(session, |_| true));
         let (scope, limit) = match () {
-            () if in_session >= limits::UNFINISHED_PER_SESSION => ("the session", limits::UNFINISHED_PER_SESSION),
-            () if self.app.submissions.count() >= limits::UNFINISHED => ("rice", limits::UNFINISHED),
+            () if in_session >= limits::UNFINISHED_PER_SESSION => {
+                ("the session", limits::UNFINISHED_PER_SESSION)
+            }
+            () if self.app.submissions.count() >= limits::UNFINISHED => {
+                ("rice", limits::UNFINISHED)
+            }
             () => return Ok(()),
         };
-        let error = Code::Overloaded.error(format!("{scope} is at its limit of {limit} unfinished requests"));
+        let error = Code::Overloaded.error(format!(
+            "{scope} is at its limit of {limit} unfinished requests"
+        ));
         Err(error.hint("Wait for some to settle, or drop parked ones with session_queue."))
     }
 }

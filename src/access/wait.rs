@@ -36,7 +36,12 @@ impl Waits {
                 return true;
             }
             if seen.insert(session) {
-                frontier.extend(edges.values().filter(|(held_up, _)| held_up.contains(session)).flat_map(|(_, on)| on));
+                frontier.extend(
+                    edges
+                        .values()
+                        .filter(|(held_up, _)| held_up.contains(session))
+                        .flat_map(|(_, on)| on),
+                );
             }
         }
         false
@@ -62,18 +67,24 @@ impl Call {
     pub fn permit_wait(&self, sessions: Vec<Id>) -> Result<Permit<'_>> {
         let (waits, lineage) = (&self.app.waits, self.caller.lineage());
         if waits.count() >= limits::OPEN_WAITS {
-            let error = Code::Overloaded.error(format!("rice is at its limit of {} open waits", limits::OPEN_WAITS));
+            let error = Code::Overloaded.error(format!(
+                "rice is at its limit of {} open waits",
+                limits::OPEN_WAITS
+            ));
             return Err(error.hint("Cover many jobs with one session_poll."));
         }
         waits.last_key.update(|key| key + 1);
         let key = waits.last_key.get();
         if !lineage.is_empty() {
             if waits.would_cycle(lineage, &sessions) {
-                let error =
-                    Code::Forbidden.error("a session cannot wait on itself, directly or through other sessions");
+                let error = Code::Forbidden
+                    .error("a session cannot wait on itself, directly or through other sessions");
                 return Err(error.hint("Use session_submit, and end this turn."));
             }
-            waits.edges.borrow_mut().insert(key, (lineage.to_vec(), sessions));
+            waits
+                .edges
+                .borrow_mut()
+                .insert(key, (lineage.to_vec(), sessions));
         }
         waits.open.update(|open| open + 1);
         Ok(Permit { call: self, key })
@@ -85,7 +96,9 @@ impl Call {
         let outcome = waiting.await;
         self.waited.update(|waited| waited + started.elapsed());
         if self.is_bearer && !self.app.tokens.upholds(&self.app, &self.caller) {
-            return Err(Code::Forbidden.error("the token was revoked or limited while this call waited"));
+            return Err(
+                Code::Forbidden.error("the token was revoked or limited while this call waited")
+            );
         }
         Ok(outcome)
     }
@@ -93,10 +106,21 @@ impl Call {
 
 impl Permit<'_> {
     /// Waits until `is_done` holds after a change to one of the jobs or to what they wait for. Returns whether it does.
-    pub async fn on_jobs(self, jobs: &[Ticket], ms: u64, is_done: impl FnMut() -> bool) -> Result<bool> {
-        let unfinished =
-            jobs.iter().filter_map(|ticket| if let Ticket::Unfinished(seat) = ticket { Some(seat) } else { None });
-        self.until(unfinished.map(|seat| seat.watch()).collect(), ms, is_done).await
+    pub async fn on_jobs(
+        self,
+        jobs: &[Ticket],
+        ms: u64,
+        is_done: impl FnMut() -> bool,
+    ) -> Result<bool> {
+        let unfinished = jobs.iter().filter_map(|ticket| {
+            if let Ticket::Unfinished(seat) = ticket {
+                Some(seat)
+            } else {
+                None
+            }
+        });
+        self.until(unfinished.map(|seat| seat.watch()).collect(), ms, is_done)
+            .await
     }
 
     pub async fn on_sessions(
@@ -105,7 +129,12 @@ impl Permit<'_> {
         ms: u64,
         is_done: impl FnMut() -> bool,
     ) -> Result<bool> {
-        self.until(sessions.iter().map(|session| session.watch()).collect(), ms, is_done).await
+        self.until(
+            sessions.iter().map(|session| session.watch()).collect(),
+            ms,
+            is_done,
+        )
+        .await
     }
 
     async fn until(

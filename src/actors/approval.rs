@@ -46,9 +46,17 @@ pub struct Answer {
 }
 
 pub enum Subject {
-    Tool { tool: String, call_id: Option<String>, reason: Option<String>, arguments: Option<String> },
+    Tool {
+        tool: String,
+        call_id: Option<String>,
+        reason: Option<String>,
+        arguments: Option<String>,
+    },
     Questions(Vec<Question>),
-    Bridge { endpoint: String, args: Value },
+    Bridge {
+        endpoint: String,
+        args: Value,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -105,28 +113,49 @@ impl Seat<Approval> {
     }
 
     fn is_overdue(&self) -> bool {
-        self.deadline.is_some_and(|(deadline, _)| deadline <= Instant::now())
+        self.deadline
+            .is_some_and(|(deadline, _)| deadline <= Instant::now())
     }
 
     /// Waits for the outcome. `withdrawn` firing brings one about.
     pub async fn outcome(&self, withdrawn: &CancellationToken) -> (Outcome, Id) {
         let mut watch = self.watch();
-        if withdrawn.run_until_cancelled(watch.wait_for(|()| self.outcome.get().is_some())).await.is_none() {
-            self.tell(Decide(Outcome::Withdrawn, if self.session.is_some() { "dsh" } else { "rice" }.into()));
+        if withdrawn
+            .run_until_cancelled(watch.wait_for(|()| self.outcome.get().is_some()))
+            .await
+            .is_none()
+        {
+            self.tell(Decide(
+                Outcome::Withdrawn,
+                if self.session.is_some() {
+                    "dsh"
+                } else {
+                    "rice"
+                }
+                .into(),
+            ));
             let _ = watch.wait_for(|()| self.outcome.get().is_some()).await;
         }
-        self.outcome.get().cloned().unwrap_or((Outcome::Failed, "rice".into()))
+        self.outcome
+            .get()
+            .cloned()
+            .unwrap_or((Outcome::Failed, "rice".into()))
     }
 
     /// Gives the outcome, unless there already is one.
     pub async fn decide(&self, outcome: Outcome, by: &Id) -> Result<()> {
-        if let (Subject::Questions(questions), Outcome::Answered(answers)) = (&self.subject, &outcome) {
+        if let (Subject::Questions(questions), Outcome::Answered(answers)) =
+            (&self.subject, &outcome)
+        {
             check_answers(questions, answers)?;
         }
         if self.ask(Decide(outcome, by.clone())).await.unwrap_or(false) {
             return Ok(());
         }
-        let outcome = self.outcome.get().map_or("failed", |(outcome, _)| outcome.name());
+        let outcome = self
+            .outcome
+            .get()
+            .map_or("failed", |(outcome, _)| outcome.name());
         Err(Code::Conflict.error(format!("too late: it is already settled ({outcome})")))
     }
 
@@ -135,7 +164,9 @@ impl Seat<Approval> {
         let (action, target) = match &self.subject {
             Subject::Tool { tool, .. } => ("approval", format!("{session} {tool} {}", self.id)),
             Subject::Questions(_) => ("question", format!("{session} {}", self.id)),
-            Subject::Bridge { endpoint, .. } => ("bridge_approval", format!("{endpoint} {}", self.id)),
+            Subject::Bridge { endpoint, .. } => {
+                ("bridge_approval", format!("{endpoint} {}", self.id))
+            }
         };
         app.store.audit(by, action, &target, outcome);
     }
@@ -143,9 +174,15 @@ impl Seat<Approval> {
     /// What a caller or the operator needs to decide.
     pub fn describe(&self) -> Value {
         let mut shown = match &self.subject {
-            Subject::Tool { tool, call_id, reason, arguments } => {
-                let arguments =
-                    arguments.as_ref().map(|text| serde_json::from_str(text).unwrap_or_else(|_| json!(text)));
+            Subject::Tool {
+                tool,
+                call_id,
+                reason,
+                arguments,
+            } => {
+                let arguments = arguments
+                    .as_ref()
+                    .map(|text| serde_json::from_str(text).unwrap_or_else(|_| json!(text)));
                 json!({"approvalId": self.id, "toolName": tool, "callId": call_id, "arguments": arguments, "reason": reason})
             }
             Subject::Questions(questions) => json!({"questionId": self.id, "questions": questions}),
@@ -162,16 +199,39 @@ impl Seat<Approval> {
 /// dsh passes any answer on to the model unchecked.
 fn check_answers(questions: &[Question], answers: &[Answer]) -> Result<()> {
     let ids = || questions.iter().map(|question| &question.id);
-    if let Some(stray) = answers.iter().find(|answer| !ids().any(|id| *id == answer.id)) {
+    if let Some(stray) = answers
+        .iter()
+        .find(|answer| !ids().any(|id| *id == answer.id))
+    {
         return Err(Error::unknown("question id", &stray.id, ids()));
     }
-    for Question { id, options, multi_select, .. } in questions {
-        let invalid = |fault: &str| Err(Code::InvalidArgument.error(format!("question {} {fault}", text::quote(id))));
-        let [answer] = answers.iter().filter(|answer| answer.id == *id).collect::<Vec<_>>()[..] else {
+    for Question {
+        id,
+        options,
+        multi_select,
+        ..
+    } in questions
+    {
+        let invalid = |fault: &str| {
+            Err(Code::InvalidArgument.error(format!("question {} {fault}", text::quote(id))))
+        };
+        let [answer] = answers
+            .iter()
+            .filter(|answer| answer.id == *id)
+            .collect::<Vec<_>>()[..]
+        else {
             return invalid("needs exactly one answer");
         };
-        let labels = || options.iter().filter_map(|option| option.get("label")?.as_str());
-        if let Some(stray) = answer.selected.iter().find(|label| !labels().any(|known| known == *label)) {
+        let labels = || {
+            options
+                .iter()
+                .filter_map(|option| option.get("label")?.as_str())
+        };
+        if let Some(stray) = answer
+            .selected
+            .iter()
+            .find(|label| !labels().any(|known| known == *label))
+        {
             return Err(Error::unknown("option", stray, labels()));
         }
         if answer.selected.len() > 1 && !multi_select {
@@ -187,9 +247,21 @@ fn check_answers(questions: &[Question], answers: &[Answer]) -> Result<()> {
 impl Approval {
     pub fn start(app: &Rc<App>, id: Id, hold: Hold) -> Rc<Seat<Self>> {
         let (requested_at, timeout) = (now_ms(), app.config().approval_timeout_ms);
-        let deadline = (Instant::now() + Duration::from_millis(timeout), requested_at + timeout as i64);
+        let deadline = (
+            Instant::now() + Duration::from_millis(timeout),
+            requested_at + timeout as i64,
+        );
         let deadline = (hold.owner.is_some() && timeout > 0).then_some(deadline);
-        let seat = app.approvals.start(app, id, State { hold, requested_at, deadline, outcome: OnceCell::new() });
+        let seat = app.approvals.start(
+            app,
+            id,
+            State {
+                hold,
+                requested_at,
+                deadline,
+                outcome: OnceCell::new(),
+            },
+        );
         announce(app, &seat);
         if app.closing.is_cancelled() {
             Self::deny(app, &seat, Outcome::Failed);
@@ -214,7 +286,10 @@ fn conclude(app: &App, seat: &Rc<Seat<Approval>>, outcome: Outcome, by: Id) -> b
 fn announce(app: &App, seat: &Seat<Approval>) {
     app.activity.send_replace(());
     if let Some(session) = &seat.session {
-        app.ledger.unfinished(session).iter().for_each(|submission| submission.pulse());
+        app.ledger
+            .unfinished(session)
+            .iter()
+            .for_each(|submission| submission.pulse());
         app.touch(session);
     }
 }
@@ -237,7 +312,11 @@ impl Child for Approval {
     }
 
     fn state(seat: &Seat<Self>) -> &'static str {
-        if seat.owner.is_some() { "held" } else { "reported" }
+        if seat.owner.is_some() {
+            "held"
+        } else {
+            "reported"
+        }
     }
 
     fn bereave(app: &Rc<App>, seat: &Rc<Seat<Self>>) -> bool {

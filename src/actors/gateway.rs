@@ -62,7 +62,10 @@ pub struct Door {
 
 impl Default for Door {
     fn default() -> Self {
-        Self { gateway: Arc::default(), places: Arc::new(Semaphore::new(limits::OPEN_CALLS)) }
+        Self {
+            gateway: Arc::default(),
+            places: Arc::new(Semaphore::new(limits::OPEN_CALLS)),
+        }
     }
 }
 
@@ -75,12 +78,24 @@ impl Door {
         cancel: CancellationToken,
     ) -> impl Future<Output = Reply> + Send + use<> {
         let (answer, answered) = oneshot::channel();
-        match (self.places.clone().try_acquire_owned(), &*self.gateway.read()) {
-            (Ok(_place), Some(gateway)) => gateway.do_send(Envelope { who, request, cancel, answer, _place }),
+        match (
+            self.places.clone().try_acquire_owned(),
+            &*self.gateway.read(),
+        ) {
+            (Ok(_place), Some(gateway)) => gateway.do_send(Envelope {
+                who,
+                request,
+                cancel,
+                answer,
+                _place,
+            }),
             (Ok(_), None) => {}
             (Err(TryAcquireError::Closed), _) => drop(answer.send(host::stopping().into())),
             (Err(TryAcquireError::NoPermits), _) => {
-                let full = Code::Overloaded.error(format!("rice is at its limit of {} open calls", limits::OPEN_CALLS));
+                let full = Code::Overloaded.error(format!(
+                    "rice is at its limit of {} open calls",
+                    limits::OPEN_CALLS
+                ));
                 let _ = answer.send(full.hint("Retry shortly.").into());
             }
         }
@@ -142,9 +157,21 @@ impl Handler<Envelope> for Gateway {
         self.0.seat.count_message();
         let app = self.0.app.clone();
         let mut call = Box::pin(async move {
-            let Envelope { who, request, cancel, answer, _place } = envelope;
-            let served = AssertUnwindSafe(Call::serve(app, who, request, cancel)).catch_unwind().await;
-            let failed = |_| Code::HostError.error("rice failed on this call; its log has the cause").into();
+            let Envelope {
+                who,
+                request,
+                cancel,
+                answer,
+                _place,
+            } = envelope;
+            let served = AssertUnwindSafe(Call::serve(app, who, request, cancel))
+                .catch_unwind()
+                .await;
+            let failed = |_| {
+                Code::HostError
+                    .error("rice failed on this call; its log has the cause")
+                    .into()
+            };
             let _ = answer.send(served.unwrap_or_else(failed));
         });
         if call.as_mut().now_or_never().is_none() {

@@ -64,13 +64,26 @@ impl Seat<Session> {
     pub fn target(&self) -> Target {
         let Mirror { header, fold, .. } = &*self.mirror.borrow();
         let sandbox = fold.traits.sandbox.as_deref().and_then(Sandbox::named);
-        Target { id: self.id.clone(), cwd: header.real_cwd(), sandbox, preset: fold.traits.preset.clone() }
+        Target {
+            id: self.id.clone(),
+            cwd: header.real_cwd(),
+            sandbox,
+            preset: fold.traits.preset.clone(),
+        }
     }
 
     pub fn row(&self) -> Row {
-        let Mirror { header, fold, live, .. } = &*self.mirror.borrow();
+        let Mirror {
+            header, fold, live, ..
+        } = &*self.mirror.borrow();
         let (cursor, updated_at) = (fold.cursor, fold.stats.last_event_time);
-        Row { header: header.clone(), traits: fold.traits.clone(), live: *live, cursor, updated_at }
+        Row {
+            header: header.clone(),
+            traits: fold.traits.clone(),
+            live: *live,
+            cursor,
+            updated_at,
+        }
     }
 
     /// Resolves when the fold has every event that has arrived. dsh sends a call's events before its answer, so
@@ -86,7 +99,10 @@ impl Seat<Session> {
 
     /// What dsh logs as the outcome of an approval that has just been answered.
     pub async fn decision(&self, approval: &str) -> Option<String> {
-        self.until(DECISION_DEADLINE, || !self.fold().asked.iter().any(|asked| asked.id == approval)).await;
+        self.until(DECISION_DEADLINE, || {
+            !self.fold().asked.iter().any(|asked| asked.id == approval)
+        })
+        .await;
         self.fold().decision(approval).map(str::to_owned)
     }
 }
@@ -99,7 +115,14 @@ impl Session {
             app.sessions.start(
                 app,
                 id.into(),
-                State { mirror, current, failure, lane, parking, used_at: Cell::new(Instant::now()) },
+                State {
+                    mirror,
+                    current,
+                    failure,
+                    lane,
+                    parking,
+                    used_at: Cell::new(Instant::now()),
+                },
             )
         })
     }
@@ -122,7 +145,9 @@ impl Session {
         let (app, seat) = (self.0.app.clone(), self.0.seat.clone());
         seat.current.set(false);
         let load = async move {
-            let wanted = |id: &Id, progress: &Progress| app.submissions.get(id).is_some() || amends(progress);
+            let wanted = |id: &Id, progress: &Progress| {
+                app.submissions.get(id).is_some() || amends(progress)
+            };
             match mirror.catch_up(&app.host, &seat.id, wanted).await {
                 Ok(changes) => {
                     seat.mirror.replace(mirror);
@@ -155,7 +180,10 @@ fn amends(progress: &Progress) -> bool {
 
 fn report(app: &Rc<App>, seat: &Rc<Seat<Session>>, changes: IndexMap<Id, Progress>) {
     for (id, progress) in changes {
-        let submission = app.submissions.get(&id).filter(|submission| submission.job().session == seat.id);
+        let submission = app
+            .submissions
+            .get(&id)
+            .filter(|submission| submission.job().session == seat.id);
         if amends(&progress) {
             spawn(amend(app.clone(), seat.id.clone(), id, progress.clone()));
         }
@@ -167,14 +195,18 @@ fn report(app: &Rc<App>, seat: &Rc<Seat<Session>>, changes: IndexMap<Id, Progres
 
 /// Adds to a settled job what its background commands have brought. Its status never changes.
 async fn amend(app: Rc<App>, session: Id, id: Id, progress: Progress) -> Result<()> {
-    let Progress::Settled { status, work, .. } = progress else { return Ok(()) };
+    let Progress::Settled { status, work, .. } = progress else {
+        return Ok(());
+    };
     let _in_order = app.amending.lock().await;
     if let Some(submission) = app.submissions.get(&id) {
         submission.caught_up().await?;
     }
     let is_older = |known: &Work| known.revision < work.revision;
     if let Some(job) = app.job(&id)?
-        && (job.session == session && job.status == status && job.work.as_deref().is_some_and(is_older))
+        && (job.session == session
+            && job.status == status
+            && job.work.as_deref().is_some_and(is_older))
     {
         let job = Rc::new(job.settled(status, *work));
         app.store.update_job(&job, None).await?;
@@ -211,7 +243,10 @@ fn park_stalled(app: &Rc<App>, seat: &Rc<Seat<Session>>) {
 fn fail(app: &Rc<App>, seat: &Rc<Seat<Session>>, error: Error) {
     if error.code == Code::NotFound {
         for submission in app.ledger.unfinished(&seat.id) {
-            let work = Work { error: Some("the session's log is gone from dsh".into()), ..Work::default() };
+            let work = Work {
+                error: Some("the session's log is gone from dsh".into()),
+                ..Work::default()
+            };
             spawn(async move { submission.end(Status::Interrupted, work).await });
         }
         app.sessions.retire(seat);
@@ -268,7 +303,8 @@ impl Child for Session {
 
     fn inspect(app: &Rc<App>, seat: &Rc<Seat<Self>>) {
         // The roster, the supervisor's list and the actor each hold one reference.
-        let in_use = Rc::strong_count(seat) > 3 || app.ledger.count(&seat.id, Status::is_active) > 0;
+        let in_use =
+            Rc::strong_count(seat) > 3 || app.ledger.count(&seat.id, Status::is_active) > 0;
         if in_use && seat.failure.take().is_some() {
             seat.tell(Resync);
         } else if in_use || (seat.current.get() && !seat.fold().is_quiet()) {

@@ -56,7 +56,13 @@ impl Seat<Submission> {
 
     /// Resolves when all that the actor has been told is on disk and visible.
     pub async fn caught_up(&self) -> Result<()> {
-        self.ask(Ping).await.or_else(|error| if self.status().is_settled() { Ok(()) } else { Err(error) })
+        self.ask(Ping).await.or_else(|error| {
+            if self.status().is_settled() {
+                Ok(())
+            } else {
+                Err(error)
+            }
+        })
     }
 
     /// Resolves when the job's status can be believed. The store says `pending` of jobs that were running.
@@ -73,15 +79,24 @@ impl Seat<Submission> {
 
     /// Settles the job by rice's own word, with whatever `work` it has done.
     pub async fn end(&self, status: Status, work: Work) -> Result<()> {
-        self.tell(End(status, Box::new(Work { ended_at: now_ms(), ..work })));
+        self.tell(End(
+            status,
+            Box::new(Work {
+                ended_at: now_ms(),
+                ..work
+            }),
+        ));
         self.caught_up().await
     }
 }
 
 impl Submission {
     pub fn start(app: &Rc<App>, job: Job) -> Rc<Seat<Self>> {
-        let state =
-            State { job: RefCell::new(Rc::new(job.clone())), in_hand: false.into(), is_unchecked: false.into() };
+        let state = State {
+            job: RefCell::new(Rc::new(job.clone())),
+            in_hand: false.into(),
+            is_unchecked: false.into(),
+        };
         let seat = app.submissions.start(app, job.id, state);
         app.ledger.enter(&seat);
         seat
@@ -95,8 +110,12 @@ impl Submission {
 
     /// Forgets a job that was never accepted. Anyone who found it early sees it fail.
     pub fn abandon(app: &App, seat: &Rc<Seat<Self>>, cause: &Error) {
-        let work = Work { error: Some(cause.error.clone()), ..Work::default() };
-        seat.job.replace_with(|job| Rc::new(job.settled(Status::Errored, work)));
+        let work = Work {
+            error: Some(cause.error.clone()),
+            ..Work::default()
+        };
+        seat.job
+            .replace_with(|job| Rc::new(job.settled(Status::Errored, work)));
         retire(app, seat);
     }
 
@@ -170,7 +189,10 @@ impl Child for Submission {
     fn new(life: Life<Self>) -> Self {
         // Whatever its predecessor was told and lost, the log tells again.
         if life.seat.snapshot().restarts > 0 {
-            life.app.sessions.get(&life.seat.job().session).inspect(|session| session.tell(Resync));
+            life.app
+                .sessions
+                .get(&life.seat.job().session)
+                .inspect(|session| session.tell(Resync));
         }
         Self(life)
     }
@@ -191,15 +213,46 @@ impl Handler<Advance> for Submission {
         let Some(job) = self.unsettled() else { return };
         let (next, task) = match progress {
             Progress::Queued { message, edited } => {
-                let preview = edited.as_deref().map_or(job.preview.clone(), Job::preview_of);
-                (Job { status: Status::Pending, message: Some(message), preview, ..job }, edited)
+                let preview = edited
+                    .as_deref()
+                    .map_or(job.preview.clone(), Job::preview_of);
+                (
+                    Job {
+                        status: Status::Pending,
+                        message: Some(message),
+                        preview,
+                        ..job
+                    },
+                    edited,
+                )
             }
-            Progress::Running { message } => (Job { status: Status::Running, message: Some(message), ..job }, None),
+            Progress::Running { message } => (
+                Job {
+                    status: Status::Running,
+                    message: Some(message),
+                    ..job
+                },
+                None,
+            ),
             Progress::Discarded if self.0.seat.in_hand.get() => return,
-            Progress::Discarded => (Job { status: Status::Parked, ..job }, None),
-            Progress::Settled { message, status, work } => {
-                (Job { message: Some(message), ..job.settled(status, *work) }, None)
-            }
+            Progress::Discarded => (
+                Job {
+                    status: Status::Parked,
+                    ..job
+                },
+                None,
+            ),
+            Progress::Settled {
+                message,
+                status,
+                work,
+            } => (
+                Job {
+                    message: Some(message),
+                    ..job.settled(status, *work)
+                },
+                None,
+            ),
         };
         self.change(next, task, context);
     }
@@ -210,7 +263,14 @@ impl Handler<Edit> for Submission {
 
     fn handle(&mut self, Edit(task): Edit, context: &mut Context<Self>) {
         if let Some(job) = self.unsettled() {
-            self.change(Job { preview: Job::preview_of(&task), ..job }, Some(task), context);
+            self.change(
+                Job {
+                    preview: Job::preview_of(&task),
+                    ..job
+                },
+                Some(task),
+                context,
+            );
         }
     }
 }

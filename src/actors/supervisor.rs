@@ -61,7 +61,10 @@ impl<C: Child> Seat<C> {
         C: Handler<M>,
     {
         self.count_message();
-        self.addr.borrow().as_ref().inspect(|addr| addr.do_send(message));
+        self.addr
+            .borrow()
+            .as_ref()
+            .inspect(|addr| addr.do_send(message));
     }
 
     /// Queues the message at once, behind all that were told before it.
@@ -92,7 +95,9 @@ impl<C: Child> Seat<C> {
 
     /// Waits until `reached` holds, for at most `deadline`. Returns whether it does.
     pub async fn until(&self, deadline: Duration, mut reached: impl FnMut() -> bool) -> bool {
-        tokio::time::timeout(deadline, self.watch().wait_for(|()| reached())).await.is_ok()
+        tokio::time::timeout(deadline, self.watch().wait_for(|()| reached()))
+            .await
+            .is_ok()
     }
 
     pub fn snapshot(&self) -> ChildSnapshot {
@@ -158,14 +163,23 @@ impl<C: Child> Default for Roster<C> {
     fn default() -> Self {
         let context = Context::<Supervisor<C>>::new();
         let (supervisor, unstarted) = (context.address(), Cell::new(Some(context)));
-        Self { seats: RefCell::default(), supervisor, unstarted, started: Cell::new(0), restarts: Cell::new(0) }
+        Self {
+            seats: RefCell::default(),
+            supervisor,
+            unstarted,
+            started: Cell::new(0),
+            restarts: Cell::new(0),
+        }
     }
 }
 
 impl<C: Child> Roster<C> {
     pub fn supervise(&self, app: &Rc<App>) {
         if let Some(context) = self.unstarted.take() {
-            context.run(Supervisor { app: app.clone(), child: std::marker::PhantomData });
+            context.run(Supervisor {
+                app: app.clone(),
+                child: std::marker::PhantomData,
+            });
         }
     }
 
@@ -196,7 +210,8 @@ impl<C: Child> Roster<C> {
     }
 
     fn lists(&self, seat: &Rc<Seat<C>>) -> bool {
-        self.get(&seat.id).is_some_and(|listed| Rc::ptr_eq(&listed, seat))
+        self.get(&seat.id)
+            .is_some_and(|listed| Rc::ptr_eq(&listed, seat))
     }
 
     pub fn get(&self, id: &str) -> Option<Rc<Seat<C>>> {
@@ -209,7 +224,13 @@ impl<C: Child> Roster<C> {
 
     /// The children for which `wanted` holds, oldest first.
     pub fn matching(&self, wanted: impl Fn(&Seat<C>) -> bool) -> Vec<Rc<Seat<C>>> {
-        let mut found: Vec<_> = self.seats.borrow().values().filter(|seat| wanted(seat)).cloned().collect();
+        let mut found: Vec<_> = self
+            .seats
+            .borrow()
+            .values()
+            .filter(|seat| wanted(seat))
+            .cloned()
+            .collect();
         found.sort_by_key(|seat| seat.born);
         found
     }
@@ -219,8 +240,17 @@ impl<C: Child> Roster<C> {
     }
 
     pub fn snapshot(&self, children: usize) -> Snapshot {
-        let seats = if children == 0 { Vec::new() } else { self.matching(|_| true) };
-        let children = seats.iter().rev().take(children).map(|seat| seat.snapshot()).collect();
+        let seats = if children == 0 {
+            Vec::new()
+        } else {
+            self.matching(|_| true)
+        };
+        let children = seats
+            .iter()
+            .rev()
+            .take(children)
+            .map(|seat| seat.snapshot())
+            .collect();
         Snapshot {
             kind: C::KIND,
             count: self.count(),
@@ -232,7 +262,11 @@ impl<C: Child> Roster<C> {
 }
 
 fn launch<C: Child>(app: &Rc<App>, seat: &Rc<Seat<C>>) {
-    let addr = C::new(Life { app: app.clone(), seat: seat.clone() }).start();
+    let addr = C::new(Life {
+        app: app.clone(),
+        seat: seat.clone(),
+    })
+    .start();
     seat.addr.replace(Some(addr));
 }
 
@@ -270,7 +304,10 @@ impl<C: Child> Handler<Died> for Supervisor<C> {
             return;
         }
         // One that dies again at once must not take the whole thread.
-        let again = seat.restarted_at.replace(Some(Instant::now())).is_some_and(|last| last.elapsed() < ROUND * 2);
+        let again = seat
+            .restarted_at
+            .replace(Some(Instant::now()))
+            .is_some_and(|last| last.elapsed() < ROUND * 2);
         if !again {
             return launch(&self.app, &seat);
         }

@@ -58,11 +58,15 @@ async fn running() -> (TempDir, Rc<FakeHost>) {
 
 /// Raises an approval in the open turn. The task ends with what the shim is told.
 async fn approval(host: &Rc<FakeHost>) -> tokio::task::JoinHandle<Result<Value, String>> {
-    let (shim, asked) =
-        (host.shim.clone(), json!({"key": 1, "sessionId": SESSION, "shown": false, "toolName": "bash"}));
+    let (shim, asked) = (
+        host.shim.clone(),
+        json!({"key": 1, "sessionId": SESSION, "shown": false, "toolName": "bash"}),
+    );
     let told = actix::spawn(async move {
         let answer = shim.call("interaction", &asked).await;
-        answer.map(|answer| serde_json::from_str(answer.get()).unwrap()).map_err(|failure| failure.data)
+        answer
+            .map(|answer| serde_json::from_str(answer.get()).unwrap())
+            .map_err(|failure| failure.data)
     });
     until(|| host.app.approvals.count() == 1).await;
     told
@@ -101,7 +105,10 @@ async fn a_dead_gateway_restarts_and_open_calls_go_on() {
     let (_home, host) = running().await;
     let waiter = host.poll("a", 600_000);
     kill(&host.app.gateways).await;
-    assert_eq!(host.call("dsh_status", json!({})).await["stats"]["actors"][0]["restarts"], 1);
+    assert_eq!(
+        host.call("dsh_status", json!({})).await["stats"]["actors"][0]["restarts"],
+        1
+    );
     host.act(|log| log.take(Step::Answer));
     assert_eq!(waiter.await["status"], "completed");
 }
@@ -123,7 +130,11 @@ async fn a_gap_in_seq_is_filled_from_the_log() {
     host.act_unheard(|log| log.take(Step::Answer));
     host.act(|log| log.push("session/title", json!({"title": "later"})));
     assert_eq!(host.poll("a", 600_000).await["status"], "completed");
-    assert_eq!(host.call("session_meta", json!({"sessionId": SESSION})).await["title"], "later");
+    assert_eq!(
+        host.call("session_meta", json!({"sessionId": SESSION}))
+            .await["title"],
+        "later"
+    );
 }
 
 #[actix::test]
@@ -132,7 +143,10 @@ async fn a_host_call_that_hangs_ends_at_its_deadline() {
     host.hangs_on.set("invoke");
     pause();
     let started = Instant::now();
-    assert_eq!(host.call("model_list", json!({})).await["code"], "host_unavailable");
+    assert_eq!(
+        host.call("model_list", json!({})).await["code"],
+        "host_unavailable"
+    );
     assert_eq!(started.elapsed().as_secs(), limits::HOST_DEADLINE.as_secs());
 }
 
@@ -149,7 +163,10 @@ async fn a_prompt_that_hangs_is_never_sent_twice() {
     resume();
 
     host.act(|log| log.prompt("b", false));
-    host.hung.take().into_iter().for_each(|late| late.reply(&()));
+    host.hung
+        .take()
+        .into_iter()
+        .for_each(|late| late.reply(&()));
     assert_eq!(host.submit("b").await["accepted"], true);
     assert!(host.hung.borrow().is_empty());
 }
@@ -175,7 +192,11 @@ async fn an_approval_is_denied_at_its_deadline_and_a_late_yes_changes_nothing() 
     let held = host.app.approvals.all().remove(0);
     assert_eq!(told.await.unwrap(), Ok(json!({"deny": "unavailable"})));
     assert_eq!(started.elapsed().as_secs(), 120);
-    assert!(held.decide(Outcome::Allowed, &"local".into()).await.is_err());
+    assert!(
+        held.decide(Outcome::Allowed, &"local".into())
+            .await
+            .is_err()
+    );
 }
 
 #[actix::test]
@@ -183,15 +204,30 @@ async fn a_default_prompt_returns_after_25_seconds_with_its_ids() {
     let (_home, host) = running().await;
     pause();
     let started = Instant::now();
-    let reply = host.call("session_prompt", json!({"sessionId": SESSION, "requestId": "a", "task": "do a"})).await;
-    assert_eq!((started.elapsed().as_secs(), &reply["pending"], &reply["requestId"]), (25, &json!(true), &json!("a")));
+    let reply = host
+        .call(
+            "session_prompt",
+            json!({"sessionId": SESSION, "requestId": "a", "task": "do a"}),
+        )
+        .await;
+    assert_eq!(
+        (
+            started.elapsed().as_secs(),
+            &reply["pending"],
+            &reply["requestId"]
+        ),
+        (25, &json!(true), &json!("a"))
+    );
 }
 
 #[actix::test]
 async fn shutdown_denies_what_is_held_ends_waits_and_refuses_new_work() {
     let (_home, host) = running().await;
     assert_eq!(host.submit("b").await["status"], "pending");
-    let waiter = host.call("session_poll", json!({"sessionIds": [SESSION], "until": "all", "waitMs": 600_000}));
+    let waiter = host.call(
+        "session_poll",
+        json!({"sessionIds": [SESSION], "until": "all", "waitMs": 600_000}),
+    );
     let told = approval(&host).await;
     host.app.stop().await;
     assert!(told.await.unwrap().is_err());
@@ -213,7 +249,11 @@ async fn a_session_stops_when_idle_but_not_while_it_works() {
     host.act(|log| log.take(Step::Answer));
     host.settle().await;
     assert_eq!(idle_for_long().await, 0);
-    assert_eq!(host.call("session_meta", json!({"sessionId": SESSION})).await["turn"]["completed"], 1);
+    assert_eq!(
+        host.call("session_meta", json!({"sessionId": SESSION}))
+            .await["turn"]["completed"],
+        1
+    );
     assert_eq!(host.app.sessions.snapshot(0).restarts, 0);
 }
 
@@ -224,12 +264,22 @@ async fn a_settled_job_past_retention_is_found_in_the_log() {
     assert_eq!(host.submit("b").await["status"], "running");
     let result = host.poll("a", 600_000).await;
     let settled_at = host.app.job("a").unwrap().unwrap().settled_at.unwrap();
-    for (age, status) in [(limits::RETENTION_MS, "completed"), (limits::RETENTION_MS + 1, "not-found")] {
+    for (age, status) in [
+        (limits::RETENTION_MS, "completed"),
+        (limits::RETENTION_MS + 1, "not-found"),
+    ] {
         host.app.store.prune(settled_at + age, 0).await.unwrap();
         host.app.ledger.forget_settled();
         assert_eq!(host.poll("a", 0).await["status"], status);
     }
-    assert_eq!(host.call("session_result", json!({"sessionId": SESSION, "requestId": "a"})).await, result);
+    assert_eq!(
+        host.call(
+            "session_result",
+            json!({"sessionId": SESSION, "requestId": "a"})
+        )
+        .await,
+        result
+    );
     assert!(host.app.store.job("b").unwrap().is_some());
 }
 
@@ -238,8 +288,14 @@ fn live(home: &TempDir, steps: &[Step], heard: usize) {
     System::new().block_on(async {
         let host = FakeHost::start(home.path(), Log::of(steps)).await;
         host.written.set(Some(0));
-        let (jobs, events) = (host.log.borrow().jobs.clone(), host.log.borrow().events.clone());
-        for job in jobs.iter().map(|id| Job::new(id.as_str().into(), SESSION.into())) {
+        let (jobs, events) = (
+            host.log.borrow().jobs.clone(),
+            host.log.borrow().events.clone(),
+        );
+        for job in jobs
+            .iter()
+            .map(|id| Job::new(id.as_str().into(), SESSION.into()))
+        {
             drop(host.app.store.reserve_job(&job, String::new()));
             Submission::start(&host.app, job);
         }

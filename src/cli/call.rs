@@ -27,8 +27,10 @@ const RESTART_GRACE: Duration = Duration::from_secs(120);
 const EACH_POLL: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
-#[command(after_help = "Exit status: 0 done, 1 the tool failed, 2 wrong usage, 5 rice is not running.\n\n\
-    Example: rice call session_submit '{\"sessionId\": \"session-...\", \"task\": \"Run the tests\"}'")]
+#[command(
+    after_help = "Exit status: 0 done, 1 the tool failed, 2 wrong usage, 5 rice is not running.\n\n\
+    Example: rice call session_submit '{\"sessionId\": \"session-...\", \"task\": \"Run the tests\"}'"
+)]
 pub struct CallOptions {
     /// The tool. Leave it out to list the tools
     tool: Option<String>,
@@ -44,8 +46,10 @@ pub struct CallOptions {
 }
 
 #[derive(clap::Args)]
-#[command(after_help = "Exit status: 0 all completed, 1 one failed, was cancelled or is unknown, 2 wrong usage,\n\
-    3 one needs an approval or an answer, 4 timed out, 5 rice is not running, 6 one is parked.")]
+#[command(
+    after_help = "Exit status: 0 all completed, 1 one failed, was cancelled or is unknown, 2 wrong usage,\n\
+    3 one needs an approval or an answer, 4 timed out, 5 rice is not running, 6 one is parked."
+)]
 pub struct WaitOptions {
     /// The jobs, by the requestId that each was given
     #[arg(required = true, value_name = "REQUEST_ID")]
@@ -69,7 +73,11 @@ fn is_unavailable(reply: &Reply) -> bool {
 }
 
 fn exit_code(reply: &Reply) -> ExitCode {
-    ExitCode::from(if is_unavailable(reply) { UNAVAILABLE } else { u8::from(reply.is_error) })
+    ExitCode::from(if is_unavailable(reply) {
+        UNAVAILABLE
+    } else {
+        u8::from(reply.is_error)
+    })
 }
 
 /// Runs `work`, with a line on the terminal that says what is being waited for and for how long.
@@ -97,11 +105,16 @@ fn clear_progress() {
 
 pub async fn call(home: Home, options: CallOptions) -> Result<ExitCode> {
     let Some(tool) = options.tool else {
-        tools::all(Toolset::Full).for_each(|tool| show(&format!("{:<24}{}", tool.name, tool.about)));
+        tools::all(Toolset::Full)
+            .for_each(|tool| show(&format!("{:<24}{}", tool.name, tool.about)));
         return Ok(ExitCode::SUCCESS);
     };
     let tool = tools::find(&tool)?.name;
-    let args = if options.args == "-" { std::io::read_to_string(std::io::stdin())? } else { options.args };
+    let args = if options.args == "-" {
+        std::io::read_to_string(std::io::stdin())?
+    } else {
+        options.args
+    };
     let args: Map<String, Value> = serde_json::from_str(&args).map_err(|cause| {
         let error = Code::InvalidArgument.error(format!("the arguments are not one JSON object: {cause}"));
         error.hint(r#"Quote them for your shell, as in '{"text": "hi"}', or give - and send them on standard input."#)
@@ -122,40 +135,76 @@ fn rows(poll: &Value) -> &[Value] {
 }
 
 fn pending(row: &Value) -> impl Iterator<Item = &Value> {
-    ["pendingApprovals", "pendingQuestions"].into_iter().flat_map(|kind| row[kind].as_array().into_iter().flatten())
+    ["pendingApprovals", "pendingQuestions"]
+        .into_iter()
+        .flat_map(|kind| row[kind].as_array().into_iter().flatten())
 }
 
 fn tally(poll: &Value) -> String {
     let mut counts = BTreeMap::<&str, usize>::new();
     for row in rows(poll) {
-        let status =
-            if pending(row).next().is_some() { "waiting for an answer" } else { row["status"].as_str().unwrap_or("?") };
+        let status = if pending(row).next().is_some() {
+            "waiting for an answer"
+        } else {
+            row["status"].as_str().unwrap_or("?")
+        };
         *counts.entry(status).or_default() += 1;
     }
-    counts.iter().map(|(status, count)| format!("{count} {status}")).collect::<Vec<_>>().join(", ")
+    counts
+        .iter()
+        .map(|(status, count)| format!("{count} {status}"))
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 pub async fn wait(home: Home, options: WaitOptions) -> Result<ExitCode> {
-    let link = Link::new(home, options.name.as_deref().unwrap_or("local"), "rice wait")?;
+    let link = Link::new(
+        home,
+        options.name.as_deref().unwrap_or("local"),
+        "rice wait",
+    )?;
     // An agent sends a job under one name over MCP and waits for it here under another. It must hear of approvals.
     let needs_answer = |poll: &Value| {
-        rows(poll).iter().flat_map(pending).any(|waiting| options.name.is_none() || waiting["answerable"] == true)
+        rows(poll)
+            .iter()
+            .flat_map(pending)
+            .any(|waiting| options.name.is_none() || waiting["answerable"] == true)
     };
     let goes_on = |poll: Value| poll["timedOut"] == true && !needs_answer(&poll);
-    let (started, limit) =
-        (Instant::now(), options.timeout.map_or(Duration::MAX, |seconds| Duration::from_secs(seconds.into())));
+    let (started, limit) = (
+        Instant::now(),
+        options
+            .timeout
+            .map_or(Duration::MAX, |seconds| Duration::from_secs(seconds.into())),
+    );
     let poll = async |wait: Duration| {
-        let wait_ms = wait.min(limit.saturating_sub(started.elapsed())).as_millis() as u64;
+        let wait_ms = wait
+            .min(limit.saturating_sub(started.elapsed()))
+            .as_millis() as u64;
         let until = if options.any { "any" } else { "all" };
-        let args = [("requestIds", json!(options.ids)), ("until", json!(until)), ("waitMs", json!(wait_ms))];
-        link.tool("session_poll", args.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()).await
+        let args = [
+            ("requestIds", json!(options.ids)),
+            ("until", json!(until)),
+            ("waitMs", json!(wait_ms)),
+        ];
+        link.tool(
+            "session_poll",
+            args.into_iter()
+                .map(|(name, value)| (name.to_owned(), value))
+                .collect(),
+        )
+        .await
     };
     let mut reply = poll(Duration::ZERO).await;
     let mut down_since = None;
     while (down_since.is_some() || goes_on(reply.value())) && started.elapsed() < limit {
         if down_since.is_some() {
-            with_progress(started, "waiting for rice to come back", tokio::time::sleep(Duration::from_millis(500)))
-                .await;
+            with_progress(
+                started,
+                "waiting for rice to come back",
+                tokio::time::sleep(Duration::from_millis(500)),
+            )
+            .await;
         }
         reply = with_progress(started, &tally(&reply.value()), poll(EACH_POLL)).await;
         down_since = is_unavailable(&reply)
@@ -174,30 +223,64 @@ pub async fn wait(home: Home, options: WaitOptions) -> Result<ExitCode> {
             poll["hint"].as_str().unwrap_or_default()
         );
     } else {
-        options.ids.iter().zip(rows(&poll)).for_each(|(id, row)| report(id, row));
+        options
+            .ids
+            .iter()
+            .zip(rows(&poll))
+            .for_each(|(id, row)| report(id, row));
     }
-    let has = |statuses: &[&str]| rows(&poll).iter().any(|row| statuses.iter().any(|status| row["status"] == *status));
+    let has = |statuses: &[&str]| {
+        rows(&poll)
+            .iter()
+            .any(|row| statuses.iter().any(|status| row["status"] == *status))
+    };
     Ok(ExitCode::from(match () {
         () if reply.is_error => return Ok(exit_code(&reply)),
         () if needs_answer(&poll) => NEEDS_ANSWER,
         () if poll["timedOut"] == true => TIMED_OUT,
-        () if has(&["errored", "blocked", "cancelled", "interrupted", "not-found"]) => FAILED,
+        () if has(&[
+            "errored",
+            "blocked",
+            "cancelled",
+            "interrupted",
+            "not-found",
+        ]) =>
+        {
+            FAILED
+        }
         () if has(&["parked"]) => PARKED,
         () => 0,
     }))
 }
 
 fn report(id: &str, row: &Value) {
-    let mut lines = vec![format!("{id}: {}", row["status"].as_str().unwrap_or_default())];
+    let mut lines = vec![format!(
+        "{id}: {}",
+        row["status"].as_str().unwrap_or_default()
+    )];
     lines.extend(row["error"].as_str().map(|error| format!("error: {error}")));
     lines.extend(row.get("denied").map(|denied| format!("denied: {denied}")));
     for mut waiting in pending(row).cloned() {
         // That is said of this command, and its reader may be the caller that can answer.
-        waiting.as_object_mut().map(|waiting| waiting.shift_remove("answerable"));
-        let tool = if waiting.get("questionId").is_some() { "question_answer" } else { "approval_answer" };
-        lines.push(format!("needs {tool} in {}: {waiting}", row["sessionId"].as_str().unwrap_or_default()));
+        waiting
+            .as_object_mut()
+            .map(|waiting| waiting.shift_remove("answerable"));
+        let tool = if waiting.get("questionId").is_some() {
+            "question_answer"
+        } else {
+            "approval_answer"
+        };
+        lines.push(format!(
+            "needs {tool} in {}: {waiting}",
+            row["sessionId"].as_str().unwrap_or_default()
+        ));
     }
-    lines.extend(row["assistantTail"].as_str().filter(|said| !said.is_empty()).map(str::to_owned));
+    lines.extend(
+        row["assistantTail"]
+            .as_str()
+            .filter(|said| !said.is_empty())
+            .map(str::to_owned),
+    );
     if row["truncated"] == true {
         lines.push("(truncated: session_result with detail full has all of it)".into());
     }

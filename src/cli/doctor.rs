@@ -41,13 +41,20 @@ pub struct Finding {
 
 impl Grade {
     fn found(self, detail: impl ToString) -> Finding {
-        Finding { status: self, detail: detail.to_string(), fix: None }
+        Finding {
+            status: self,
+            detail: detail.to_string(),
+            fix: None,
+        }
     }
 }
 
 impl Finding {
     fn fix(self, fix: impl Into<String>) -> Self {
-        Self { fix: Some(fix.into()), ..self }
+        Self {
+            fix: Some(fix.into()),
+            ..self
+        }
     }
 }
 
@@ -60,19 +67,47 @@ pub async fn run(link: &Link, home: &Home, options: Options) -> ExitCode {
         ("plugin", plugin(home)),
         ("store", store(home)),
         ("server", server(&status, home)),
-        ("settings", running.map_or_else(skipped, |status| settings(status, home))),
-        ("port", running.map_or_else(skipped, |status| port(status, home))),
+        (
+            "settings",
+            running.map_or_else(skipped, |status| settings(status, home)),
+        ),
+        (
+            "port",
+            running.map_or_else(skipped, |status| port(status, home)),
+        ),
         ("sandbox", sandbox()),
-        ("model", if running.is_some() { model(link).await } else { skipped() }),
+        (
+            "model",
+            if running.is_some() {
+                model(link).await
+            } else {
+                skipped()
+            },
+        ),
     ];
-    let is_well = checks.iter().all(|(_, finding)| finding.status != Grade::Fail);
+    let is_well = checks
+        .iter()
+        .all(|(_, finding)| finding.status != Grade::Fail);
     if options.json {
-        let rows = checks.map(|(name, finding)| crate::reply::merge(json!({"name": name}), json!(finding)));
+        let rows = checks
+            .map(|(name, finding)| crate::reply::merge(json!({"name": name}), json!(finding)));
         show(&json!({"ok": is_well, "checks": rows}).to_string());
     } else {
-        for (name, Finding { status, detail, fix }) in checks {
+        for (
+            name,
+            Finding {
+                status,
+                detail,
+                fix,
+            },
+        ) in checks
+        {
             let grade = json!(status);
-            show(&format!("{:<5} {name:<9} {}", grade.as_str().unwrap_or_default(), text::printable(&detail)));
+            show(&format!(
+                "{:<5} {name:<9} {}",
+                grade.as_str().unwrap_or_default(),
+                text::printable(&detail)
+            ));
             fix.inspect(|fix| show(&format!("{:15} Fix: {fix}", "")));
         }
     }
@@ -84,15 +119,23 @@ fn dsh(choice: &Choice, home: &Home, is_running: bool) -> Finding {
     match choice.find(home) {
         Ok(Some(dsh)) => Grade::Ok.found(format!("{} at {}", dsh.version, dsh.path.display())),
         Ok(None) if is_running => Grade::Ok.found("running, though not from PATH"),
-        Ok(None) => Grade::Fail.found(format!("there is no dsh {OLDEST} or later on PATH")).fix(fix),
+        Ok(None) => Grade::Fail
+            .found(format!("there is no dsh {OLDEST} or later on PATH"))
+            .fix(fix),
         Err(error) => Grade::Fail.found(format!("{error:#}")).fix(fix),
     }
 }
 
 fn plugin(home: &Home) -> Finding {
     match install::inspect(home) {
-        Ok(version) => Grade::Ok.found(format!("{version} in profile {} of {}", home.profile, home.dsh.display())),
-        Err(fault) => Grade::Fail.found(format!("{fault:#}")).fix("Run `rice install`, then restart dsh."),
+        Ok(version) => Grade::Ok.found(format!(
+            "{version} in profile {} of {}",
+            home.profile,
+            home.dsh.display()
+        )),
+        Err(fault) => Grade::Fail
+            .found(format!("{fault:#}"))
+            .fix("Run `rice install`, then restart dsh."),
     }
 }
 
@@ -111,15 +154,25 @@ fn store(home: &Home) -> Finding {
 
 fn server(status: &crate::error::Result<Value>, home: &Home) -> Finding {
     match status {
-        Ok(status) if status["version"] == VERSION => Grade::Ok.found(format!("{VERSION}, pid {}", status["pid"])),
+        Ok(status) if status["version"] == VERSION => {
+            Grade::Ok.found(format!("{VERSION}, pid {}", status["pid"]))
+        }
         Ok(status) => Grade::Warn
-            .found(format!("it is version {}, and this command is {VERSION}", status["version"]))
+            .found(format!(
+                "it is version {}, and this command is {VERSION}",
+                status["version"]
+            ))
             .fix("Run `rice install` with the newer of the two, then restart dsh."),
-        Err(error) if error.code == Code::HostUnavailable => Grade::Fail.found(&error.error).fix(format!(
-            "Run `rice up`. If dsh is running, restart it, and read its `rice:` lines and {}.",
-            home.file("rice.log").display()
-        )),
-        Err(error) => Finding { fix: error.hint.clone(), ..Grade::Fail.found(&error.error) },
+        Err(error) if error.code == Code::HostUnavailable => {
+            Grade::Fail.found(&error.error).fix(format!(
+                "Run `rice up`. If dsh is running, restart it, and read its `rice:` lines and {}.",
+                home.file("rice.log").display()
+            ))
+        }
+        Err(error) => Finding {
+            fix: error.hint.clone(),
+            ..Grade::Fail.found(&error.error)
+        },
     }
 }
 
@@ -133,22 +186,34 @@ fn settings(status: &Value, home: &Home) -> Finding {
     if problems.is_empty() {
         return Grade::Ok.found(file.display());
     }
-    Grade::Fail.found(problems.join("; ")).fix(format!("Correct {}. It applies without a restart.", file.display()))
+    Grade::Fail.found(problems.join("; ")).fix(format!(
+        "Correct {}. It applies without a restart.",
+        file.display()
+    ))
 }
 
 fn port(status: &Value, home: &Home) -> Finding {
     if let (problems, _) = problems(status)
         && let Some(problem) = problems.first()
     {
-        let fault = problem.split_once(". ").map_or(*problem, |(fault, _)| fault);
-        let fix = format!("Free the port, or set another `host` or `port` in {}.", home.settings_file().display());
+        let fault = problem
+            .split_once(". ")
+            .map_or(*problem, |(fault, _)| fault);
+        let fix = format!(
+            "Free the port, or set another `host` or `port` in {}.",
+            home.settings_file().display()
+        );
         return Grade::Fail.found(fault).fix(fix);
     }
     match status["endpoint"].as_str() {
         None => Grade::Ok.found("HTTP is switched off; `rice stdio` still works"),
         Some(url) if status["config"]["authEnabled"] == false => Grade::Warn
-            .found(format!("{url} has authEnabled: false, which lets a sandboxed session out of its sandbox"))
-            .fix("Remove that setting, and give each client a token from `rice token create NAME`."),
+            .found(format!(
+                "{url} has authEnabled: false, which lets a sandboxed session out of its sandbox"
+            ))
+            .fix(
+                "Remove that setting, and give each client a token from `rice token create NAME`.",
+            ),
         Some(url) => Grade::Ok.found(url),
     }
 }
@@ -158,15 +223,31 @@ pub fn sandbox() -> Finding {
     if !cfg!(target_os = "linux") {
         return Grade::Ok.found("dsh uses the system's own");
     }
-    let trial = ["--ro-bind", "/", "/", "--dev", "/dev", "--unshare-pid", "--proc", "/proc", "true"];
+    let trial = [
+        "--ro-bind",
+        "/",
+        "/",
+        "--dev",
+        "/dev",
+        "--unshare-pid",
+        "--proc",
+        "/proc",
+        "true",
+    ];
     let Err(fault) = super::dsh::output(std::process::Command::new("bwrap").args(trial)) else {
         return Grade::Ok.found("bubblewrap works");
     };
     let modules = std::fs::read_to_string("/sys/kernel/security/lsm");
     let (grade, fallback) = match modules.map(|modules| modules.contains("landlock")) {
         Ok(true) => (Grade::Warn, "dsh falls back on Landlock"),
-        Ok(false) => (Grade::Fail, "the kernel has no Landlock, so sandboxed commands fail"),
-        Err(_) => (Grade::Warn, "sandboxed commands fail unless the kernel has Landlock"),
+        Ok(false) => (
+            Grade::Fail,
+            "the kernel has no Landlock, so sandboxed commands fail",
+        ),
+        Err(_) => (
+            Grade::Warn,
+            "sandboxed commands fail unless the kernel has Landlock",
+        ),
     };
     grade
         .found(format!("{fault:#}; {fallback}"))
@@ -178,13 +259,17 @@ pub async fn model(link: &Link) -> Finding {
     let reply = link.tool("model_list", Default::default()).await;
     let listed = reply.value();
     if reply.is_error {
-        return Grade::Fail.found(listed["error"].as_str().unwrap_or_default()).fix("Restart dsh.");
+        return Grade::Fail
+            .found(listed["error"].as_str().unwrap_or_default())
+            .fix("Restart dsh.");
     }
     let each = |list: &Value| list.as_array().cloned().unwrap_or_default();
     let (mut offered, mut allowed) = (Vec::new(), Vec::new());
     for provider in each(&listed["providers"]) {
         for model in each(&provider["models"]) {
-            let name = [&provider, &model].map(|entry| entry["id"].as_str().unwrap_or_default()).join("/");
+            let name = [&provider, &model]
+                .map(|entry| entry["id"].as_str().unwrap_or_default())
+                .join("/");
             allowed.extend((model["allowed"] == true).then(|| name.clone()));
             offered.push(name);
         }

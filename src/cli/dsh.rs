@@ -24,9 +24,14 @@ pub struct Dsh {
 
 /// Where rice keeps what it can fetch or make again.
 pub fn cache() -> PathBuf {
-    let base =
-        std::env::var_os(if cfg!(windows) { "LOCALAPPDATA" } else { "XDG_CACHE_HOME" }).filter(|base| !base.is_empty());
-    base.map_or_else(|| expand_tilde("~/.cache"), PathBuf::from).join("rice")
+    let base = std::env::var_os(if cfg!(windows) {
+        "LOCALAPPDATA"
+    } else {
+        "XDG_CACHE_HOME"
+    })
+    .filter(|base| !base.is_empty());
+    base.map_or_else(|| expand_tilde("~/.cache"), PathBuf::from)
+        .join("rice")
 }
 
 fn environment() -> PathBuf {
@@ -44,11 +49,16 @@ impl Choice {
     /// The dsh that is already here, if any is new enough.
     pub fn find(&self, home: &Home) -> Result<Option<Dsh>> {
         if let Some(path) = &self.dsh {
-            let found = which::which(path).with_context(|| format!("--dsh {} is not a program", path.display()))?;
+            let found = which::which(path)
+                .with_context(|| format!("--dsh {} is not a program", path.display()))?;
             return Dsh::at(&found, home).map(Some);
         }
-        let candidates = which::which("dsh").into_iter().chain([in_environment("dsh")]);
-        Ok(candidates.filter(|path| path.exists()).find_map(|path| Dsh::at(&path, home).ok()))
+        let candidates = which::which("dsh")
+            .into_iter()
+            .chain([in_environment("dsh")]);
+        Ok(candidates
+            .filter(|path| path.exists())
+            .find_map(|path| Dsh::at(&path, home).ok()))
     }
 
     pub fn find_or_fetch(&self, home: &Home) -> Result<Dsh> {
@@ -63,18 +73,36 @@ fn fetch(home: &Home) -> Result<Dsh> {
     if let Ok(fetched_meanwhile) = Dsh::at(&in_environment("dsh"), home) {
         return Ok(fetched_meanwhile);
     }
-    let python = ["python3", "python", "py"].iter().find_map(|name| which::which(name).ok());
+    let python = ["python3", "python", "py"]
+        .iter()
+        .find_map(|name| which::which(name).ok());
     let python = python
         .context("there is no dsh on PATH, and no Python to fetch one with. Install either, or pass --dsh PATH")?;
-    eprintln!("Installing dsh {OLDEST} from PyPI into {} ...", environment().display());
-    let succeeds =
-        |command: &mut Command| command.stdout(std::io::stderr()).status().is_ok_and(|status| status.success());
+    eprintln!(
+        "Installing dsh {OLDEST} from PyPI into {} ...",
+        environment().display()
+    );
+    let succeeds = |command: &mut Command| {
+        command
+            .stdout(std::io::stderr())
+            .status()
+            .is_ok_and(|status| status.success())
+    };
     ensure!(
-        succeeds(Command::new(python).args(["-m", "venv", "--clear"]).arg(environment())),
+        succeeds(
+            Command::new(python)
+                .args(["-m", "venv", "--clear"])
+                .arg(environment())
+        ),
         "Python could not make a virtual environment. On Debian and Ubuntu, install python3-venv"
     );
     ensure!(
-        succeeds(Command::new(in_environment("python")).args(["-m", "pip", "install", REQUIREMENT])),
+        succeeds(Command::new(in_environment("python")).args([
+            "-m",
+            "pip",
+            "install",
+            REQUIREMENT
+        ])),
         "pip could not install {REQUIREMENT}"
     );
     Dsh::at(&in_environment("dsh"), home)
@@ -83,14 +111,21 @@ fn fetch(home: &Home) -> Result<Dsh> {
 impl Dsh {
     fn at(path: &Path, home: &Home) -> Result<Self> {
         let said = output(command(path, home).arg("--version"))?;
-        let version = said.split_whitespace().find_map(|word| Version::parse(word.trim_start_matches('v')).ok());
-        let version = version.with_context(|| format!("{} does not say which version of dsh it is", path.display()))?;
+        let version = said
+            .split_whitespace()
+            .find_map(|word| Version::parse(word.trim_start_matches('v')).ok());
+        let version = version.with_context(|| {
+            format!("{} does not say which version of dsh it is", path.display())
+        })?;
         ensure!(
             version >= Version::parse(OLDEST)?,
             "{} is dsh {version}; rice needs {OLDEST} or later",
             path.display()
         );
-        Ok(Self { path: path.to_owned(), version })
+        Ok(Self {
+            path: path.to_owned(),
+            version,
+        })
     }
 
     pub fn command(&self, home: &Home) -> Command {
@@ -108,9 +143,14 @@ fn command(path: &Path, home: &Home) -> Command {
 
 pub fn output(command: &mut Command) -> Result<String> {
     let program = command.get_program().display().to_string();
-    let output = command.output().with_context(|| format!("cannot run {program}"))?;
+    let output = command
+        .output()
+        .with_context(|| format!("cannot run {program}"))?;
     if !output.status.success() {
-        bail!("{program} failed: {}", String::from_utf8_lossy(&output.stderr).trim());
+        bail!(
+            "{program} failed: {}",
+            String::from_utf8_lossy(&output.stderr).trim()
+        );
     }
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }

@@ -15,21 +15,37 @@ fn plugin_dir(home: &Home) -> PathBuf {
 }
 
 fn binary_in(folder: &Path) -> PathBuf {
-    folder.join("rice").with_extension(std::env::consts::EXE_EXTENSION)
+    folder
+        .join("rice")
+        .with_extension(std::env::consts::EXE_EXTENSION)
 }
 
 /// This machine as Node names it, and so as the packed plugin does.
 fn platform() -> String {
-    let os = std::env::consts::OS.replace("macos", "darwin").replace("windows", "win32");
-    format!("{os}-{}", std::env::consts::ARCH.replace("x86_64", "x64").replace("aarch64", "arm64"))
+    let os = std::env::consts::OS
+        .replace("macos", "darwin")
+        .replace("windows", "win32");
+    format!(
+        "{os}-{}",
+        std::env::consts::ARCH
+            .replace("x86_64", "x64")
+            .replace("aarch64", "arm64")
+    )
 }
 
 /// The copy of rice that dsh runs, from the places where `plugin/server.js` looks. Unless the plugin is linked from a
 /// checkout, it stays put when the one that installed it is rebuilt or deleted.
 pub fn installed_binary(home: &Home) -> Option<PathBuf> {
     let package = dunce::canonicalize(module_path(home)).ok()?;
-    let folders = ["bin", &format!("bin/{}", platform()), "../target/debug", "../target/release"];
-    folders.into_iter().find_map(|folder| dunce::canonicalize(binary_in(&package.join(folder))).ok())
+    let folders = [
+        "bin",
+        &format!("bin/{}", platform()),
+        "../target/debug",
+        "../target/release",
+    ];
+    folders
+        .into_iter()
+        .find_map(|folder| dunce::canonicalize(binary_in(&package.join(folder))).ok())
 }
 
 /// The version of the plugin in the profile, or why dsh cannot run it.
@@ -38,9 +54,13 @@ pub fn inspect(home: &Home) -> Result<String> {
     let place = format!("profile {} of {}", home.profile, home.dsh.display());
     let manifest = read(manifest_path(home)).unwrap_or_default();
     let bundles = manifest["dsh"]["profile"]["bundles"].as_array();
-    ensure!(bundles.is_some_and(|bundles| bundles.contains(&NAME.into())), "it is not installed in {place}");
+    ensure!(
+        bundles.is_some_and(|bundles| bundles.contains(&NAME.into())),
+        "it is not installed in {place}"
+    );
     let package = read(module_path(home).join("package.json"));
-    let package = package.with_context(|| format!("{place} lists it, but its files are missing"))?;
+    let package =
+        package.with_context(|| format!("{place} lists it, but its files are missing"))?;
     let version = package["version"].as_str().unwrap_or_default();
     ensure!(
         installed_binary(home).is_some(),
@@ -60,12 +80,19 @@ fn module_path(home: &Home) -> PathBuf {
 
 pub fn run(home: &Home, choice: &Choice) -> Result<()> {
     install(home, || choice.find_or_fetch(home))?;
-    println!("Installed into profile {} of {}. It runs from dsh's next start.", home.profile, home.dsh.display());
+    println!(
+        "Installed into profile {} of {}. It runs from dsh's next start.",
+        home.profile,
+        home.dsh.display()
+    );
     Ok(())
 }
 
 /// `dsh` is needed only to create a missing profile.
-pub fn install<D: std::borrow::Borrow<Dsh>>(home: &Home, dsh: impl FnOnce() -> Result<D>) -> Result<()> {
+pub fn install<D: std::borrow::Borrow<Dsh>>(
+    home: &Home,
+    dsh: impl FnOnce() -> Result<D>,
+) -> Result<()> {
     if !manifest_path(home).exists() {
         dsh::output(dsh()?.borrow().command(home).arg("--dump-config"))
             .with_context(|| format!("cannot create profile {}", home.profile))?;
@@ -74,7 +101,9 @@ pub fn install<D: std::borrow::Borrow<Dsh>>(home: &Home, dsh: impl FnOnce() -> R
     edit_manifest(home, |_, _| {})?;
     home.prepare()?;
     let plugin = plugin_dir(home);
-    for (name, file) in Package::iter().filter_map(|name| Some((name.clone(), Package::get(&name)?))) {
+    for (name, file) in
+        Package::iter().filter_map(|name| Some((name.clone(), Package::get(&name)?)))
+    {
         write_if_changed(&plugin.join(&*name), &file.data)?;
     }
     let (source, binary) = (std::env::current_exe()?, binary_in(&plugin.join("bin")));
@@ -104,16 +133,35 @@ pub fn uninstall(home: &Home) -> Result<()> {
     }
     remove(&module_path(home))?;
     remove(&plugin_dir(home))?;
-    println!("Removed from profile {}. Jobs and tokens are kept in {}.", home.profile, home.state().display());
+    println!(
+        "Removed from profile {}. Jobs and tokens are kept in {}.",
+        home.profile,
+        home.state().display()
+    );
     Ok(())
 }
 
-fn edit_manifest(home: &Home, edit: impl FnOnce(&mut serde_json::Map<String, Value>, &mut Vec<Value>)) -> Result<()> {
+fn edit_manifest(
+    home: &Home,
+    edit: impl FnOnce(&mut serde_json::Map<String, Value>, &mut Vec<Value>),
+) -> Result<()> {
     let path = manifest_path(home);
-    let unreadable = || format!("{} is not the manifest of a dsh profile; it was left as it is", path.display());
-    let before: Value = serde_json::from_str(&fs::read_to_string(&path)?).with_context(unreadable)?;
-    let mut dependencies = before["dependencies"].as_object().cloned().unwrap_or_default();
-    let mut bundles = before["dsh"]["profile"]["bundles"].as_array().cloned().with_context(unreadable)?;
+    let unreadable = || {
+        format!(
+            "{} is not the manifest of a dsh profile; it was left as it is",
+            path.display()
+        )
+    };
+    let before: Value =
+        serde_json::from_str(&fs::read_to_string(&path)?).with_context(unreadable)?;
+    let mut dependencies = before["dependencies"]
+        .as_object()
+        .cloned()
+        .unwrap_or_default();
+    let mut bundles = before["dsh"]["profile"]["bundles"]
+        .as_array()
+        .cloned()
+        .with_context(unreadable)?;
     edit(&mut dependencies, &mut bundles);
     let mut after = before.clone();
     after["dsh"]["profile"]["bundles"] = json!(bundles);
@@ -131,8 +179,12 @@ fn write_if_changed(path: &Path, content: &[u8]) -> Result<()> {
     if fs::read(path).is_ok_and(|existing| existing == content) {
         return Ok(());
     }
-    replace_file(path, content)
-        .with_context(|| format!("cannot write {}. If dsh is running, stop it first", path.display()))
+    replace_file(path, content).with_context(|| {
+        format!(
+            "cannot write {}. If dsh is running, stop it first",
+            path.display()
+        )
+    })
 }
 
 /// Removes a folder, or a link without what it points to.

@@ -1,5 +1,8 @@
 //! The `rice` command.
-#![allow(clippy::print_stdout, reason = "here, and only here, standard output is for people")]
+#![allow(
+    clippy::print_stdout,
+    reason = "here, and only here, standard output is for people"
+)]
 
 mod call;
 mod doctor;
@@ -82,32 +85,50 @@ pub fn main() -> ExitCode {
     let system = actix::System::new();
     let code = system.block_on(run(cli)).unwrap_or_else(|error| {
         eprintln!("rice: {}", text::printable(&format!("{error:#}")));
-        ExitCode::from(match error.downcast_ref::<Error>().map(|error| error.code) {
-            Some(Code::InvalidArgument) => call::WRONG_USAGE,
-            Some(Code::HostUnavailable) => call::UNAVAILABLE,
-            _ => call::FAILED,
-        })
+        ExitCode::from(
+            match error.downcast_ref::<Error>().map(|error| error.code) {
+                Some(Code::InvalidArgument) => call::WRONG_USAGE,
+                Some(Code::HostUnavailable) => call::UNAVAILABLE,
+                _ => call::FAILED,
+            },
+        )
     });
     // Dropping the runtime would wait for a blocked read of standard input.
     std::mem::forget(system);
     code
 }
 
-async fn run(Cli { profile, home, command }: Cli) -> Result<ExitCode> {
-    let home = home.map_or_else(|| Home::from_env(&profile), |home| Home::new(&home, &profile))?;
+async fn run(
+    Cli {
+        profile,
+        home,
+        command,
+    }: Cli,
+) -> Result<ExitCode> {
+    let home = home.map_or_else(
+        || Home::from_env(&profile),
+        |home| Home::new(&home, &profile),
+    )?;
     let link = |program: &str| Link::new(home.clone(), "local", program);
     match command {
         Command::Up(options) => return up::run(home, options).await,
         Command::Call(options) => return call::call(home, options).await,
         Command::Wait(options) => return call::wait(home, options).await,
-        Command::Doctor(options) => return Ok(doctor::run(&link("rice doctor")?, &home, options).await),
+        Command::Doctor(options) => {
+            return Ok(doctor::run(&link("rice doctor")?, &home, options).await);
+        }
         Command::Install(dsh) => install::run(&home, &dsh)?,
         Command::Uninstall(_) => install::uninstall(&home)?,
         Command::Token(action) => token::run(&home, action)?,
         Command::Connect(options) => status::connect(&link("rice connect")?, &home, options).await,
-        Command::Stdio { name, toolset } => stdio::run(Link::new(home, &name, "rice stdio")?, toolset).await?,
+        Command::Stdio { name, toolset } => {
+            stdio::run(Link::new(home, &name, "rice stdio")?, toolset).await?
+        }
         Command::Status(options) => status::run(&link("rice status")?, options).await?,
-        Command::Panel => println!("{}", link("rice panel")?.call::<String>("panel", &()).await?),
+        Command::Panel => println!(
+            "{}",
+            link("rice panel")?.call::<String>("panel", &()).await?
+        ),
         Command::Serve => serve::run(home).await?,
         Command::ScriptedModel => {
             println!("{}", demo::start().await?);
@@ -120,7 +141,11 @@ async fn run(Cli { profile, home, command }: Cli) -> Result<ExitCode> {
 /// Prints a line. A reader that has gone, such as `head`, is no failure of ours.
 fn show(text: &str) {
     let mut out = std::io::stdout().lock();
-    let _ = if out.is_terminal() { writeln!(out, "{}", text::printable(text)) } else { writeln!(out, "{text}") };
+    let _ = if out.is_terminal() {
+        writeln!(out, "{}", text::printable(text))
+    } else {
+        writeln!(out, "{text}")
+    };
 }
 
 fn print_recipe(recipe: &setup::Recipe) {
@@ -132,9 +157,17 @@ pub(crate) async fn signalled() {
     #[cfg(unix)]
     {
         use tokio::signal::unix::{SignalKind, signal};
-        let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()];
-        let mut signals: Vec<_> = kinds.into_iter().filter_map(|kind| signal(kind).ok()).collect();
-        futures_util::future::select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
+        let kinds = [
+            SignalKind::interrupt(),
+            SignalKind::terminate(),
+            SignalKind::hangup(),
+        ];
+        let mut signals: Vec<_> = kinds
+            .into_iter()
+            .filter_map(|kind| signal(kind).ok())
+            .collect();
+        futures_util::future::select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv())))
+            .await;
     }
     #[cfg(not(unix))]
     let _ = tokio::signal::ctrl_c().await;

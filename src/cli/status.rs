@@ -36,7 +36,11 @@ pub async fn fetch(link: &Link) -> Result<Value> {
 }
 
 pub fn problems(status: &Value) -> impl Iterator<Item = &str> {
-    status["problems"].as_array().into_iter().flatten().filter_map(Value::as_str)
+    status["problems"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_str)
 }
 
 pub async fn run(link: &Link, options: Options) -> Result<()> {
@@ -45,12 +49,32 @@ pub async fn run(link: &Link, options: Options) -> Result<()> {
         println!("{status}");
         return Ok(());
     }
-    let (stats, minutes) = (&status["stats"], status["uptimeMs"].as_u64().unwrap_or(0) / 60_000);
-    let (jobs, version) = (&stats["jobs"], status["version"].as_str().unwrap_or_default());
-    println!("rice {version}, up {} h {} min (pid {})", minutes / 60, minutes % 60, status["pid"]);
-    println!("  MCP      {}", status["endpoint"].as_str().unwrap_or("not listening"));
-    println!("  Jobs     {} running, {} pending, {} parked", jobs["running"], jobs["pending"], jobs["parked"]);
-    println!("  Waiting  {} for an approval or an answer", stats["waitingForAnswer"]);
+    let (stats, minutes) = (
+        &status["stats"],
+        status["uptimeMs"].as_u64().unwrap_or(0) / 60_000,
+    );
+    let (jobs, version) = (
+        &stats["jobs"],
+        status["version"].as_str().unwrap_or_default(),
+    );
+    println!(
+        "rice {version}, up {} h {} min (pid {})",
+        minutes / 60,
+        minutes % 60,
+        status["pid"]
+    );
+    println!(
+        "  MCP      {}",
+        status["endpoint"].as_str().unwrap_or("not listening")
+    );
+    println!(
+        "  Jobs     {} running, {} pending, {} parked",
+        jobs["running"], jobs["pending"], jobs["parked"]
+    );
+    println!(
+        "  Waiting  {} for an approval or an answer",
+        stats["waitingForAnswer"]
+    );
     println!("  Clients  {}", stats["connections"]);
     for problem in problems(&status) {
         println!("  Problem  {}", text::printable(problem));
@@ -68,7 +92,9 @@ pub async fn connect(link: &Link, home: &Home, options: Connect) {
     print_recipe(&setup.stdio);
     match &setup.http {
         Some(http) => {
-            println!("\nOr over HTTP, with RICE_TOKEN set to a token from `rice token create NAME`.");
+            println!(
+                "\nOr over HTTP, with RICE_TOKEN set to a token from `rice token create NAME`."
+            );
             print_recipe(http);
         }
         None => println!("\nRun this again while rice is listening to see the set-up over HTTP."),

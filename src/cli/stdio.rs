@@ -18,10 +18,20 @@ const RECONNECT_EVERY: Duration = Duration::from_secs(1);
 
 pub async fn run(link: Link, toolset: Option<Toolset>) -> Result<()> {
     let (link, conversation) = (Arc::new(link), Arc::new(Conversation::default()));
-    let mut told = Box::pin(mcp::notifications(link.changes.subscribe(), conversation.clone()));
-    let visit =
-        Visit { route: Route::Link(link.clone()), toolset, conversation: Some(conversation), takes_progress: true };
-    let handler = Mcp { visit: Some(Arc::new(visit)), changes: link.changes.clone() };
+    let mut told = Box::pin(mcp::notifications(
+        link.changes.subscribe(),
+        conversation.clone(),
+    ));
+    let visit = Visit {
+        route: Route::Link(link.clone()),
+        toolset,
+        conversation: Some(conversation),
+        takes_progress: true,
+    };
+    let handler = Mcp {
+        visit: Some(Arc::new(visit)),
+        changes: link.changes.clone(),
+    };
 
     // rmcp lets open calls run on for seconds after its input ends, and a parked call must not outlive its caller.
     let (input, output) = crate::stdio::streams();
@@ -38,8 +48,9 @@ pub async fn run(link: Link, toolset: Option<Toolset>) -> Result<()> {
 
     // A client of 2026-07-28 is told of changes only through `subscriptions/listen`.
     let peer = running.peer().clone();
-    let has_session =
-        peer.peer_info().is_some_and(|client| client.protocol_version < rmcp::model::ProtocolVersion::V_2026_07_28);
+    let has_session = peer
+        .peer_info()
+        .is_some_and(|client| client.protocol_version < rmcp::model::ProtocolVersion::V_2026_07_28);
     tokio::spawn(async move {
         while let Some(notification) = told.next().await {
             if has_session {
@@ -57,7 +68,10 @@ pub async fn run(link: Link, toolset: Option<Toolset>) -> Result<()> {
             }
             known = link.connected().await.ok();
             // What the client listed while the server was away may not be what the server has.
-            for change in [Change::Tools, Change::Settings, Change::List].into_iter().filter(|_| known.is_some()) {
+            for change in [Change::Tools, Change::Settings, Change::List]
+                .into_iter()
+                .filter(|_| known.is_some())
+            {
                 let _ = link.changes.send(change);
             }
         }

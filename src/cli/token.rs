@@ -42,18 +42,47 @@ pub fn run(home: &Home, action: Action) -> Result<()> {
     tempfile::tempfile_in(home.state()).map_err(|cause| local::unproven(home, &cause))?;
     let db = store::open(home)?;
     match action {
-        Action::Create { name, permission, root } => {
-            println!("{}", create(&db, &name, &tokens::rights(permission, &root)?)?)
+        Action::Create {
+            name,
+            permission,
+            root,
+        } => {
+            println!(
+                "{}",
+                create(&db, &name, &tokens::rights(permission, &root)?)?
+            )
         }
         Action::List { json: true } => println!("{}", text::json(&tokens::list(&db)?)),
         Action::List { json: false } => {
-            println!("{:<20} {:<19} {:<11} ROOTS", "NAME", "PERMISSION", "CREATED");
-            for tokens::Token { name, rights, created_at, .. } in tokens::list(&db)? {
-                let created =
-                    chrono::DateTime::from_timestamp_millis(created_at).unwrap_or_default().date_naive().to_string();
-                let roots: Vec<_> = rights.roots.iter().map(|root| root.display().to_string()).collect();
-                let roots = if roots.is_empty() { "anywhere".into() } else { text::printable(&roots.join(", ")) };
-                println!("{name:<20} {:<19} {created:<11} {roots}", rights.ceiling.name());
+            println!(
+                "{:<20} {:<19} {:<11} ROOTS",
+                "NAME", "PERMISSION", "CREATED"
+            );
+            for tokens::Token {
+                name,
+                rights,
+                created_at,
+                ..
+            } in tokens::list(&db)?
+            {
+                let created = chrono::DateTime::from_timestamp_millis(created_at)
+                    .unwrap_or_default()
+                    .date_naive()
+                    .to_string();
+                let roots: Vec<_> = rights
+                    .roots
+                    .iter()
+                    .map(|root| root.display().to_string())
+                    .collect();
+                let roots = if roots.is_empty() {
+                    "anywhere".into()
+                } else {
+                    text::printable(&roots.join(", "))
+                };
+                println!(
+                    "{name:<20} {:<19} {created:<11} {roots}",
+                    rights.ceiling.name()
+                );
             }
         }
         Action::Revoke { name } => {

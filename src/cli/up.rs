@@ -15,8 +15,14 @@ use std::time::Duration;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 
-const WEB_FIX: (&str, &str) = ("pypi-web-fix.patch.yml", include_str!("../../config/pypi-web-fix.patch.yml"));
-const OFFLINE: (&str, &str) = ("offline.patch.yml", include_str!("../../config/offline.patch.yml"));
+const WEB_FIX: (&str, &str) = (
+    "pypi-web-fix.patch.yml",
+    include_str!("../../config/pypi-web-fix.patch.yml"),
+);
+const OFFLINE: (&str, &str) = (
+    "offline.patch.yml",
+    include_str!("../../config/offline.patch.yml"),
+);
 const START_DEADLINE: Duration = Duration::from_secs(15);
 const STOP_DEADLINE: Duration = Duration::from_secs(15);
 /// Marks a home that has had its first run, so that revoking every token does not bring a new one.
@@ -43,7 +49,8 @@ pub struct Options {
 
 pub async fn run(home: Home, options: Options) -> Result<ExitCode> {
     for patch in &options.patch {
-        std::fs::metadata(patch).with_context(|| format!("cannot read --patch {}", patch.display()))?;
+        std::fs::metadata(patch)
+            .with_context(|| format!("cannot read --patch {}", patch.display()))?;
     }
     // Listening from here on, so that a signal at any moment still removes the demo's home.
     let mut asked_to_stop = std::pin::pin!(signalled().fuse());
@@ -51,20 +58,29 @@ pub async fn run(home: Home, options: Options) -> Result<ExitCode> {
     // Not in the system's temporary folder, which dsh's sandbox hides.
     let scratch = options.demo.then(|| {
         std::fs::create_dir_all(dsh::cache())?;
-        tempfile::Builder::new().prefix("demo-").tempdir_in(dsh::cache())
+        tempfile::Builder::new()
+            .prefix("demo-")
+            .tempdir_in(dsh::cache())
     });
     let scratch = scratch.transpose()?;
-    let home =
-        scratch.as_ref().map_or(Ok(home.clone()), |scratch| Home::new(&scratch.path().join("home"), &home.profile))?;
+    let home = scratch.as_ref().map_or(Ok(home.clone()), |scratch| {
+        Home::new(&scratch.path().join("home"), &home.profile)
+    })?;
     let link = Link::new(home.clone(), "local", "rice up")?;
     if link.connected().await.is_ok() {
-        bail!("rice is already running for profile {} of {}. See `rice status`", home.profile, home.dsh.display());
+        bail!(
+            "rice is already running for profile {} of {}. See `rice status`",
+            home.profile,
+            home.dsh.display()
+        );
     }
     let dsh = options.dsh.find_or_fetch(&home)?;
     install::install(&home, || Ok(&dsh))?;
     drop(store::open_checked(&home)?);
 
-    let workspace = scratch.as_ref().map(|scratch| scratch.path().join("workspace"));
+    let workspace = scratch
+        .as_ref()
+        .map(|scratch| scratch.path().join("workspace"));
     let mut child = boot(&dsh, &home, &options, workspace.as_deref()).await?;
     let mut lines = BufReader::new(child.stdout.take().context("dsh has no output")?).lines();
     let relay = async {
@@ -82,18 +98,34 @@ pub async fn run(home: Home, options: Options) -> Result<ExitCode> {
     };
     if !matches!(outcome, Ok(false)) {
         stop(&mut child);
-        if tokio::time::timeout(STOP_DEADLINE, child.wait()).await.is_err() {
+        if tokio::time::timeout(STOP_DEADLINE, child.wait())
+            .await
+            .is_err()
+        {
             child.start_kill()?;
         }
     }
     let status = child.wait().await?;
-    Ok(if outcome? || status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if outcome? || status.success() {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
 }
 
-async fn boot(dsh: &Dsh, home: &Home, options: &Options, demo_workspace: Option<&Path>) -> Result<Child> {
+async fn boot(
+    dsh: &Dsh,
+    home: &Home,
+    options: &Options,
+    demo_workspace: Option<&Path>,
+) -> Result<Child> {
     let mut command = Command::from(dsh.command(home));
     let needs_web_fix = dsh.version.to_string() == OLDEST;
-    for (name, content) in needs_web_fix.then_some(WEB_FIX).into_iter().chain(options.demo.then_some(OFFLINE)) {
+    for (name, content) in needs_web_fix
+        .then_some(WEB_FIX)
+        .into_iter()
+        .chain(options.demo.then_some(OFFLINE))
+    {
         replace_file(&home.file(name), content.as_bytes())?;
         command.arg("--patch").arg(home.file(name));
     }
@@ -106,7 +138,9 @@ async fn boot(dsh: &Dsh, home: &Home, options: &Options, demo_workspace: Option<
     }
     if let Some(workspace) = demo_workspace {
         std::fs::create_dir_all(workspace)?;
-        command.current_dir(workspace).envs(demo::environment(demo::start().await?));
+        command
+            .current_dir(workspace)
+            .envs(demo::environment(demo::start().await?));
     }
     if let Some(port) = options.mcp_port {
         let settings = format!("- id: {NAME}\n  config:\n    port: {port}\n");
@@ -118,12 +152,18 @@ async fn boot(dsh: &Dsh, home: &Home, options: &Options, demo_workspace: Option<
         use rustix::process::{Signal, set_parent_process_death_signal};
         command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::TERM))?));
     }
-    command.stdout(Stdio::piped()).spawn().with_context(|| format!("cannot start {}", dsh.path.display()))
+    command
+        .stdout(Stdio::piped())
+        .spawn()
+        .with_context(|| format!("cannot start {}", dsh.path.display()))
 }
 
 fn stop(child: &mut Child) {
     #[cfg(unix)]
-    if let Some(pid) = child.id().and_then(|id| rustix::process::Pid::from_raw(id as i32)) {
+    if let Some(pid) = child
+        .id()
+        .and_then(|id| rustix::process::Pid::from_raw(id as i32))
+    {
         let _ = rustix::process::kill_process(pid, rustix::process::Signal::TERM);
     }
     #[cfg(not(unix))]
@@ -148,13 +188,21 @@ async fn announce(home: &Home, link: &Link, ui: &str, demo_workspace: Option<&Pa
     let db = store::open(home)?;
     let is_first_run = std::fs::File::create_new(home.file(WELCOMED)).is_ok();
     if is_first_run && tokens::list(&db)?.is_empty() && status["config"]["authTokenSet"] != true {
-        println!("  Token              {}", super::token::create(&db, FIRST_TOKEN, &Rights::FULL)?);
-        println!("                     Shown only now. Send it as `Authorization: Bearer <token>`.");
+        println!(
+            "  Token              {}",
+            super::token::create(&db, FIRST_TOKEN, &Rights::FULL)?
+        );
+        println!(
+            "                     Shown only now. Send it as `Authorization: Bearer <token>`."
+        );
     } else {
-        println!("  Token              One that you have, or a new one from `rice token create NAME`.");
+        println!(
+            "  Token              One that you have, or a new one from `rice token create NAME`."
+        );
     }
     let findings = [doctor::model(link).await, doctor::sandbox()].into_iter();
-    let faults = findings.filter_map(|finding| Some(format!("{}. {}", finding.detail, finding.fix?)));
+    let faults =
+        findings.filter_map(|finding| Some(format!("{}. {}", finding.detail, finding.fix?)));
     for problem in status::problems(&status).map(str::to_owned).chain(faults) {
         println!("  Problem            {}", text::printable(&problem));
     }
@@ -164,12 +212,18 @@ async fn announce(home: &Home, link: &Link, ui: &str, demo_workspace: Option<&Pa
         println!(
             "\nThe demo's model is SCRIPTED, not an AI. It echoes a task, and `@bash COMMAND` makes it run a command."
         );
-        println!("To reach the demo, give other rice commands --home with the demo home. It is deleted when you stop.");
+        println!(
+            "To reach the demo, give other rice commands --home with the demo home. It is deleted when you stop."
+        );
     }
-    println!("\nConnect Claude Code (no token needed; `rice connect --help` has the other clients).");
+    println!(
+        "\nConnect Claude Code (no token needed; `rice connect --help` has the other clients)."
+    );
     print_recipe(&setup::of(setup::Client::ClaudeCode, home, url).stdio);
     if demo_workspace.is_some() {
-        println!("  That entry ends with the demo. Remove it then with `claude mcp remove --scope user rice`.");
+        println!(
+            "  That entry ends with the demo. Remove it then with `claude mcp remove --scope user rice`."
+        );
     }
     println!("\nCtrl-C stops dsh and rice.");
     Ok(())

@@ -30,18 +30,26 @@ struct Model {
 pub async fn start() -> std::io::Result<u16> {
     let socket = listener::bind_loopback(0)?;
     let (port, model) = (socket.local_addr()?.port(), Rc::new(Model::default()));
-    listener::serve(socket, move |request, payload| model.clone().serve(request, payload)).await;
+    listener::serve(socket, move |request, payload| {
+        model.clone().serve(request, payload)
+    })
+    .await;
     Ok(port)
 }
 
 /// What `config/offline.patch.yml` needs in dsh's environment.
 pub fn environment(port: u16) -> [(&'static str, String); 3] {
-    [("MOCK_LLM_PORT", port.to_string()), ("MOCK_LLM_KEY", "scripted".into()), ("DSH_TELEMETRY_DISABLED", "1".into())]
+    [
+        ("MOCK_LLM_PORT", port.to_string()),
+        ("MOCK_LLM_KEY", "scripted".into()),
+        ("DSH_TELEMETRY_DISABLED", "1".into()),
+    ]
 }
 
 fn failure(status: u16, message: &str) -> HttpResponse {
     let status = StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-    HttpResponse::build(status).json(json!({"type": "error", "error": {"type": "api_error", "message": message}}))
+    HttpResponse::build(status)
+        .json(json!({"type": "error", "error": {"type": "api_error", "message": message}}))
 }
 
 impl Model {
@@ -52,9 +60,10 @@ impl Model {
             return HttpResponse::NoContent().finish();
         }
         match request.path() {
-            "/requests" => {
-                HttpResponse::Ok().body(format!("[{}]", Vec::from(self.requests.borrow().clone()).join(",")))
-            }
+            "/requests" => HttpResponse::Ok().body(format!(
+                "[{}]",
+                Vec::from(self.requests.borrow().clone()).join(",")
+            )),
             path if path.ends_with("/messages") => match Input::read(&body) {
                 Ok(input) => self.answer(&request, input).await,
                 Err(error) => failure(400, &error.to_string()),
@@ -66,7 +75,11 @@ impl Model {
 
     async fn answer(&self, request: &HttpRequest, input: Input) -> HttpResponse {
         let session = crate::http::guard::header_text(request, "x-deepseek-harness-session-id");
-        let texts: Vec<_> = input.texts.iter().map(|text| crate::text::head(text, 500)).collect();
+        let texts: Vec<_> = input
+            .texts
+            .iter()
+            .map(|text| crate::text::head(text, 500))
+            .collect();
         let seen = json!({"session": session, "model": input.model, "texts": texts, "images": input.images, "messages": input.messages});
         self.requests.borrow_mut().push_back(seen.to_string());
         if self.requests.borrow().len() > REQUESTS_KEPT {
@@ -75,14 +88,19 @@ impl Model {
         match script::follow(&input, &self.gates).await {
             Err(status) => failure(status, "scripted failure"),
             Ok(script) => {
-                let frames = stream::iter(frames(&input.model, script)).then(async |(pause, frame)| {
-                    if !pause.is_zero() {
-                        tokio::time::sleep(pause).await;
-                    }
-                    let kind = frame["type"].as_str().unwrap_or_default();
-                    Ok::<_, Infallible>(Bytes::from(format!("event: {kind}\ndata: {frame}\n\n")))
-                });
-                HttpResponse::Ok().content_type("text/event-stream").streaming(frames)
+                let frames =
+                    stream::iter(frames(&input.model, script)).then(async |(pause, frame)| {
+                        if !pause.is_zero() {
+                            tokio::time::sleep(pause).await;
+                        }
+                        let kind = frame["type"].as_str().unwrap_or_default();
+                        Ok::<_, Infallible>(Bytes::from(format!(
+                            "event: {kind}\ndata: {frame}\n\n"
+                        )))
+                    });
+                HttpResponse::Ok()
+                    .content_type("text/event-stream")
+                    .streaming(frames)
             }
         }
     }
@@ -94,26 +112,40 @@ fn frames(model: &str, Script { blocks, cut }: Script) -> Vec<(Duration, Value)>
     let usage = json!({"input_tokens": 100, "cache_read_input_tokens": 20, "output_tokens": 0});
     let message = json!({"id": crate::new_id(), "type": "message", "role": "assistant", "model": model, "content": [], "usage": usage});
     let mut frames = vec![now(json!({"type": "message_start", "message": message}))];
-    let stop_reason =
-        if blocks.iter().any(|block| matches!(block, Block::Call { .. })) { "tool_use" } else { "end_turn" };
+    let stop_reason = if blocks
+        .iter()
+        .any(|block| matches!(block, Block::Call { .. }))
+    {
+        "tool_use"
+    } else {
+        "end_turn"
+    };
     for (index, block) in blocks.into_iter().enumerate() {
         let (start, pause, deltas): (Value, Duration, Vec<Value>) = match block {
             Block::Text { parts, pause } => {
-                let deltas = parts.into_iter().map(|text| json!({"type": "text_delta", "text": text}));
+                let deltas = parts
+                    .into_iter()
+                    .map(|text| json!({"type": "text_delta", "text": text}));
                 (json!({"type": "text", "text": ""}), pause, deltas.collect())
             }
             Block::Call { name, arguments } => {
-                let start =
-                    json!({"type": "tool_use", "id": format!("call_{}", crate::new_id()), "name": name, "input": {}});
-                (start, Duration::ZERO, vec![json!({"type": "input_json_delta", "partial_json": arguments})])
+                let start = json!({"type": "tool_use", "id": format!("call_{}", crate::new_id()), "name": name, "input": {}});
+                (
+                    start,
+                    Duration::ZERO,
+                    vec![json!({"type": "input_json_delta", "partial_json": arguments})],
+                )
             }
         };
-        frames.push(now(json!({"type": "content_block_start", "index": index, "content_block": start})));
-        frames.extend(
-            deltas
-                .into_iter()
-                .map(|delta| (pause, json!({"type": "content_block_delta", "index": index, "delta": delta}))),
-        );
+        frames.push(now(
+            json!({"type": "content_block_start", "index": index, "content_block": start}),
+        ));
+        frames.extend(deltas.into_iter().map(|delta| {
+            (
+                pause,
+                json!({"type": "content_block_delta", "index": index, "delta": delta}),
+            )
+        }));
         if cut {
             return frames;
         }

@@ -57,10 +57,27 @@ impl Input {
             #[serde(default)]
             system: Value,
         }
-        let Body { model, messages, tools, system } = serde_json::from_slice(body)?;
-        let mut input = Self { model, tools, messages: messages.len(), system: text_of(&system), ..Self::default() };
-        let newest = messages.iter().rposition(|message| message.role == "assistant").map_or(0, |at| at + 1);
-        for message in messages[newest..].iter().filter(|message| message.role == "user") {
+        let Body {
+            model,
+            messages,
+            tools,
+            system,
+        } = serde_json::from_slice(body)?;
+        let mut input = Self {
+            model,
+            tools,
+            messages: messages.len(),
+            system: text_of(&system),
+            ..Self::default()
+        };
+        let newest = messages
+            .iter()
+            .rposition(|message| message.role == "assistant")
+            .map_or(0, |at| at + 1);
+        for message in messages[newest..]
+            .iter()
+            .filter(|message| message.role == "user")
+        {
             match serde_json::from_str(message.content.get())? {
                 Value::Array(blocks) => blocks.iter().for_each(|block| input.take(block)),
                 text => input.take(&json!({"type": "text", "text": text})),
@@ -71,16 +88,27 @@ impl Input {
 
     fn take(&mut self, block: &Value) {
         let text = block["text"].as_str().unwrap_or_default();
-        let is_added = ADDED_BY_DSH.iter().any(|start| text.trim_start().starts_with(start))
+        let is_added = ADDED_BY_DSH
+            .iter()
+            .any(|start| text.trim_start().starts_with(start))
             || (text.starts_with("Image ") && text.contains("sha256:"));
         match block["type"].as_str() {
             Some("text") if !is_added => self.texts.push(text.to_owned()),
             Some("image") => self.images += 1,
             Some("tool_result") => {
-                let label = if block["is_error"] == true { "tool-error" } else { "tool-result" };
-                self.results.push(format!("{label}: {}", text_of(&block["content"])));
-                self.images +=
-                    block["content"].as_array().into_iter().flatten().filter(|part| part["type"] == "image").count();
+                let label = if block["is_error"] == true {
+                    "tool-error"
+                } else {
+                    "tool-result"
+                };
+                self.results
+                    .push(format!("{label}: {}", text_of(&block["content"])));
+                self.images += block["content"]
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                    .filter(|part| part["type"] == "image")
+                    .count();
             }
             _ => {}
         }
@@ -88,8 +116,17 @@ impl Input {
 }
 
 fn text_of(content: &Value) -> String {
-    let parts = content.as_array().into_iter().flatten().filter_map(|part| part["text"].as_str());
-    content.as_str().into_iter().chain(parts).collect::<Vec<_>>().join("\n")
+    let parts = content
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(|part| part["text"].as_str());
+    content
+        .as_str()
+        .into_iter()
+        .chain(parts)
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 /// Lets a test hold a turn for exactly as long as it needs.
@@ -114,16 +151,25 @@ pub struct Script {
 }
 
 fn say(text: String) -> Block {
-    Block::Text { parts: vec![text], pause: Duration::ZERO }
+    Block::Text {
+        parts: vec![text],
+        pause: Duration::ZERO,
+    }
 }
 
 fn call(name: &str, arguments: Value) -> Block {
-    Block::Call { name: name.to_owned(), arguments: arguments.to_string() }
+    Block::Call {
+        name: name.to_owned(),
+        arguments: arguments.to_string(),
+    }
 }
 
 /// The reply, or the HTTP status to fail with.
 pub async fn follow(input: &Input, gates: &Gates) -> Result<Script, u16> {
-    let mut script = Script { blocks: Vec::new(), cut: false };
+    let mut script = Script {
+        blocks: Vec::new(),
+        cut: false,
+    };
     // A request for a title or a summary has no tools, and only quotes the directives in it.
     if input.tools.is_empty() {
         script.blocks.push(say("Scripted summary".into()));
@@ -131,11 +177,20 @@ pub async fn follow(input: &Input, gates: &Gates) -> Result<Script, u16> {
     }
     let prompt = input.texts.last().map_or("", String::as_str);
     // dsh quotes a goal in the turns that it starts for it.
-    let goal = prompt.lines().find_map(|line| serde_json::from_str::<String>(line.strip_prefix("Objective: ")?).ok());
-    for line in goal.as_deref().unwrap_or(prompt).lines().filter_map(|line| line.strip_prefix('@')) {
+    let goal = prompt
+        .lines()
+        .find_map(|line| serde_json::from_str::<String>(line.strip_prefix("Objective: ")?).ok());
+    for line in goal
+        .as_deref()
+        .unwrap_or(prompt)
+        .lines()
+        .filter_map(|line| line.strip_prefix('@'))
+    {
         let (verb, rest) = line.split_once(' ').unwrap_or((line, ""));
         let (first, second) = rest.split_once(' ').unwrap_or((rest, ""));
-        let (count, ms) = (first.parse().unwrap_or(0), |text: &str| Duration::from_millis(text.parse().unwrap_or(0)));
+        let (count, ms) = (first.parse().unwrap_or(0), |text: &str| {
+            Duration::from_millis(text.parse().unwrap_or(0))
+        });
         let bash = json!({"description": "Run a scripted command", "command": rest});
         let block = match verb {
             "sleep" => {
@@ -143,7 +198,11 @@ pub async fn follow(input: &Input, gates: &Gates) -> Result<Script, u16> {
                 continue;
             }
             "gate" => {
-                let _ = gates.0.subscribe().wait_for(|open| open.contains(first)).await;
+                let _ = gates
+                    .0
+                    .subscribe()
+                    .wait_for(|open| open.contains(first))
+                    .await;
                 continue;
             }
             "cut" => {
@@ -156,11 +215,20 @@ pub async fn follow(input: &Input, gates: &Gates) -> Result<Script, u16> {
                 parts: (0..count).map(|line| format!("{line:x<1023}\n")).collect(),
                 pause: Duration::ZERO,
             },
-            "drip" => Block::Text { parts: (0..count).map(|part| format!("{part} ")).collect(), pause: ms(second) },
+            "drip" => Block::Text {
+                parts: (0..count).map(|part| format!("{part} ")).collect(),
+                pause: ms(second),
+            },
             "images" => say(format!("images: {}", input.images)),
-            "tools" => {
-                say(format!("tools: {}", input.tools.iter().map(|tool| &*tool.name).collect::<Vec<_>>().join(",")))
-            }
+            "tools" => say(format!(
+                "tools: {}",
+                input
+                    .tools
+                    .iter()
+                    .map(|tool| &*tool.name)
+                    .collect::<Vec<_>>()
+                    .join(",")
+            )),
             "system" => say(input.system.clone()),
             "bash" => call("bash", bash),
             "approve" => {
@@ -184,8 +252,15 @@ pub async fn follow(input: &Input, gates: &Gates) -> Result<Script, u16> {
         script.blocks.push(block);
     }
     if script.blocks.is_empty() {
-        let echo = (!input.texts.is_empty() || input.results.is_empty()).then(|| format!("echo: {prompt}"));
-        script.blocks.push(say(input.results.iter().cloned().chain(echo).collect::<Vec<_>>().join("\n")));
+        let echo = (!input.texts.is_empty() || input.results.is_empty())
+            .then(|| format!("echo: {prompt}"));
+        script.blocks.push(say(input
+            .results
+            .iter()
+            .cloned()
+            .chain(echo)
+            .collect::<Vec<_>>()
+            .join("\n")));
     }
     Ok(script)
 }

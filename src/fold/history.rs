@@ -16,7 +16,13 @@ pub enum Role {
 
 impl Role {
     /// In the order of their numbers in the history cache.
-    pub const ALL: [Self; 5] = [Self::User, Self::Assistant, Self::ToolCall, Self::ToolResult, Self::TurnEnd];
+    pub const ALL: [Self; 5] = [
+        Self::User,
+        Self::Assistant,
+        Self::ToolCall,
+        Self::ToolResult,
+        Self::TurnEnd,
+    ];
 }
 
 #[derive(Clone, Debug)]
@@ -37,16 +43,41 @@ impl Entry {
             Kind::User(message) if message.source.kind == "user" => (Role::User, message.content),
             Kind::Assistant { message, .. } => (Role::Assistant, message.content),
             Kind::ToolResult(result) => (Role::ToolResult, result.content),
-            Kind::ToolCall(call) => return Some(Self::named(event.seq, Role::ToolCall, call.name, call.arguments)),
-            Kind::TurnEnd { reason } => return Some(Self::named(event.seq, Role::TurnEnd, reason.kind, String::new())),
+            Kind::ToolCall(call) => {
+                return Some(Self::named(
+                    event.seq,
+                    Role::ToolCall,
+                    call.name,
+                    call.arguments,
+                ));
+            }
+            Kind::TurnEnd { reason } => {
+                return Some(Self::named(
+                    event.seq,
+                    Role::TurnEnd,
+                    reason.kind,
+                    String::new(),
+                ));
+            }
             _ => return None,
         };
-        let entry =
-            Self { index: event.seq, role, name: String::new(), text: content.text(), images: content.images() };
+        let entry = Self {
+            index: event.seq,
+            role,
+            name: String::new(),
+            text: content.text(),
+            images: content.images(),
+        };
         (role != Role::Assistant || !entry.text.is_empty()).then_some(entry)
     }
 
     fn named(index: u64, role: Role, name: String, text: String) -> Self {
-        Self { index, role, name, text, images: Vec::new() }
+        Self {
+            index,
+            role,
+            name,
+            text,
+            images: Vec::new(),
+        }
     }
 }

@@ -148,7 +148,14 @@ pub struct Fold {
 
 impl Fold {
     pub fn new(preset: Option<String>, inherited: u64) -> Self {
-        Self { traits: Traits { preset, ..Traits::default() }, inherited, ..Self::default() }
+        Self {
+            traits: Traits {
+                preset,
+                ..Traits::default()
+            },
+            inherited,
+            ..Self::default()
+        }
     }
 
     /// The latest progress of each job that has moved since the last call.
@@ -158,7 +165,10 @@ impl Fold {
 
     /// Prompts in the inbox, in the order in which dsh would take them.
     pub fn prompts(&self) -> impl Iterator<Item = &Item> {
-        self.steered.iter().chain(&self.queued).filter(|item| item.is_prompt)
+        self.steered
+            .iter()
+            .chain(&self.queued)
+            .filter(|item| item.is_prompt)
     }
 
     /// Nothing will empty the inbox until another prompt arrives.
@@ -167,25 +177,37 @@ impl Fold {
     }
 
     pub fn is_busy(&self) -> bool {
-        self.turn.is_some() || self.running().next().is_some() || (!self.stalled && self.prompts().next().is_some())
+        self.turn.is_some()
+            || self.running().next().is_some()
+            || (!self.stalled && self.prompts().next().is_some())
     }
 
     /// Whether more may come of this session's jobs, counting background commands.
     pub fn is_quiet(&self) -> bool {
-        !self.is_busy() && self.jobs.values().all(|job| job.work.background.is_empty() && job.subagents.is_empty())
+        !self.is_busy()
+            && self
+                .jobs
+                .values()
+                .all(|job| job.work.background.is_empty() && job.subagents.is_empty())
     }
 
     /// Jobs that have started and not settled.
     pub fn running(&self) -> impl Iterator<Item = &Id> {
-        self.jobs.iter().filter(|(_, job)| job.settled.is_none()).map(|(id, _)| id)
+        self.jobs
+            .iter()
+            .filter(|(_, job)| job.settled.is_none())
+            .map(|(id, _)| id)
     }
 
     pub fn is_running(&self, request: &str) -> bool {
-        self.jobs.get(request).is_some_and(|job| job.settled.is_none())
+        self.jobs
+            .get(request)
+            .is_some_and(|job| job.settled.is_none())
     }
 
     pub fn item_of(&self, request: &str) -> Option<&Item> {
-        self.prompts().find(|item| item.request.as_deref() == Some(request))
+        self.prompts()
+            .find(|item| item.request.as_deref() == Some(request))
     }
 
     /// Whether dsh has this job, waiting or running.
@@ -199,8 +221,12 @@ impl Fold {
 
     /// The subagents at work for one job, or for any.
     pub fn working_subagents(&self, request: Option<&str>) -> Vec<Id> {
-        let jobs = self.jobs.iter().filter(|(id, _)| request.is_none_or(|request| request == &***id));
-        jobs.flat_map(|(_, job)| job.subagents.iter().cloned()).collect()
+        let jobs = self
+            .jobs
+            .iter()
+            .filter(|(id, _)| request.is_none_or(|request| request == &***id));
+        jobs.flat_map(|(_, job)| job.subagents.iter().cloned())
+            .collect()
     }
 
     pub fn open_call(&self, call_id: &str) -> Option<&ToolCall> {
@@ -208,7 +234,10 @@ impl Fold {
     }
 
     pub fn decision(&self, approval: &str) -> Option<&str> {
-        self.decided.iter().find(|(id, _)| id == approval).map(|(_, outcome)| outcome.as_str())
+        self.decided
+            .iter()
+            .find(|(id, _)| id == approval)
+            .map(|(_, outcome)| outcome.as_str())
     }
 
     /// Applies the event whose `seq` is the cursor.
@@ -223,7 +252,10 @@ impl Fold {
         match &event.kind {
             Kind::Spliced(splice) => self.splice(splice, event.seq >= self.inherited),
             Kind::TurnStart { turn } => {
-                self.turn = Some(Turn { number: *turn, ..Turn::default() });
+                self.turn = Some(Turn {
+                    number: *turn,
+                    ..Turn::default()
+                });
                 self.stalled = false;
                 self.stats.turns_started += 1;
             }
@@ -238,7 +270,9 @@ impl Fold {
             }
             Kind::Assistant { message, usage } => self.speak(message, *usage),
             Kind::ModelUsed(model) => self.each_in_turn(|job| job.work.model = Some(model.clone())),
-            Kind::ContextWindow(tokens) => self.stats.context_window = Some(*tokens).filter(|tokens| *tokens > 0),
+            Kind::ContextWindow(tokens) => {
+                self.stats.context_window = Some(*tokens).filter(|tokens| *tokens > 0)
+            }
             Kind::ToolCall(call) => self.call_tool(call),
             Kind::ToolResult(result) => self.finish_tool(result),
             Kind::CommandStarted(command) => self.start_command(command),
@@ -246,7 +280,8 @@ impl Fold {
             Kind::ApprovalAsked(asked) => self.asked.push(asked.clone()),
             Kind::ApprovalDecided { id, outcome } => self.decide(id, outcome),
             Kind::Subagent(subagent) if event.seq >= self.inherited => {
-                self.subagents.insert(subagent.child_id.clone(), subagent.clone());
+                self.subagents
+                    .insert(subagent.child_id.clone(), subagent.clone());
             }
             _ => {}
         }
@@ -260,9 +295,14 @@ impl Fold {
                 bereft.push(id.clone());
             }
         }
-        bereft.iter().for_each(|id| self.settle(id, Status::Completed, None));
+        bereft
+            .iter()
+            .for_each(|id| self.settle(id, Status::Completed, None));
         if self.turn.is_some() {
-            self.end_turn(&Reason { kind: "interrupted".into(), ..Reason::default() });
+            self.end_turn(&Reason {
+                kind: "interrupted".into(),
+                ..Reason::default()
+            });
         }
         let (status, error) = Status::interrupted();
         for id in self.running().cloned().collect::<Vec<_>>() {
@@ -280,13 +320,25 @@ impl Fold {
 
     fn speak(&mut self, message: &Message, usage: Usage) {
         let said = message.content.text();
-        let model = message.source.provider.clone().zip(message.source.model.clone());
+        let model = message
+            .source
+            .provider
+            .clone()
+            .zip(message.source.model.clone());
         self.each_in_turn(|job| {
             job.work.say(&said, usage);
             if let Some((provider, model)) = model.clone()
-                && job.work.model.as_ref().is_none_or(|known| known.provider != provider || known.model != model)
+                && job
+                    .work
+                    .model
+                    .as_ref()
+                    .is_none_or(|known| known.provider != provider || known.model != model)
             {
-                job.work.model = Some(Model { provider, model, reasoning_effort: None });
+                job.work.model = Some(Model {
+                    provider,
+                    model,
+                    reasoning_effort: None,
+                });
             }
         });
         if let Some(turn) = &mut self.turn {
@@ -296,12 +348,18 @@ impl Fold {
             self.stats.last_message = text::head(&said, LAST_MESSAGE_CHARS).to_owned();
             self.stats.last_words = text::tail(&said, 400).to_owned();
         }
-        self.stats.context_tokens = Some(usage.total_tokens).filter(|tokens| *tokens > 0).or(self.stats.context_tokens);
+        self.stats.context_tokens = Some(usage.total_tokens)
+            .filter(|tokens| *tokens > 0)
+            .or(self.stats.context_tokens);
     }
 
     fn end_turn(&mut self, reason: &Reason) {
         let (status, error) = Status::of(reason);
-        let cause = if status == Status::Interrupted { "interrupted" } else { "cancelled" };
+        let cause = if status == Status::Interrupted {
+            "interrupted"
+        } else {
+            "cancelled"
+        };
         for asked in std::mem::take(&mut self.asked) {
             self.each_in_turn(|job| job.work.deny(&asked.tool_name, cause));
         }
@@ -311,14 +369,24 @@ impl Fold {
         }
         self.calls.clear();
         // dsh goes on to the next message only after a turn that took a step and ran to its end.
-        self.stalled = turn.steps == 0 || !matches!(reason.kind.as_str(), "completed" | "max-tokens");
+        self.stalled =
+            turn.steps == 0 || !matches!(reason.kind.as_str(), "completed" | "max-tokens");
         if self.stalled {
             self.settle_stranded(status, error.clone(), true);
         }
         self.stats.turns_ended += 1;
-        self.stats.last_turn = Some(Ended { turn: turn.number, reason: reason.kind.clone(), error });
+        self.stats.last_turn = Some(Ended {
+            turn: turn.number,
+            reason: reason.kind.clone(),
+            error,
+        });
 
-        let noticed: Vec<&Id> = self.steered.iter().chain(&self.queued).flat_map(|item| &item.about).collect();
+        let noticed: Vec<&Id> = self
+            .steered
+            .iter()
+            .chain(&self.queued)
+            .flat_map(|item| &item.about)
+            .collect();
         self.jobs.retain(|id, job| {
             job.ended_commands.clear();
             job.settled.is_none()
@@ -329,7 +397,10 @@ impl Fold {
     }
 
     fn has_subagent_notice(&self, id: &Id) -> bool {
-        self.steered.iter().chain(&self.queued).any(|item| item.from_subagent && item.about.contains(id))
+        self.steered
+            .iter()
+            .chain(&self.queued)
+            .any(|item| item.from_subagent && item.about.contains(id))
     }
 
     /// A job's part in a turn is over.
@@ -343,9 +414,15 @@ impl Fold {
 
     /// Settles the jobs that wait between turns for a report which can no longer wake the session.
     fn settle_stranded(&mut self, status: Status, error: Option<String>, inbox_is_stalled: bool) {
-        let in_turn = |id: &Id| self.turn.as_ref().is_some_and(|turn| turn.jobs.contains(id));
+        let in_turn = |id: &Id| {
+            self.turn
+                .as_ref()
+                .is_some_and(|turn| turn.jobs.contains(id))
+        };
         let stranded = self.running().filter(|id| {
-            !in_turn(id) && self.jobs[*id].subagents.is_empty() && (inbox_is_stalled || !self.has_subagent_notice(id))
+            !in_turn(id)
+                && self.jobs[*id].subagents.is_empty()
+                && (inbox_is_stalled || !self.has_subagent_notice(id))
         });
         for id in stranded.cloned().collect::<Vec<_>>() {
             self.settle(&id, status, error.clone());
@@ -354,7 +431,9 @@ impl Fold {
 
     /// Reports a job's result. Its status is fixed the first time; later calls only add to its work.
     fn settle(&mut self, id: &Id, status: Status, error: Option<String>) {
-        let Some(job) = self.jobs.get_mut(id) else { return };
+        let Some(job) = self.jobs.get_mut(id) else {
+            return;
+        };
         if job.settled.is_some() {
             job.work.revision += 1;
         } else {
@@ -363,6 +442,13 @@ impl Fold {
         }
         let status = *job.settled.get_or_insert(status);
         let work = Box::new(job.work.clone());
-        self.changes.insert(id.clone(), Progress::Settled { message: job.message.clone(), status, work });
+        self.changes.insert(
+            id.clone(),
+            Progress::Settled {
+                message: job.message.clone(),
+                status,
+                work,
+            },
+        );
     }
 }

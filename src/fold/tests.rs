@@ -102,7 +102,10 @@ fn an_inbox_is_stalled_only_while_nothing_will_empty_it() {
     log.push("turn/end", json!({"reason": {"kind": "completed"}}));
     assert!(is_stalled(&log));
     let prompt = json!({"id": "m", "source": {"kind": "user", "rpcId": "job"}});
-    log.push("agent/inbox/spliced", json!({"target": "next-turn", "inserted": [prompt]}));
+    log.push(
+        "agent/inbox/spliced",
+        json!({"target": "next-turn", "inserted": [prompt]}),
+    );
     assert!(!is_stalled(&log));
 }
 
@@ -111,7 +114,10 @@ fn events_of_unknown_types_and_shapes_do_no_harm() {
     let mut log = Log::of(&[Step::Queue]);
     log.push("future/event", json!([1, 2]));
     log.push("tool/call", json!({"callId": 7}));
-    log.push("agent/inbox/spliced", json!({"target": "next-turn", "start": 99, "removedCount": 99}));
+    log.push(
+        "agent/inbox/spliced",
+        json!({"target": "next-turn", "start": 99, "removedCount": 99}),
+    );
     log.push("turn/end", json!({"reason": "in a new form"}));
     assert_eq!(ends(&log)["job-0"].0, Status::Errored);
 }

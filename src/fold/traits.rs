@@ -36,7 +36,15 @@ impl Traits {
     pub fn model(&self) -> Option<&Model> {
         match (&self.selected_model, &self.used_model) {
             // dsh has filled in the effort that the choice left open.
-            (Some(chosen), Some(used)) if *chosen == Model { reasoning_effort: None, ..used.clone() } => Some(used),
+            (Some(chosen), Some(used))
+                if *chosen
+                    == Model {
+                        reasoning_effort: None,
+                        ..used.clone()
+                    } =>
+            {
+                Some(used)
+            }
             (chosen, used) => chosen.as_ref().or(used.as_ref()),
         }
     }

@@ -49,24 +49,40 @@ impl Status {
 
     /// How a turn's end settles its jobs, with the cause where it failed.
     pub fn of(reason: &Reason) -> (Self, Option<String>) {
-        let shutdown = reason.reason.as_ref().is_some_and(|cause| cause.kind == "disposed");
+        let shutdown = reason
+            .reason
+            .as_ref()
+            .is_some_and(|cause| cause.kind == "disposed");
         match (reason.kind.as_str(), &reason.error) {
             ("completed", _) => (Self::Completed, None),
-            ("blocked", _) => (Self::Blocked, Some("dsh refused to start the turn; is the session archived?".into())),
+            ("blocked", _) => (
+                Self::Blocked,
+                Some("dsh refused to start the turn; is the session archived?".into()),
+            ),
             ("interrupted", _) => Self::interrupted(),
             ("aborted", _) if shutdown => Self::interrupted(),
             ("aborted" | "canceled" | "cancelled", _) => (Self::Cancelled, None),
             (_, Some(error)) => {
                 let status = error.status.map(|status| format!("HTTP {status}"));
                 let codes: Vec<String> = error.code.iter().cloned().chain(status).collect();
-                (Self::Errored, Some(format!("{} ({})", text::head(&error.message, CHARS_KEPT), codes.join(", "))))
+                (
+                    Self::Errored,
+                    Some(format!(
+                        "{} ({})",
+                        text::head(&error.message, CHARS_KEPT),
+                        codes.join(", ")
+                    )),
+                )
             }
             (kind, None) => (Self::Errored, Some(format!("the turn ended with {kind:?}"))),
         }
     }
 
     pub fn interrupted() -> (Self, Option<String>) {
-        (Self::Interrupted, Some("dsh stopped before the job ended; it may be partly done".into()))
+        (
+            Self::Interrupted,
+            Some("dsh stopped before the job ended; it may be partly done".into()),
+        )
     }
 }
 
@@ -165,37 +181,58 @@ impl Work {
             keep(&mut self.tool_names, name.to_owned(), &mut self.overflowed);
         }
         if self.tool_calls.len() < CALLS_KEPT {
-            self.tool_calls.push(Call { name: name.to_owned(), args: text::head(arguments, CHARS_KEPT).to_owned() });
+            self.tool_calls.push(Call {
+                name: name.to_owned(),
+                args: text::head(arguments, CHARS_KEPT).to_owned(),
+            });
         }
     }
 
     pub(super) fn result(&mut self, output: &str) {
         self.tool_result_count += 1;
         if self.tool_results.len() < RESULTS_KEPT {
-            self.tool_results.push(text::head(output, CHARS_KEPT).to_owned());
+            self.tool_results
+                .push(text::head(output, CHARS_KEPT).to_owned());
         }
     }
 
     pub(super) fn change_file(&mut self, path: &str) {
         if !self.files_changed.iter().any(|known| known == path) {
-            keep(&mut self.files_changed, path.to_owned(), &mut self.overflowed);
+            keep(
+                &mut self.files_changed,
+                path.to_owned(),
+                &mut self.overflowed,
+            );
         }
     }
 
     pub(super) fn ran(&mut self, command: &str, exit_code: Option<i64>) {
-        let command = Command { command: text::head(command, CHARS_KEPT).to_owned(), exit_code };
+        let command = Command {
+            command: text::head(command, CHARS_KEPT).to_owned(),
+            exit_code,
+        };
         keep(&mut self.commands, command, &mut self.overflowed);
     }
 
     pub(super) fn start_command(&mut self, job_id: &str, command: &str) {
         let shown = text::head(command, CHARS_KEPT).to_owned();
-        self.background.push(Background { job_id: job_id.to_owned(), command: shown, index: self.commands.len() });
+        self.background.push(Background {
+            job_id: job_id.to_owned(),
+            command: shown,
+            index: self.commands.len(),
+        });
         self.ran(command, None);
     }
 
     /// Returns whether the command was this job's.
     pub(super) fn end_command(&mut self, job_id: &str, exit_code: Option<i64>) -> bool {
-        let Some(at) = self.background.iter().position(|running| running.job_id == job_id) else { return false };
+        let Some(at) = self
+            .background
+            .iter()
+            .position(|running| running.job_id == job_id)
+        else {
+            return false;
+        };
         if let Some(command) = self.commands.get_mut(self.background.remove(at).index) {
             command.exit_code = exit_code;
         }
@@ -203,6 +240,13 @@ impl Work {
     }
 
     pub(super) fn deny(&mut self, tool: &str, cause: &str) {
-        keep(&mut self.denied, Denied { tool: tool.to_owned(), cause: cause.to_owned() }, &mut self.overflowed);
+        keep(
+            &mut self.denied,
+            Denied {
+                tool: tool.to_owned(),
+                cause: cause.to_owned(),
+            },
+            &mut self.overflowed,
+        );
     }
 }

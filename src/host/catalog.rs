@@ -60,11 +60,17 @@ pub struct Effort {
 impl Models {
     fn check(&self, wanted: &Model) -> Result<()> {
         let providers = self.groups.iter().map(|provider| &provider.id);
-        let provider = self.groups.iter().find(|provider| provider.id == wanted.provider);
-        let models = &provider.ok_or_else(|| Error::unknown("provider", &wanted.provider, providers))?.models;
+        let provider = self
+            .groups
+            .iter()
+            .find(|provider| provider.id == wanted.provider);
+        let models = &provider
+            .ok_or_else(|| Error::unknown("provider", &wanted.provider, providers))?
+            .models;
         let model = models.iter().find(|model| model.id == wanted.model);
-        let model =
-            model.ok_or_else(|| Error::unknown("model", &wanted.model, models.iter().map(|model| &model.id)))?;
+        let model = model.ok_or_else(|| {
+            Error::unknown("model", &wanted.model, models.iter().map(|model| &model.id))
+        })?;
         let efforts = || model.reasoning.efforts.iter().map(|effort| &effort.id);
         match &wanted.reasoning_effort {
             Some(effort) if !efforts().any(|id| id == effort) => {
@@ -82,7 +88,9 @@ pub struct Presets {
 
 impl Presets {
     pub fn ids(&self) -> impl Iterator<Item = &str> {
-        self.presets.iter().filter_map(|preset| preset["id"].as_str())
+        self.presets
+            .iter()
+            .filter_map(|preset| preset["id"].as_str())
     }
 }
 
@@ -176,7 +184,9 @@ impl<T> Kept<T> {
             self.forget();
         }
         let cell = self.0.borrow().1.clone();
-        cell.get_or_try_init(|| Box::pin(async { fetch().await.map(Rc::new) })).await.cloned()
+        cell.get_or_try_init(|| Box::pin(async { fetch().await.map(Rc::new) }))
+            .await
+            .cloned()
     }
 }
 
@@ -205,47 +215,64 @@ impl Catalog {
     }
 
     pub async fn models(&self, host: &Host) -> Result<Rc<Models>> {
-        self.models.get(async || host.invoke("session/modelCatalog", json!({})).await).await
+        self.models
+            .get(async || host.invoke("session/modelCatalog", json!({})).await)
+            .await
     }
 
     pub async fn presets(&self, host: &Host) -> Result<Rc<Presets>> {
-        self.presets.get(async || host.invoke("agentPresets/list", json!({})).await).await
+        self.presets
+            .get(async || host.invoke("agentPresets/list", json!({})).await)
+            .await
     }
 
     pub async fn permissions(&self, host: &Host) -> Result<Rc<Permissions>> {
-        self.permissions.get(async || host.call("permissions.list", json!({})).await).await
+        self.permissions
+            .get(async || host.call("permissions.list", json!({})).await)
+            .await
     }
 
     pub async fn workspaces(&self, host: &Host) -> Result<Rc<Vec<Workspace>>> {
-        self.workspaces.get(async || host.call("workspace.list", json!({})).await).await
+        self.workspaces
+            .get(async || host.call("workspace.list", json!({})).await)
+            .await
     }
 
     pub async fn tools(&self, host: &Host) -> Result<Rc<Vec<HostTool>>> {
-        self.tools.get(async || host.call("tools.list", json!({})).await).await
+        self.tools
+            .get(async || host.call("tools.list", json!({})).await)
+            .await
     }
 
     pub async fn endpoints(&self, host: &Host) -> Result<Rc<Vec<Endpoint>>> {
-        self.endpoints.get(async || host.call("endpoints", json!({})).await).await
+        self.endpoints
+            .get(async || host.call("endpoints", json!({})).await)
+            .await
     }
 
     /// Refuses only on a fresh look: what is missing from our copy may have just been added.
     async fn confirm<T>(&self, check: impl AsyncFn() -> Result<T>) -> Result<T> {
         match check().await {
-            Err(error) if error.code == crate::error::Code::InvalidArgument => self.forget("settings"),
+            Err(error) if error.code == crate::error::Code::InvalidArgument => {
+                self.forget("settings")
+            }
             outcome => return outcome,
         }
         check().await
     }
 
     pub async fn check_model(&self, host: &Host, model: &Model) -> Result<()> {
-        self.confirm(async || self.models(host).await?.check(model)).await
+        self.confirm(async || self.models(host).await?.check(model))
+            .await
     }
 
     pub async fn check_preset(&self, host: &Host, preset: &str) -> Result<()> {
         self.confirm(async || {
             let presets = self.presets(host).await?;
             let known = presets.ids().any(|id| id == preset);
-            known.then_some(()).ok_or_else(|| Error::unknown("preset", preset, presets.ids()))
+            known
+                .then_some(())
+                .ok_or_else(|| Error::unknown("preset", preset, presets.ids()))
         })
         .await
     }

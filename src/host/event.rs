@@ -96,13 +96,20 @@ pub struct Content(pub Vec<Block>);
 
 impl Content {
     pub fn text(&self) -> String {
-        let texts: Vec<&str> = self.0.iter().filter(|block| block.kind == "text").map(|block| &*block.text).collect();
+        let texts: Vec<&str> = self
+            .0
+            .iter()
+            .filter(|block| block.kind == "text")
+            .map(|block| &*block.text)
+            .collect();
         texts.join("\n")
     }
 
     pub fn images(&self) -> Vec<Image> {
         let images = self.0.iter().filter(|block| block.kind == "image");
-        images.filter_map(|block| serde_json::from_str(block.attachment.as_ref()?.get()).ok()).collect()
+        images
+            .filter_map(|block| serde_json::from_str(block.attachment.as_ref()?.get()).ok())
+            .collect()
     }
 
     pub fn calls_tools(&self) -> bool {
@@ -233,7 +240,13 @@ struct Small {
     turn: u64,
     id: String,
     outcome: String,
-    #[serde(alias = "title", alias = "agentPreset", alias = "preset", alias = "mode", alias = "policy")]
+    #[serde(
+        alias = "title",
+        alias = "agentPreset",
+        alias = "preset",
+        alias = "mode",
+        alias = "policy"
+    )]
     value: String,
     context_window: u64,
 }
@@ -250,28 +263,43 @@ fn parse(name: &str, data: &str) -> serde_json::Result<Kind> {
     let small = || from_str::<Small>(data);
     Ok(match name {
         "agent/inbox/spliced" => Kind::Spliced(from_str(data)?),
-        "turn/start" => Kind::TurnStart { turn: small()?.turn },
+        "turn/start" => Kind::TurnStart {
+            turn: small()?.turn,
+        },
         // A turn must end whatever its reason looks like, or its job would run for ever.
-        "turn/end" => {
-            Kind::TurnEnd { reason: from_str::<Wrapped<Reason>>(data).map(|end| end.message).unwrap_or_default() }
-        }
+        "turn/end" => Kind::TurnEnd {
+            reason: from_str::<Wrapped<Reason>>(data)
+                .map(|end| end.message)
+                .unwrap_or_default(),
+        },
         "step/start" => Kind::StepStart,
         "step/end" => Kind::StepEnd,
         "user/message" => Kind::User(from_str(data)?),
         "assistant/message" => {
             let Wrapped { message, usage } = from_str::<Wrapped<Message, Usage>>(data)?;
-            Kind::Assistant { message, usage: usage.unwrap_or_default() }
+            Kind::Assistant {
+                message,
+                usage: usage.unwrap_or_default(),
+            }
         }
         "tool/call" | "tool/ptc-dispatch-start" => Kind::ToolCall(from_str(data)?),
         "tool/ptc-dispatch" => Kind::ToolResult(from_str(data)?),
         "tool/result" => {
-            let Wrapped { message, usage: meta } = from_str::<Wrapped<ToolResult, ResultMeta>>(data)?;
-            Kind::ToolResult(ToolResult { meta: meta.unwrap_or_default(), ..message })
+            let Wrapped {
+                message,
+                usage: meta,
+            } = from_str::<Wrapped<ToolResult, ResultMeta>>(data)?;
+            Kind::ToolResult(ToolResult {
+                meta: meta.unwrap_or_default(),
+                ..message
+            })
         }
         "job/registered" => Kind::CommandStarted(from_str(data)?),
         "job/settled" => Kind::CommandSettled(from_str(data)?),
         "approval/asked" => Kind::ApprovalAsked(from_str(data)?),
-        "approval/decided" => small().map(|Small { id, outcome, .. }| Kind::ApprovalDecided { id, outcome })?,
+        "approval/decided" => {
+            small().map(|Small { id, outcome, .. }| Kind::ApprovalDecided { id, outcome })?
+        }
         "subagent/catalog" => Kind::Subagent(from_str(data)?),
         "session/title" => Kind::Title(small()?.value),
         "agent-preset/selected" => Kind::Preset(small()?.value),
@@ -297,7 +325,12 @@ impl<'de> Deserialize<'de> for Event {
             #[serde(borrow)]
             data: Option<&'a RawValue>,
         }
-        let Wire { seq, time, name, data } = Wire::deserialize(deserializer)?;
+        let Wire {
+            seq,
+            time,
+            name,
+            data,
+        } = Wire::deserialize(deserializer)?;
         let kind = parse(&name, data.map_or("{}", RawValue::get)).unwrap_or_else(|error| {
             tracing::warn!(%name, seq, kind = ?error.classify(), "event has an unexpected shape");
             Kind::Other

@@ -39,21 +39,37 @@ fn route(app: &Rc<App>, mut incoming: Incoming) -> serde_json::Result<()> {
         ("session.closed", _) => {
             let id: Id = incoming.params()?;
             app.index.close(&id);
-            app.sessions.get(&id).inspect(|session| session.tell(Disposed));
+            app.sessions
+                .get(&id)
+                .inspect(|session| session.tell(Disposed));
         }
         ("archived", _) => app.index.set_archived(incoming.params()?, &app.changes),
         ("stale", _) => app.catalog.forget(incoming.params()?),
         // The shim dropped events while the pipe was full.
         ("resync", _) => {
             app.index.forget();
-            app.sessions.all().iter().for_each(|session| session.tell(Resync));
+            app.sessions
+                .all()
+                .iter()
+                .for_each(|session| session.tell(Resync));
         }
         ("config", _) => drop(spawn(settings::reload(app.clone(), incoming.params()?))),
-        ("interaction", Some(responder)) => drop(spawn(interaction::hold(app.clone(), incoming.params()?, responder))),
+        ("interaction", Some(responder)) => drop(spawn(interaction::hold(
+            app.clone(),
+            incoming.params()?,
+            responder,
+        ))),
         ("tool.call", Some(responder)) => {
-            let NativeCall { session_id, name, args } = incoming.params()?;
-            let reply =
-                app.door.ask(Who::Session(session_id), Request::Tool { name, args }, responder.cancelled.clone());
+            let NativeCall {
+                session_id,
+                name,
+                args,
+            } = incoming.params()?;
+            let reply = app.door.ask(
+                Who::Session(session_id),
+                Request::Tool { name, args },
+                responder.cancelled.clone(),
+            );
             spawn(async move { responder.reply(&reply.await) });
         }
         (method, _) => tracing::warn!(method, "unknown message from the shim"),

@@ -43,34 +43,70 @@ fn owner_of(app: &App, session: &Seat<Session>, request: &str) -> Option<Id> {
 }
 
 fn describe(app: &App, session: &Seat<Session>, asked: Interaction) -> (Id, Subject) {
-    let Interaction { tool_name: tool, call_id, reason, questions, .. } = asked;
+    let Interaction {
+        tool_name: tool,
+        call_id,
+        reason,
+        questions,
+        ..
+    } = asked;
     if let Some(questions) = questions {
         return (new_id(), Subject::Questions(questions));
     }
     let fold = session.fold();
-    let logged = fold.asked.iter().find(|asked| asked.call_id == call_id && app.approvals.get(&asked.id).is_none());
-    let arguments = call_id.as_ref().and_then(|call| fold.open_call(call)).map(|call| call.arguments.clone());
+    let logged = fold
+        .asked
+        .iter()
+        .find(|asked| asked.call_id == call_id && app.approvals.get(&asked.id).is_none());
+    let arguments = call_id
+        .as_ref()
+        .and_then(|call| fold.open_call(call))
+        .map(|call| call.arguments.clone());
     let id = logged.map_or_else(new_id, |asked| asked.id.as_str().into());
-    (id, Subject::Tool { tool, call_id, reason, arguments })
+    (
+        id,
+        Subject::Tool {
+            tool,
+            call_id,
+            reason,
+            arguments,
+        },
+    )
 }
 
 /// Dropping `responder` unanswered makes the shim deny what was held, and leave the rest to dsh's UI.
 pub async fn hold(app: Rc<App>, asked: Interaction, responder: Responder) {
-    let Ok(session) = Session::open(&app, &asked.session_id).await else { return };
+    let Ok(session) = Session::open(&app, &asked.session_id).await else {
+        return;
+    };
     if session.sync().await.is_err() {
         return;
     }
     let control = app.config().approval_control;
     let owner = owner(&app, &session).filter(|_| control != ApprovalControl::Off);
     let owner_decides = match &owner {
-        Some(owner) => app.rights_of(owner).await.is_some_and(|rights| rights.is_full() || asked.questions.is_some()),
+        Some(owner) => app
+            .rights_of(owner)
+            .await
+            .is_some_and(|rights| rights.is_full() || asked.questions.is_some()),
         None => false,
     };
     let show = asked.shown || control != ApprovalControl::Exclusive || !owner_decides;
-    app.host.notify("interaction.route", &json!({"key": asked.key, "show": show, "held": owner.is_some()}));
+    app.host.notify(
+        "interaction.route",
+        &json!({"key": asked.key, "show": show, "held": owner.is_some()}),
+    );
 
     let (id, subject) = describe(&app, &session, asked);
-    let approval = Approval::start(&app, id, Hold { subject, session: Some(session.id.clone()), owner });
+    let approval = Approval::start(
+        &app,
+        id,
+        Hold {
+            subject,
+            session: Some(session.id.clone()),
+            owner,
+        },
+    );
     let (outcome, by) = approval.outcome(&responder.cancelled).await;
     match &outcome {
         Outcome::Allowed => responder.reply(&json!({"value": "allowed-once"})),
@@ -81,7 +117,9 @@ pub async fn hold(app: Rc<App>, asked: Interaction, responder: Responder) {
     }
     // What dsh's UI decided is only in the log.
     let decided = match outcome {
-        Outcome::Withdrawn if matches!(approval.subject, Subject::Tool { .. }) => session.decision(&approval.id).await,
+        Outcome::Withdrawn if matches!(approval.subject, Subject::Tool { .. }) => {
+            session.decision(&approval.id).await
+        }
         _ => None,
     };
     approval.audit(&app, &by, decided.as_deref().unwrap_or(outcome.name()));

@@ -36,7 +36,9 @@ pub struct Header {
 impl Header {
     /// The session that this one is a subagent of.
     pub fn master(&self) -> Option<&Id> {
-        self.parent_session.as_ref().filter(|_| self.origin.as_deref() == Some("subagent"))
+        self.parent_session
+            .as_ref()
+            .filter(|_| self.origin.as_deref() == Some("subagent"))
     }
 
     /// Resolved afresh, since a link in the path can be changed at any time.
@@ -65,11 +67,15 @@ pub struct Host {
 
 pub fn timed_out(what: &str) -> Error {
     let hint = "It may still take effect. Read the state, or retry with the same requestId.";
-    Code::HostUnavailable.error(format!("dsh did not answer {what} in time")).hint(hint)
+    Code::HostUnavailable
+        .error(format!("dsh did not answer {what} in time"))
+        .hint(hint)
 }
 
 pub fn stopping() -> Error {
-    Code::HostUnavailable.error("dsh or rice is stopping").hint("Retry when it is back, with the same requestId.")
+    Code::HostUnavailable
+        .error("dsh or rice is stopping")
+        .hint("Retry when it is back, with the same requestId.")
 }
 
 pub fn session_not_found(id: &str) -> Error {
@@ -79,37 +85,66 @@ pub fn session_not_found(id: &str) -> Error {
 }
 
 impl From<Failure> for Error {
-    fn from(Failure { message, data: name, .. }: Failure) -> Self {
+    fn from(
+        Failure {
+            message,
+            data: name,
+            ..
+        }: Failure,
+    ) -> Self {
         let message = text::head(&message, 2_000);
         let (code, hint) = match name.as_str() {
             rpc::CLOSED => return stopping(),
-            "shim/unsupported" => {
-                (Code::HostError, Some("This version of dsh lacks the feature. The other tools still work."))
-            }
-            "session/writer-held" => {
-                (Code::Conflict, Some("Another dsh process has the session open. Close it there."))
-            }
+            "shim/unsupported" => (
+                Code::HostError,
+                Some("This version of dsh lacks the feature. The other tools still work."),
+            ),
+            "session/writer-held" => (
+                Code::Conflict,
+                Some("Another dsh process has the session open. Close it there."),
+            ),
             "session/steer-unavailable" => (Code::Conflict, Some("Steering needs a running turn.")),
-            "session/fork-unavailable" => {
-                (Code::Conflict, Some("Fork after a turn has ended, at an index from session_history."))
+            "session/fork-unavailable" => (
+                Code::Conflict,
+                Some("Fork after a turn has ended, at an index from session_history."),
+            ),
+            "WorkspaceActiveSessionError" => (
+                Code::Conflict,
+                Some("session-active: pass stopActivity: true to stop it."),
+            ),
+            "session/agent-busy" | "session/conflict" | "session/migration-required" => {
+                (Code::Conflict, None)
             }
-            "WorkspaceActiveSessionError" => {
-                (Code::Conflict, Some("session-active: pass stopActivity: true to stop it."))
-            }
-            "session/agent-busy" | "session/conflict" | "session/migration-required" => (Code::Conflict, None),
             "gateway/bad-request" | "session/model-unavailable" => (Code::InvalidArgument, None),
-            name if name.ends_with("not-found") || name.ends_with("NOT_FOUND") => (Code::NotFound, None),
-            name if name.ends_with("-invalid") || name.contains("IMAGE") => (Code::InvalidArgument, None),
+            name if name.ends_with("not-found") || name.ends_with("NOT_FOUND") => {
+                (Code::NotFound, None)
+            }
+            name if name.ends_with("-invalid") || name.contains("IMAGE") => {
+                (Code::InvalidArgument, None)
+            }
             _ => (Code::HostError, None),
         };
-        let error = if name.is_empty() { message.to_owned() } else { format!("{message} ({name})") };
-        Self { error, code, hint: hint.map(str::to_owned) }
+        let error = if name.is_empty() {
+            message.to_owned()
+        } else {
+            format!("{message} ({name})")
+        };
+        Self {
+            error,
+            code,
+            hint: hint.map(str::to_owned),
+        }
     }
 }
 
 impl Host {
     pub fn new(peer: Peer) -> Self {
-        Self { peer, slots: Semaphore::new(limits::HOST_CALLS), calls: Cell::new(0), events: Cell::new(0) }
+        Self {
+            peer,
+            slots: Semaphore::new(limits::HOST_CALLS),
+            calls: Cell::new(0),
+            events: Cell::new(0),
+        }
     }
 
     pub fn notify(&self, method: &str, params: &impl Serialize) {
@@ -123,21 +158,33 @@ impl Host {
     async fn send<T: DeserializeOwned>(&self, method: &str, params: &Value) -> Result<T> {
         self.calls.update(|calls| calls + 1);
         let answer = self.peer.call(method, params).await?;
-        let unexpected = |error| Code::HostError.error(format!("dsh answered {method} in an unexpected form: {error}"));
+        let unexpected = |error| {
+            Code::HostError.error(format!(
+                "dsh answered {method} in an unexpected form: {error}"
+            ))
+        };
         serde_json::from_str(answer.get()).map_err(unexpected)
     }
 
-    pub async fn call_within<T: DeserializeOwned>(&self, deadline: Duration, method: &str, params: Value) -> Result<T> {
+    pub async fn call_within<T: DeserializeOwned>(
+        &self,
+        deadline: Duration,
+        method: &str,
+        params: Value,
+    ) -> Result<T> {
         let call = async {
             let _slot = self.slots.acquire().await;
             self.send(method, &params).await
         };
         let what = params["endpoint"].as_str().unwrap_or(method);
-        tokio::time::timeout(deadline, call).await.unwrap_or_else(|_| Err(timed_out(what)))
+        tokio::time::timeout(deadline, call)
+            .await
+            .unwrap_or_else(|_| Err(timed_out(what)))
     }
 
     pub async fn call<T: DeserializeOwned>(&self, method: &str, params: Value) -> Result<T> {
-        self.call_within(limits::HOST_DEADLINE, method, params).await
+        self.call_within(limits::HOST_DEADLINE, method, params)
+            .await
     }
 
     /// A call whose answer holds nothing.
@@ -147,11 +194,17 @@ impl Host {
 
     /// One of dsh's remote endpoints.
     pub async fn invoke<T: DeserializeOwned>(&self, endpoint: &str, args: Value) -> Result<T> {
-        self.call("invoke", json!({"endpoint": endpoint, "args": args})).await
+        self.call("invoke", json!({"endpoint": endpoint, "args": args}))
+            .await
     }
 
     pub async fn invoke_slow<T: DeserializeOwned>(&self, endpoint: &str, args: Value) -> Result<T> {
-        self.call_within(limits::SLOW_HOST_DEADLINE, "invoke", json!({"endpoint": endpoint, "args": args})).await
+        self.call_within(
+            limits::SLOW_HOST_DEADLINE,
+            "invoke",
+            json!({"endpoint": endpoint, "args": args}),
+        )
+        .await
     }
 
     /// A `session/*` endpoint, whose arguments go inside `request`.
@@ -160,9 +213,25 @@ impl Host {
     }
 
     /// Reads events from `seq` `from`, without waking the session.
-    pub async fn read<E: DeserializeOwned>(&self, session: &str, from: u64, limit: u64) -> Result<LogPage<E>> {
-        let page = self.call("session.read", json!({"sessionId": session, "from": from, "limit": limit})).await;
-        page.map_err(|error| if error.code == Code::NotFound { session_not_found(session) } else { error })
+    pub async fn read<E: DeserializeOwned>(
+        &self,
+        session: &str,
+        from: u64,
+        limit: u64,
+    ) -> Result<LogPage<E>> {
+        let page = self
+            .call(
+                "session.read",
+                json!({"sessionId": session, "from": from, "limit": limit}),
+            )
+            .await;
+        page.map_err(|error| {
+            if error.code == Code::NotFound {
+                session_not_found(session)
+            } else {
+                error
+            }
+        })
     }
 
     /// Reads the log from `seq` `from` to its end, and shows `visit` each page.
@@ -186,20 +255,24 @@ impl Host {
     /// Has no deadline: until dsh answers, nobody can tell whether the job will run.
     pub async fn prompt(&self, job: &Job, task: &str) -> Result<()> {
         let mode = if job.steer { "steer" } else { "queue" };
-        let params =
-            json!({"sessionId": job.session, "requestId": job.id, "mode": mode, "text": task, "images": job.images});
+        let params = json!({"sessionId": job.session, "requestId": job.id, "mode": mode, "text": task, "images": job.images});
         let _slot = self.slots.acquire().await;
-        self.send::<IgnoredAny>("session.prompt", &params).await.map(drop)
+        self.send::<IgnoredAny>("session.prompt", &params)
+            .await
+            .map(drop)
     }
 
     pub async fn update_queue(&self, session: &str, message: &str, kind: &str) -> Result<()> {
         let request = json!({"sessionId": session, "itemId": message, "action": {"kind": kind}});
-        self.request::<IgnoredAny>("session/updateQueue", request).await.map(drop)
+        self.request::<IgnoredAny>("session/updateQueue", request)
+            .await
+            .map(drop)
     }
 
     /// Writes the session's log, which dsh otherwise does up to 200 ms late.
     pub async fn flush(&self, session: &str) -> Result<()> {
-        self.tell("session.flush", json!({"sessionId": session})).await
+        self.tell("session.flush", json!({"sessionId": session}))
+            .await
     }
 
     pub async fn save_image(&self, base64: String, media_type: &str, name: &str) -> Result<Image> {

@@ -51,7 +51,9 @@ impl Client {
     }
 
     fn subscriptions(&self) -> usize {
-        self.conversation.as_ref().map_or(0, |conversation| conversation.subscriptions.lock().len())
+        self.conversation
+            .as_ref()
+            .map_or(0, |conversation| conversation.subscriptions.lock().len())
     }
 
     /// Queues the record at once. A session that cannot be saved still works until it leaves memory.
@@ -70,8 +72,10 @@ impl Client {
     }
 
     pub async fn save_if_changed(&self, app: &App) {
-        let has_changed =
-            self.conversation.as_ref().is_some_and(|conversation| conversation.unsaved.swap(false, Ordering::Relaxed));
+        let has_changed = self
+            .conversation
+            .as_ref()
+            .is_some_and(|conversation| conversation.unsaved.swap(false, Ordering::Relaxed));
         if has_changed && let Some(saved) = self.save(app) {
             let _ = saved.await;
         }
@@ -87,14 +91,19 @@ impl Clients {
             self.evict(app, i64::MAX);
         }
         let client = Rc::new(client);
-        self.0.borrow_mut().insert(client.id.clone(), client.clone());
+        self.0
+            .borrow_mut()
+            .insert(client.id.clone(), client.clone());
         client
     }
 
     pub async fn open_session(&self, app: &App, caller: &Id, agent: &str) -> Rc<Client> {
         let conversation = Conversation::default();
         conversation.unsaved.store(true, Ordering::Relaxed);
-        let client = self.admit(app, Client::new(new_id(), caller, agent, Some(Arc::new(conversation))));
+        let client = self.admit(
+            app,
+            Client::new(new_id(), caller, agent, Some(Arc::new(conversation))),
+        );
         client.save_if_changed(app).await;
         client
     }
@@ -106,13 +115,28 @@ impl Clients {
             let saved = app.store.client(id).ok()??;
             let conversation = Conversation::default();
             *conversation.subscriptions.lock() = saved.subscriptions;
-            let client = Client::new(saved.id, &saved.caller, &saved.agent, Some(Arc::new(conversation)));
+            let client = Client::new(
+                saved.id,
+                &saved.caller,
+                &saved.agent,
+                Some(Arc::new(conversation)),
+            );
             let (seen_at, saved_at) = (saved.seen_at.into(), saved.seen_at.into());
-            Some(self.admit(app, Client { connected_at: saved.connected_at, seen_at, saved_at, ..client }))
+            Some(self.admit(
+                app,
+                Client {
+                    connected_at: saved.connected_at,
+                    seen_at,
+                    saved_at,
+                    ..client
+                },
+            ))
         })?;
         let ttl = app.config().session_ttl_ms;
         // The table holds one reference and this function another; any more are open requests or streams.
-        let is_alive = ttl == 0 || Rc::strong_count(&client) > 2 || now_ms().abs_diff(client.seen_at.get()) <= ttl;
+        let is_alive = ttl == 0
+            || Rc::strong_count(&client) > 2
+            || now_ms().abs_diff(client.seen_at.get()) <= ttl;
         (is_alive && client.caller == *caller && client.conversation.is_some()).then_some(client)
     }
 
@@ -124,7 +148,10 @@ impl Clients {
     }
 
     pub async fn close(&self, app: &App, client: &Client) -> Result<()> {
-        client.conversation.as_ref().inspect(|conversation| conversation.cancel(None));
+        client
+            .conversation
+            .as_ref()
+            .inspect(|conversation| conversation.cancel(None));
         app.store.delete_client(client.id.clone()).await?;
         self.0.borrow_mut().remove(&client.id);
         Ok(())
@@ -155,13 +182,19 @@ impl Clients {
     /// Clients in memory, and their subscriptions.
     pub fn counts(&self) -> (usize, usize) {
         let clients = self.0.borrow();
-        (clients.len(), clients.values().map(|client| client.subscriptions()).sum())
+        (
+            clients.len(),
+            clients.values().map(|client| client.subscriptions()).sum(),
+        )
     }
 
     /// The clients that were seen last, of the callers that `shown` accepts.
     pub fn describe(&self, shown: impl Fn(&str) -> bool) -> Vec<Value> {
         let clients = self.0.borrow();
-        let mut clients: Vec<_> = clients.values().filter(|client| shown(&client.caller)).collect();
+        let mut clients: Vec<_> = clients
+            .values()
+            .filter(|client| shown(&client.caller))
+            .collect();
         clients.sort_unstable_by_key(|client| (-client.seen_at.get(), &client.id));
         let row = |client: &&Rc<Client>| {
             json!({

@@ -44,10 +44,18 @@ impl ResponseError for Refusal {
     fn error_response(&self) -> HttpResponse {
         let mut response = HttpResponse::build(self.0);
         if self.0 == StatusCode::UNAUTHORIZED {
-            response.insert_header((header::WWW_AUTHENTICATE, format!("Bearer realm=\"{}\"", crate::NAME)));
+            response.insert_header((
+                header::WWW_AUTHENTICATE,
+                format!("Bearer realm=\"{}\"", crate::NAME),
+            ));
         }
-        let code = if matches!(self.0.as_u16(), 401 | 403 | 404) { -32001 } else { -32600 };
-        response.json(json!({"jsonrpc": "2.0", "id": null, "error": {"code": code, "message": self.1}}))
+        let code = if matches!(self.0.as_u16(), 401 | 403 | 404) {
+            -32001
+        } else {
+            -32600
+        };
+        response
+            .json(json!({"jsonrpc": "2.0", "id": null, "error": {"code": code, "message": self.1}}))
     }
 }
 
@@ -57,7 +65,10 @@ pub fn header_text(request: &HttpRequest, name: impl header::AsHeaderName) -> Op
 
 /// The host in `host`, `host:port`, `[v6]:port` or a URL.
 fn host_name(authority: &str) -> &str {
-    let authority = authority.split_once("://").map_or(authority, |(_, rest)| rest).trim_end_matches('/');
+    let authority = authority
+        .split_once("://")
+        .map_or(authority, |(_, rest)| rest)
+        .trim_end_matches('/');
     match authority.strip_prefix('[') {
         Some(bracketed) => bracketed.split(']').next().unwrap_or_default(),
         None => authority
@@ -70,35 +81,55 @@ fn host_name(authority: &str) -> &str {
 pub fn allowed_hosts(config: &Config) -> Vec<String> {
     let mut names: Vec<String> = LOOPBACK_NAMES.map(String::from).into();
     names.push(config.address().to_string());
-    names.extend(config.allowed_hosts.iter().map(|entry| host_name(entry).to_owned()));
+    names.extend(
+        config
+            .allowed_hosts
+            .iter()
+            .map(|entry| host_name(entry).to_owned()),
+    );
     if config.address().is_unspecified() {
         names.push(gethostname::gethostname().to_string_lossy().into_owned());
-        names.extend(if_addrs::get_if_addrs().unwrap_or_default().iter().map(|interface| interface.ip().to_string()));
+        names.extend(
+            if_addrs::get_if_addrs()
+                .unwrap_or_default()
+                .iter()
+                .map(|interface| interface.ip().to_string()),
+        );
     }
     names
 }
 
 /// Keeps out web pages, including those that have rebound their own name to this machine.
 pub fn check_site(request: &HttpRequest, names: &[impl AsRef<str>]) -> Result<(), Refusal> {
-    let is_allowed =
-        |authority: &str| names.iter().any(|name| name.as_ref().eq_ignore_ascii_case(host_name(authority)));
-    let foreign = |what: &str| {
-        Refusal::new(StatusCode::FORBIDDEN, format!("{what} is not allowed; add its name to allowedHosts"))
+    let is_allowed = |authority: &str| {
+        names
+            .iter()
+            .any(|name| name.as_ref().eq_ignore_ascii_case(host_name(authority)))
     };
-    let host =
-        header_text(request, header::HOST).ok_or_else(|| Refusal::new(StatusCode::BAD_REQUEST, "Host is missing"))?;
+    let foreign = |what: &str| {
+        Refusal::new(
+            StatusCode::FORBIDDEN,
+            format!("{what} is not allowed; add its name to allowedHosts"),
+        )
+    };
+    let host = header_text(request, header::HOST)
+        .ok_or_else(|| Refusal::new(StatusCode::BAD_REQUEST, "Host is missing"))?;
     if !is_allowed(host) {
         return Err(foreign("this Host"));
     }
     let is_web = |origin: &&str| origin.starts_with("http://") || origin.starts_with("https://");
     match request.headers().get(header::ORIGIN) {
-        Some(origin) if !origin.to_str().ok().filter(is_web).is_some_and(is_allowed) => Err(foreign("this Origin")),
+        Some(origin) if !origin.to_str().ok().filter(is_web).is_some_and(is_allowed) => {
+            Err(foreign("this Origin"))
+        }
         _ => Ok(()),
     }
 }
 
 pub fn bearer(request: &HttpRequest) -> Option<&str> {
-    let (scheme, token) = header_text(request, header::AUTHORIZATION)?.trim().split_once(' ')?;
+    let (scheme, token) = header_text(request, header::AUTHORIZATION)?
+        .trim()
+        .split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
@@ -111,8 +142,15 @@ pub fn identify(app: &App, request: &HttpRequest) -> Result<(Arc<Caller>, Who), 
     if !app.config().requires_token() {
         return Ok((LOCAL.clone(), Who::Trusted(LOCAL.clone())));
     }
-    let fault = if token.is_some() { "the token is unknown or revoked" } else { "send Authorization: Bearer <token>" };
-    Err(Refusal::new(StatusCode::UNAUTHORIZED, format!("{fault}. `rice token create NAME` makes one")))
+    let fault = if token.is_some() {
+        "the token is unknown or revoked"
+    } else {
+        "send Authorization: Bearer <token>"
+    };
+    Err(Refusal::new(
+        StatusCode::UNAUTHORIZED,
+        format!("{fault}. `rice token create NAME` makes one"),
+    ))
 }
 
 pub struct Body {
@@ -128,10 +166,14 @@ pub async fn read_body(mut payload: web::Payload) -> Result<Body, Refusal> {
         while size < DRAIN_BYTES
             && let Some(chunk) = payload.next().await
         {
-            let chunk = chunk.map_err(|error| Refusal::new(StatusCode::BAD_REQUEST, error.to_string()))?;
+            let chunk =
+                chunk.map_err(|error| Refusal::new(StatusCode::BAD_REQUEST, error.to_string()))?;
             size += chunk.len();
             let charged = size.saturating_sub(FREE_BYTES).min(chunk.len());
-            let room = BODY_MEMORY.try_acquire_many(charged as u32).ok().filter(|_| refusal.is_none());
+            let room = BODY_MEMORY
+                .try_acquire_many(charged as u32)
+                .ok()
+                .filter(|_| refusal.is_none());
             if let Some(room) = room.filter(|_| size <= limits::BODY_BYTES) {
                 held.extend((charged > 0).then_some(room));
                 body.extend_from_slice(&chunk);
@@ -141,7 +183,10 @@ pub async fn read_body(mut payload: web::Payload) -> Result<Body, Refusal> {
             refusal = Some(if size > limits::BODY_BYTES {
                 Refusal::new(
                     StatusCode::PAYLOAD_TOO_LARGE,
-                    format!("the body is over the limit of {} MiB", limits::BODY_BYTES >> 20),
+                    format!(
+                        "the body is over the limit of {} MiB",
+                        limits::BODY_BYTES >> 20
+                    ),
                 )
             } else {
                 let full = format!(
@@ -151,10 +196,23 @@ pub async fn read_body(mut payload: web::Payload) -> Result<Body, Refusal> {
                 Refusal::new(StatusCode::SERVICE_UNAVAILABLE, full)
             });
         }
-        refusal.map_or(Ok(Body { bytes: body.freeze(), room: held }), Err)
+        refusal.map_or(
+            Ok(Body {
+                bytes: body.freeze(),
+                room: held,
+            }),
+            Err,
+        )
     };
-    let late = |_| Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time"));
-    tokio::time::timeout(BODY_DEADLINE, read).await.unwrap_or_else(late)
+    let late = |_| {
+        Err(Refusal::new(
+            StatusCode::REQUEST_TIMEOUT,
+            "the body did not arrive in time",
+        ))
+    };
+    tokio::time::timeout(BODY_DEADLINE, read)
+        .await
+        .unwrap_or_else(late)
 }
 
 #[cfg(test)]

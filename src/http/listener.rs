@@ -22,7 +22,11 @@ const KEEP_ALIVE: Duration = Duration::from_secs(120);
 const BACKLOG: u32 = 4096;
 
 pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    let socket = if address.is_ipv4() {
+        TcpSocket::new_v4()
+    } else {
+        TcpSocket::new_v6()
+    }?;
     // On Windows this flag would let a second server take the port.
     socket.set_reuseaddr(cfg!(unix))?;
     socket.bind(address)?;
@@ -63,13 +67,20 @@ pub async fn serve<F>(
 where
     F: Future<Output = HttpResponse> + 'static,
 {
-    let routes = actix_web::App::new().default_service(web::to(handler)).into_factory();
+    let routes = actix_web::App::new()
+        .default_service(web::to(handler))
+        .into_factory();
     // With half-closed sockets allowed, a client that leaves would not end its wait.
-    let http = HttpService::build().h1_allow_half_closed(false).keep_alive(KEEP_ALIVE);
+    let http = HttpService::build()
+        .h1_allow_half_closed(false)
+        .keep_alive(KEEP_ALIVE);
     let factory = http.h1(map_config(routes, |()| AppConfig::default()));
-    let service =
-        ServiceFactory::<(TcpStream, _)>::new_service(&factory, ()).await.expect("the routes need nothing to start");
-    accept(listener, move |stream, peer| service.call((stream, Some(peer))))
+    let service = ServiceFactory::<(TcpStream, _)>::new_service(&factory, ())
+        .await
+        .expect("the routes need nothing to start");
+    accept(listener, move |stream, peer| {
+        service.call((stream, Some(peer)))
+    })
 }
 
 struct Bound {
@@ -94,8 +105,14 @@ impl Listener {
 
     /// Listens where `config` says. If that fails, the old listener stays.
     pub async fn follow(&self, app: &Rc<App>, config: &Config) -> Result<()> {
-        let wanted = config.http.then(|| SocketAddr::new(config.address(), config.port));
-        let old = self.0.borrow().as_ref().map(|bound| (bound.wanted, bound.actual));
+        let wanted = config
+            .http
+            .then(|| SocketAddr::new(config.address(), config.port));
+        let old = self
+            .0
+            .borrow()
+            .as_ref()
+            .map(|bound| (bound.wanted, bound.actual));
         if wanted == old.map(|(wanted, _)| wanted) {
             return Ok(());
         }
@@ -107,31 +124,53 @@ impl Listener {
         if old.is_some_and(|(_, actual)| actual.port() == wanted.port()) {
             self.close().await;
         }
-        let Err(cause) = self.open(app, wanted, wanted).await else { return Ok(()) };
+        let Err(cause) = self.open(app, wanted, wanted).await else {
+            return Ok(());
+        };
         if let Some((wanted, actual)) = old.filter(|_| self.url().is_none()) {
             let _ = self.open(app, wanted, actual).await;
         }
-        let fault =
-            if cause.kind() == io::ErrorKind::AddrInUse { "the port is in use".to_owned() } else { cause.to_string() };
-        let hint = format!("Free it, or set another host or port in {}.", app.home.settings_file().display());
-        Err(Code::Conflict.error(format!("cannot listen on {wanted}: {fault}")).hint(hint))
+        let fault = if cause.kind() == io::ErrorKind::AddrInUse {
+            "the port is in use".to_owned()
+        } else {
+            cause.to_string()
+        };
+        let hint = format!(
+            "Free it, or set another host or port in {}.",
+            app.home.settings_file().display()
+        );
+        Err(Code::Conflict
+            .error(format!("cannot listen on {wanted}: {fault}"))
+            .hint(hint))
     }
 
     async fn open(&self, app: &Rc<App>, wanted: SocketAddr, address: SocketAddr) -> io::Result<()> {
         // Clients keep their URL across a restart if a port that we picked is still free.
         let memo = app.home.file("port");
-        let last =
-            std::fs::read_to_string(&memo).ok().and_then(|port| port.parse().ok()).filter(|_| address.port() == 0);
-        let listener =
-            last.and_then(|port| bind(SocketAddr::new(address.ip(), port)).ok()).map_or_else(|| bind(address), Ok)?;
+        let last = std::fs::read_to_string(&memo)
+            .ok()
+            .and_then(|port| port.parse().ok())
+            .filter(|_| address.port() == 0);
+        let listener = last
+            .and_then(|port| bind(SocketAddr::new(address.ip(), port)).ok())
+            .map_or_else(|| bind(address), Ok)?;
         let actual = listener.local_addr()?;
         if address.port() == 0 {
             let _ = std::fs::write(memo, actual.port().to_string());
         }
         let endpoint = Rc::new(mcp::Endpoint::new(app));
-        let task = serve(listener, move |request, payload| endpoint.clone().serve(request, payload)).await;
+        let task = serve(listener, move |request, payload| {
+            endpoint.clone().serve(request, payload)
+        })
+        .await;
         tracing::info!(%actual, "listening");
-        self.0.replace(Some(Bound { wanted, actual, task })).inspect(|old| old.task.abort());
+        self.0
+            .replace(Some(Bound {
+                wanted,
+                actual,
+                task,
+            }))
+            .inspect(|old| old.task.abort());
         Ok(())
     }
 

@@ -50,9 +50,16 @@ struct Accepts {
 impl Accepts {
     fn of(request: &HttpRequest) -> Self {
         let accept = header_text(request, header::ACCEPT).unwrap_or_default();
-        let lists = |wanted: &str| accept.split([',', ';']).any(|range| range.trim().eq_ignore_ascii_case(wanted));
+        let lists = |wanted: &str| {
+            accept
+                .split([',', ';'])
+                .any(|range| range.trim().eq_ignore_ascii_case(wanted))
+        };
         let events = lists(sse::MEDIA_TYPE);
-        Self { json: !events || lists(JSON) || lists("*/*"), events }
+        Self {
+            json: !events || lists(JSON) || lists("*/*"),
+            events,
+        }
     }
 }
 
@@ -79,25 +86,49 @@ impl Glance {
 impl Endpoint {
     pub fn new(app: &Rc<App>) -> Self {
         let mut config = StreamableHttpServerConfig::default();
-        (config.legacy_session_mode, config.json_response, config.sse_keep_alive) = (false, true, None);
+        (
+            config.legacy_session_mode,
+            config.json_response,
+            config.sse_keep_alive,
+        ) = (false, true, None);
         // The guard checks Host and Origin, against settings that can change.
         config.allowed_hosts.clear();
         config.max_request_body_bytes = limits::BODY_BYTES;
-        let handler = Mcp { visit: None, changes: app.changes.feed.clone() };
+        let handler = Mcp {
+            visit: None,
+            changes: app.changes.feed.clone(),
+        };
         Self {
             app: app.clone(),
-            service: StreamableHttpService::new(move || Ok(handler.clone()), Arc::default(), config),
+            service: StreamableHttpService::new(
+                move || Ok(handler.clone()),
+                Arc::default(),
+                config,
+            ),
         }
     }
 
-    pub async fn serve(self: Rc<Self>, request: HttpRequest, payload: web::Payload) -> HttpResponse {
-        self.route(&request, payload).await.unwrap_or_else(|refusal| refusal.error_response())
+    pub async fn serve(
+        self: Rc<Self>,
+        request: HttpRequest,
+        payload: web::Payload,
+    ) -> HttpResponse {
+        self.route(&request, payload)
+            .await
+            .unwrap_or_else(|refusal| refusal.error_response())
     }
 
-    async fn route(self: Rc<Self>, request: &HttpRequest, payload: web::Payload) -> Result<HttpResponse, Refusal> {
+    async fn route(
+        self: Rc<Self>,
+        request: &HttpRequest,
+        payload: web::Payload,
+    ) -> Result<HttpResponse, Refusal> {
         let app = &self.app;
         if !app.config().http {
-            return Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "MCP over HTTP is switched off"));
+            return Err(Refusal::new(
+                StatusCode::SERVICE_UNAVAILABLE,
+                "MCP over HTTP is switched off",
+            ));
         }
         guard::check_site(request, &app.settings.hosts())?;
         let (caller, who) = guard::identify(app, request)?;
@@ -105,35 +136,62 @@ impl Endpoint {
             "/mcp" => {}
             "/metrics" => {
                 let media_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-                return Ok(HttpResponse::Ok().content_type(media_type).body(app.metrics.encode(app)));
+                return Ok(HttpResponse::Ok()
+                    .content_type(media_type)
+                    .body(app.metrics.encode(app)));
             }
-            _ => return Err(Refusal::new(StatusCode::NOT_FOUND, "nothing is here; MCP is at /mcp")),
+            _ => {
+                return Err(Refusal::new(
+                    StatusCode::NOT_FOUND,
+                    "nothing is here; MCP is at /mcp",
+                ));
+            }
         }
-        let ended = || Refusal::new(StatusCode::NOT_FOUND, "unknown MCP session; initialize again");
-        let session =
-            header_text(request, SESSION_HEADER).map(|id| app.clients.session(app, id, &caller.name).ok_or_else(ended));
+        let ended = || {
+            Refusal::new(
+                StatusCode::NOT_FOUND,
+                "unknown MCP session; initialize again",
+            )
+        };
+        let session = header_text(request, SESSION_HEADER)
+            .map(|id| app.clients.session(app, id, &caller.name).ok_or_else(ended));
         let agent = header_text(request, header::USER_AGENT).unwrap_or_default();
         match (request.method(), session.transpose()?) {
-            (&Method::POST, Some(client)) => self.post(request, guard::read_body(payload).await?, who, client).await,
+            (&Method::POST, Some(client)) => {
+                self.post(request, guard::read_body(payload).await?, who, client)
+                    .await
+            }
             (&Method::POST, None) => {
                 let body = guard::read_body(payload).await?;
                 // Only 2026-07-28 sends this header, and it has no sessions.
-                if request.headers().contains_key("mcp-method") || Glance::at(&body.bytes).method != "initialize" {
+                if request.headers().contains_key("mcp-method")
+                    || Glance::at(&body.bytes).method != "initialize"
+                {
                     let client = app.clients.sessionless(app, &caller.name, agent);
                     return self.post(request, body, who, client).await;
                 }
                 let client = Box::pin(app.clients.open_session(app, &caller.name, agent)).await;
                 let id = header::HeaderValue::from_str(&client.id).expect("an id is a UUID");
                 let mut response = Box::pin(self.post(request, body, who, client)).await?;
-                response.headers_mut().insert(header::HeaderName::from_static(SESSION_HEADER), id);
+                response
+                    .headers_mut()
+                    .insert(header::HeaderName::from_static(SESSION_HEADER), id);
                 Ok(response)
             }
             (&Method::GET, Some(client)) => Ok(self.notifications(client, who)),
-            (&Method::DELETE, Some(client)) => match Box::pin(app.clients.close(app, &client)).await {
-                Ok(()) => Ok(HttpResponse::NoContent().finish()),
-                Err(error) => Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, error.to_string())),
-            },
-            _ => Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "use POST; GET and DELETE need an Mcp-Session-Id")),
+            (&Method::DELETE, Some(client)) => {
+                match Box::pin(app.clients.close(app, &client)).await {
+                    Ok(()) => Ok(HttpResponse::NoContent().finish()),
+                    Err(error) => Err(Refusal::new(
+                        StatusCode::SERVICE_UNAVAILABLE,
+                        error.to_string(),
+                    )),
+                }
+            }
+            _ => Err(Refusal::new(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "use POST; GET and DELETE need an Mcp-Session-Id",
+            )),
         }
     }
 
@@ -160,7 +218,13 @@ impl Endpoint {
             let answer = self.service.handle(inner).await;
             if let (Some(conversation), Some(body), http::StatusCode::ACCEPTED) =
                 (&client.conversation, body, answer.status())
-                && let Glance { method, params: GlanceParams { request_id: Some(id) } } = Glance::at(&body)
+                && let Glance {
+                    method,
+                    params:
+                        GlanceParams {
+                            request_id: Some(id),
+                        },
+                } = Glance::at(&body)
                 && method == "notifications/cancelled"
             {
                 conversation.cancel(Some(&id));
@@ -169,28 +233,35 @@ impl Endpoint {
             drop(room);
             answer
         });
-        Ok(match tokio::time::timeout(EARLY_HEADERS, &mut answer).await {
-            Ok(answer) => respond(answer, accepts).await,
-            Err(_) if accepts.events => sse::events(answer.map(as_events).flatten_stream()),
-            // JSON may start with any amount of white space.
-            Err(_) => sse::kept_alive(JSON, Bytes::from_static(b" "), answer.map(chunks).flatten_stream()),
-        })
+        Ok(
+            match tokio::time::timeout(EARLY_HEADERS, &mut answer).await {
+                Ok(answer) => respond(answer, accepts).await,
+                Err(_) if accepts.events => sse::events(answer.map(as_events).flatten_stream()),
+                // JSON may start with any amount of white space.
+                Err(_) => sse::kept_alive(
+                    JSON,
+                    Bytes::from_static(b" "),
+                    answer.map(chunks).flatten_stream(),
+                ),
+            },
+        )
     }
 
     /// The stream on which a session hears of changes, until it ends or its token does.
     fn notifications(self: Rc<Self>, client: Rc<Client>, who: Who) -> HttpResponse {
-        let told =
-            mcp::notifications(self.app.changes.feed.subscribe(), client.conversation.clone().unwrap_or_default());
+        let told = mcp::notifications(
+            self.app.changes.feed.subscribe(),
+            client.conversation.clone().unwrap_or_default(),
+        );
         let closing = self.app.closing.clone().cancelled_owned();
         let told = told.take_until(closing).take_while(move |_| {
-            let is_upheld = !matches!(&who, Who::Bearer(caller) if !self.app.tokens.upholds(&self.app, caller));
+            let is_upheld =
+                !matches!(&who, Who::Bearer(caller) if !self.app.tokens.upholds(&self.app, caller));
             ready(is_upheld && self.app.clients.is_open(&client))
         });
-        sse::events(
-            told.map(|notification| {
-                sse::event(text::json(&ServerJsonRpcMessage::notification(notification)).as_bytes())
-            }),
-        )
+        sse::events(told.map(|notification| {
+            sse::event(text::json(&ServerJsonRpcMessage::notification(notification)).as_bytes())
+        }))
     }
 }
 
@@ -200,11 +271,17 @@ fn toolset(request: &HttpRequest) -> Result<Option<Toolset>, Refusal> {
         toolset: Option<Toolset>,
     }
     let query = serde_urlencoded::from_str::<Query>(request.query_string());
-    query.map(|query| query.toolset).map_err(|_| Refusal::new(StatusCode::BAD_REQUEST, "toolset must be full or core"))
+    query
+        .map(|query| query.toolset)
+        .map_err(|_| Refusal::new(StatusCode::BAD_REQUEST, "toolset must be full or core"))
 }
 
 /// actix-web and rmcp use different versions of the `http` crate. Only the headers that rmcp reads are carried over.
-fn convert(request: &HttpRequest, body: Bytes, visit: Visit) -> Result<http::Request<Full<Bytes>>, Refusal> {
+fn convert(
+    request: &HttpRequest,
+    body: Bytes,
+    visit: Visit,
+) -> Result<http::Request<Full<Bytes>>, Refusal> {
     let accept = http::HeaderValue::from_static("application/json, text/event-stream");
     let mut inner = http::Request::post(http::Uri::from_static("/"))
         .header(http::header::ACCEPT, accept)
@@ -217,7 +294,9 @@ fn convert(request: &HttpRequest, body: Bytes, visit: Visit) -> Result<http::Req
             inner = inner.header(name.as_str(), value.as_bytes());
         }
     }
-    inner.body(Full::new(body)).map_err(|error| Refusal::new(StatusCode::BAD_REQUEST, error.to_string()))
+    inner
+        .body(Full::new(body))
+        .map_err(|error| Refusal::new(StatusCode::BAD_REQUEST, error.to_string()))
 }
 
 fn is_events(answer: &Answer) -> bool {
@@ -241,11 +320,15 @@ async fn whole(answer: Answer) -> Bytes {
 }
 
 async fn respond(answer: Answer, accepts: Accepts) -> HttpResponse {
-    let status = StatusCode::from_u16(answer.status().as_u16()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+    let status =
+        StatusCode::from_u16(answer.status().as_u16()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
     if is_events(&answer) || (status == StatusCode::OK && !accepts.json) {
         return sse::events(as_events(answer));
     }
-    let is_json = answer.headers().get(http::header::CONTENT_TYPE).is_some_and(|media_type| media_type == JSON);
+    let is_json = answer
+        .headers()
+        .get(http::header::CONTENT_TYPE)
+        .is_some_and(|media_type| media_type == JSON);
     let body = whole(answer).await;
     let mut response = HttpResponse::build(status);
     if is_json {

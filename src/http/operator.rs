@@ -102,16 +102,33 @@ fn file(path: &str) -> Option<HttpResponse> {
         "svg" => "image/svg+xml",
         _ => return None,
     };
-    Some(HttpResponse::Ok().content_type(media_type).body(Package::get(&format!("panel/{path}"))?.data.into_owned()))
+    Some(
+        HttpResponse::Ok()
+            .content_type(media_type)
+            .body(Package::get(&format!("panel/{path}"))?.data.into_owned()),
+    )
 }
 
 impl Operator {
     pub async fn start(app: &Rc<App>) -> std::io::Result<Rc<Self>> {
         let socket = listener::bind_loopback(0)?;
-        let (port, links, browsers) = (socket.local_addr()?.port(), RefCell::default(), RefCell::default());
-        let operator = Rc::new(Self { app: app.clone(), port, secret: mint(), links, browsers });
+        let (port, links, browsers) = (
+            socket.local_addr()?.port(),
+            RefCell::default(),
+            RefCell::default(),
+        );
+        let operator = Rc::new(Self {
+            app: app.clone(),
+            port,
+            secret: mint(),
+            links,
+            browsers,
+        });
         let served = operator.clone();
-        listener::serve(socket, move |request, payload| served.clone().serve(request, payload)).await;
+        listener::serve(socket, move |request, payload| {
+            served.clone().serve(request, payload)
+        })
+        .await;
         Ok(operator)
     }
 
@@ -128,7 +145,10 @@ impl Operator {
     }
 
     async fn serve(self: Rc<Self>, request: HttpRequest, payload: web::Payload) -> HttpResponse {
-        let mut response = self.admit(&request, payload).await.unwrap_or_else(|refusal| refusal.error_response());
+        let mut response = self
+            .admit(&request, payload)
+            .await
+            .unwrap_or_else(|refusal| refusal.error_response());
         let headers = [
             (header::CONTENT_SECURITY_POLICY, POLICY),
             (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
@@ -136,18 +156,30 @@ impl Operator {
             (header::CACHE_CONTROL, "no-store"),
         ];
         for (name, value) in headers {
-            response.headers_mut().insert(name, header::HeaderValue::from_static(value));
+            response
+                .headers_mut()
+                .insert(name, header::HeaderValue::from_static(value));
         }
         response
     }
 
-    async fn admit(&self, request: &HttpRequest, payload: web::Payload) -> Result<HttpResponse, Refusal> {
+    async fn admit(
+        &self,
+        request: &HttpRequest,
+        payload: web::Payload,
+    ) -> Result<HttpResponse, Refusal> {
         guard::check_site(request, &LOOPBACK_NAMES)?;
-        let refused =
-            || Refusal::new(StatusCode::UNAUTHORIZED, "open the panel in dsh, or get a new link with `rice panel`");
+        let refused = || {
+            Refusal::new(
+                StatusCode::UNAUTHORIZED,
+                "open the panel in dsh, or get a new link with `rice panel`",
+            )
+        };
         let path = request.path().trim_start_matches('/');
         let (first, rest) = path.split_once('/').unwrap_or((path, ""));
-        let path = if guard::bearer(request).is_some_and(|secret| digest(secret) == digest(&self.secret)) {
+        let path = if guard::bearer(request)
+            .is_some_and(|secret| digest(secret) == digest(&self.secret))
+        {
             path
         } else if first == "enter" {
             return self.enter(rest).ok_or_else(refused);
@@ -163,17 +195,28 @@ impl Operator {
                 if guard::header_text(request, header::CONTENT_TYPE)
                     .is_some_and(|kind| kind.starts_with("application/json")) =>
             {
-                self.post(path, &guard::read_body(payload).await?.bytes).await
+                self.post(path, &guard::read_body(payload).await?.bytes)
+                    .await
             }
-            _ => return Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "use GET, or POST with JSON")),
+            _ => {
+                return Err(Refusal::new(
+                    StatusCode::METHOD_NOT_ALLOWED,
+                    "use GET, or POST with JSON",
+                ));
+            }
         };
         Ok(answer.unwrap_or_else(|error| failure(&error)))
     }
 
     fn enter(&self, link: &str) -> Option<HttpResponse> {
-        self.links.borrow_mut().remove(&digest(link)).filter(|made| made.elapsed() < LINK_LIFE)?;
+        self.links
+            .borrow_mut()
+            .remove(&digest(link))
+            .filter(|made| made.elapsed() < LINK_LIFE)?;
         let (path, cookie) = (crate::new_id().to_string(), mint());
-        self.browsers.borrow_mut().insert(path.clone(), digest(&cookie));
+        self.browsers
+            .borrow_mut()
+            .insert(path.clone(), digest(&cookie));
         let cookie = format!("rice={cookie}; Path=/{path}/; HttpOnly; SameSite=Strict");
         Some(
             HttpResponse::SeeOther()
@@ -184,14 +227,20 @@ impl Operator {
     }
 
     fn knows_browser(&self, request: &HttpRequest, path: &str) -> bool {
-        let cookies = guard::header_text(request, header::COOKIE).unwrap_or_default().split(';');
+        let cookies = guard::header_text(request, header::COOKIE)
+            .unwrap_or_default()
+            .split(';');
         let mut ours = cookies.filter_map(|cookie| cookie.trim().strip_prefix("rice="));
-        self.browsers.borrow().get(path).is_some_and(|known| ours.any(|cookie| digest(cookie) == *known))
+        self.browsers
+            .borrow()
+            .get(path)
+            .is_some_and(|known| ours.any(|cookie| digest(cookie) == *known))
     }
 
     async fn get(&self, path: &str, query: &str) -> Result<HttpResponse> {
         let app = &self.app;
-        let bad_query = |error: serde_urlencoded::de::Error| Code::InvalidArgument.error(error.to_string());
+        let bad_query =
+            |error: serde_urlencoded::de::Error| Code::InvalidArgument.error(error.to_string());
         Ok(HttpResponse::Ok().json(match path {
             "api/events" => return Ok(panel_feed::stream(app, serde_urlencoded::from_str(query).map_err(bad_query)?)),
             "api/waiting" => {
@@ -219,7 +268,9 @@ impl Operator {
             "api/decide" => self.decide(parse(body)?).await?,
             "api/settings" => self.save_settings(parse(body)?).await?,
             _ => match path.strip_prefix("api/tokens/") {
-                Some(verb @ ("create" | "limit" | "revoke")) => self.change_token(verb, parse(body)?)?,
+                Some(verb @ ("create" | "limit" | "revoke")) => {
+                    self.change_token(verb, parse(body)?)?
+                }
                 _ => return Err(Code::NotFound.error("no such route")),
             },
         }))
@@ -232,27 +283,51 @@ impl Operator {
         let reply = self
             .app
             .door
-            .ask(Who::Trusted(Arc::new(Caller::operator())), Request::Tool { name: tool, args }, gone)
+            .ask(
+                Who::Trusted(Arc::new(Caller::operator())),
+                Request::Tool { name: tool, args },
+                gone,
+            )
             .await;
-        let status = if reply.is_error { StatusCode::UNPROCESSABLE_ENTITY } else { StatusCode::OK };
+        let status = if reply.is_error {
+            StatusCode::UNPROCESSABLE_ENTITY
+        } else {
+            StatusCode::OK
+        };
         HttpResponse::build(status)
-            .content_type(if reply.plain { "text/plain" } else { "application/json" })
+            .content_type(if reply.plain {
+                "text/plain"
+            } else {
+                "application/json"
+            })
             .body(reply.text)
     }
 
-    async fn decide(&self, Decision { id, decision, answers }: Decision) -> Result<Value> {
-        let approval = self.app.approvals.get(&id).ok_or_else(|| Code::NotFound.error("it is no longer waiting"))?;
+    async fn decide(
+        &self,
+        Decision {
+            id,
+            decision,
+            answers,
+        }: Decision,
+    ) -> Result<Value> {
+        let approval = self
+            .app
+            .approvals
+            .get(&id)
+            .ok_or_else(|| Code::NotFound.error("it is no longer waiting"))?;
         let outcome = match (decision, approval.is_question()) {
             _ if approval.owner.is_none() => {
-                return Err(Code::Forbidden.error("rice does not hold this one; answer it in its session"));
+                return Err(
+                    Code::Forbidden.error("rice does not hold this one; answer it in its session")
+                );
             }
             (Verdict::Reject, _) => Outcome::Rejected,
             (Verdict::Allow, false) => Outcome::Allowed,
             (Verdict::Answer, true) => Outcome::Answered(answers),
             _ => {
-                return Err(
-                    Code::InvalidArgument.error("a question takes answer or reject, and a call takes allow or reject")
-                );
+                return Err(Code::InvalidArgument
+                    .error("a question takes answer or reject, and a call takes allow or reject"));
             }
         };
         approval.decide(outcome, &Caller::operator().name).await?;
@@ -264,7 +339,9 @@ impl Operator {
             "operator",
             action,
             target,
-            outcome.as_ref().map_or_else(|error| error.code.into(), |_| "ok"),
+            outcome
+                .as_ref()
+                .map_or_else(|error| error.code.into(), |_| "ok"),
         );
         self.app.activity.send_replace(());
         outcome
@@ -276,10 +353,20 @@ impl Operator {
         Ok(json!({"ok": true, "config": self.app.config().public()}))
     }
 
-    fn change_token(&self, verb: &str, TokenChange { name, permission, roots }: TokenChange) -> Result<Value> {
+    fn change_token(
+        &self,
+        verb: &str,
+        TokenChange {
+            name,
+            permission,
+            roots,
+        }: TokenChange,
+    ) -> Result<Value> {
         let (db, name) = (self.app.store.token_db(), name.trim());
         let changed = tokens::rights(permission, &roots).and_then(|rights| match verb {
-            "create" => tokens::create(db, name, &rights).map(|token| json!({"ok": true, "token": token})),
+            "create" => {
+                tokens::create(db, name, &rights).map(|token| json!({"ok": true, "token": token}))
+            }
             "limit" => tokens::limit(db, name, &rights).map(|()| json!({"ok": true})),
             _ => tokens::revoke(db, name).map(|()| json!({"ok": true})),
         });

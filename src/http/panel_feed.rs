@@ -43,7 +43,10 @@ pub fn waiting(app: &App, approval: &Seat<Approval>) -> Value {
         Subject::Questions(_) => "question",
         Subject::Bridge { .. } => "bridge",
     };
-    let title = approval.session.as_ref().and_then(|id| app.sessions.get(id)?.fold().traits.title.clone());
+    let title = approval
+        .session
+        .as_ref()
+        .and_then(|id| app.sessions.get(id)?.fold().traits.title.clone());
     let (caller, held) = (&approval.owner, approval.owner.is_some());
     let head = json!({"id": approval.id, "kind": kind, "caller": caller, "held": held, "sessionId": approval.session, "title": title});
     lean(merge(head, approval.describe()))
@@ -67,19 +70,31 @@ fn jobs(app: &App, wanted: &Wanted) -> Value {
     let (mut rows, mut next) = (Vec::new(), None);
     if let Some(status) = wanted.status.filter(|status| !status.is_settled()) {
         // The store cannot tell running from pending, so these come from their actors, and the cursor is an offset.
-        let (seats, skipped) = (app.submissions.matching(|seat| seat.status() == status), wanted.cursor.unwrap_or(0));
+        let (seats, skipped) = (
+            app.submissions.matching(|seat| seat.status() == status),
+            wanted.cursor.unwrap_or(0),
+        );
         let mut rest = seats.iter().rev().skip(skipped as usize);
-        rows.extend(rest.by_ref().take(JOBS).map(|seat| job_row(app, &seat.job())));
+        rows.extend(
+            rest.by_ref()
+                .take(JOBS)
+                .map(|seat| job_row(app, &seat.job())),
+        );
         next = rest.next().map(|_| skipped + JOBS as i64);
     } else {
-        let _ = app.store.scan_jobs(None, wanted.status, wanted.cursor.unwrap_or(i64::MAX), |position, job| {
-            if rows.len() == JOBS {
-                next = Some(position + 1);
-                return ControlFlow::Break(());
-            }
-            rows.push(job_row(app, &job));
-            ControlFlow::Continue(())
-        });
+        let _ = app.store.scan_jobs(
+            None,
+            wanted.status,
+            wanted.cursor.unwrap_or(i64::MAX),
+            |position, job| {
+                if rows.len() == JOBS {
+                    next = Some(position + 1);
+                    return ControlFlow::Break(());
+                }
+                rows.push(job_row(app, &job));
+                ControlFlow::Continue(())
+            },
+        );
     }
     json!({"rows": rows, "next": next})
 }
@@ -89,7 +104,9 @@ type Section = (&'static str, fn(&App, &Wanted) -> Value);
 const SECTIONS: [Section; 8] = [
     ("status", |app, _| {
         let mut status = app.status();
-        status.as_object_mut().map(|status| status.shift_remove("config"));
+        status
+            .as_object_mut()
+            .map(|status| status.shift_remove("config"));
         status
     }),
     ("actors", |app, _| json!(app.supervisors(CHILDREN))),
@@ -105,7 +122,9 @@ const SECTIONS: [Section; 8] = [
     ("clients", |app, _| app.clients.describe(|_| true).into()),
     ("config", |app, _| app.config().public()),
     ("fields", |_, _| json!(Config::fields())),
-    ("tokens", |app, _| json!(tokens::list(app.store.token_db()).unwrap_or_default())),
+    ("tokens", |app, _| {
+        json!(tokens::list(app.store.token_db()).unwrap_or_default())
+    }),
 ];
 
 struct Feed {
@@ -127,7 +146,10 @@ impl Feed {
             }
         }
         let samples = self.app.metrics.samples();
-        let new: Vec<_> = samples.iter().filter(|sample| sample.time > self.last_sample).collect();
+        let new: Vec<_> = samples
+            .iter()
+            .filter(|sample| sample.time > self.last_sample)
+            .collect();
         if let Some(last) = new.last().filter(|_| is_wanted("samples")) {
             self.last_sample = last.time;
             update.insert("samples".into(), json!(new));
@@ -142,15 +164,23 @@ pub fn stream(app: &Rc<App>, wanted: Wanted) -> HttpResponse {
         let app = app.clone();
         actix::spawn(async move { drop(app.index.rows(&app.host).await) });
     }
-    let feed = Feed { app: app.clone(), wanted, sent: Map::new(), last_sample: 0 };
-    let updates = stream::unfold((feed, app.activity.subscribe(), true), async |(mut feed, mut activity, is_first)| {
-        if !is_first {
-            let _ = timeout(AT_LEAST_EVERY, activity.changed()).await;
-            sleep(SETTLE).await;
-        }
-        activity.mark_unchanged();
-        Some((feed.update(), (feed, activity, false)))
-    });
+    let feed = Feed {
+        app: app.clone(),
+        wanted,
+        sent: Map::new(),
+        last_sample: 0,
+    };
+    let updates = stream::unfold(
+        (feed, app.activity.subscribe(), true),
+        async |(mut feed, mut activity, is_first)| {
+            if !is_first {
+                let _ = timeout(AT_LEAST_EVERY, activity.changed()).await;
+                sleep(SETTLE).await;
+            }
+            activity.mark_unchanged();
+            Some((feed.update(), (feed, activity, false)))
+        },
+    );
     let updates = updates
         .filter(|update| std::future::ready(!update.is_empty()))
         .take_until(app.closing.clone().cancelled_owned());

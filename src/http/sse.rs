@@ -16,10 +16,16 @@ pub fn event(json: &[u8]) -> Bytes {
 }
 
 /// Sends `filler` at once, which takes the headers with it, and again whenever `chunks` has been quiet for a while.
-pub fn kept_alive(media_type: &str, filler: Bytes, chunks: impl Stream<Item = Bytes> + 'static) -> HttpResponse {
+pub fn kept_alive(
+    media_type: &str,
+    filler: Bytes,
+    chunks: impl Stream<Item = Bytes> + 'static,
+) -> HttpResponse {
     let first = stream::once(std::future::ready(filler.clone()));
     let rest = stream::unfold((Box::pin(chunks), filler), async |(mut chunks, filler)| {
-        let chunk = tokio::time::timeout(KEEP_ALIVE, chunks.next()).await.unwrap_or(Some(filler.clone()))?;
+        let chunk = tokio::time::timeout(KEEP_ALIVE, chunks.next())
+            .await
+            .unwrap_or(Some(filler.clone()))?;
         Some((chunk, (chunks, filler)))
     });
     let mut response = HttpResponse::Ok();

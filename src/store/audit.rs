@@ -31,12 +31,16 @@ pub fn record(db: &Connection, time: i64, columns: [&str; 4]) -> rusqlite::Resul
     let [caller, action, target, outcome] = columns.map(|column| text::head(column, 300));
     db.prepare_cached("INSERT INTO audit VALUES (NULL,?,?,?,?,?)")?
         .execute(params![time, caller, action, target, outcome])?;
-    db.prepare_cached("DELETE FROM audit WHERE id <= ?")?.execute([db.last_insert_rowid() - limits::AUDIT_ROWS])
+    db.prepare_cached("DELETE FROM audit WHERE id <= ?")?
+        .execute([db.last_insert_rowid() - limits::AUDIT_ROWS])
 }
 
 impl Store {
     pub fn audit(&self, caller: &str, action: &str, target: &str, outcome: &str) {
-        let (time, columns) = (now_ms(), [caller, action, target, outcome].map(str::to_owned));
+        let (time, columns) = (
+            now_ms(),
+            [caller, action, target, outcome].map(str::to_owned),
+        );
         self.commit_soon(move |db| record(db, time, columns.each_ref().map(String::as_str)));
     }
 
@@ -46,12 +50,34 @@ impl Store {
             "SELECT * FROM audit WHERE id < ? AND instr(lower(caller), lower(?)) AND instr(lower(action), lower(?)) \
              AND instr(lower(target), lower(?)) AND instr(lower(outcome), lower(?)) ORDER BY id DESC LIMIT ?",
         )?;
-        let Filter { caller, action, target, outcome, before } = filter;
-        let records =
-            query.query_map(params![before.unwrap_or(i64::MAX), caller, action, target, outcome, limit], |row| {
+        let Filter {
+            caller,
+            action,
+            target,
+            outcome,
+            before,
+        } = filter;
+        let records = query.query_map(
+            params![
+                before.unwrap_or(i64::MAX),
+                caller,
+                action,
+                target,
+                outcome,
+                limit
+            ],
+            |row| {
                 let (id, time, caller, action, target, outcome) = row.try_into()?;
-                Ok(Record { id, time, caller, action, target, outcome })
-            })?;
+                Ok(Record {
+                    id,
+                    time,
+                    caller,
+                    action,
+                    target,
+                    outcome,
+                })
+            },
+        )?;
         Ok(records.collect::<rusqlite::Result<_>>()?)
     }
 }

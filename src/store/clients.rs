@@ -18,28 +18,47 @@ pub struct SavedClient {
 
 impl Store {
     pub fn client(&self, id: &str) -> Result<Option<SavedClient>> {
-        let found = self.db.prepare_cached("SELECT * FROM clients WHERE id = ?")?.query_row([id], |row| {
-            Ok(SavedClient {
-                id: row.get("id")?,
-                caller: row.get("caller")?,
-                agent: row.get("agent")?,
-                connected_at: row.get("connected_at")?,
-                seen_at: row.get("seen_at")?,
-                subscriptions: json_column(row, "subscriptions")?,
-            })
-        });
+        let found = self
+            .db
+            .prepare_cached("SELECT * FROM clients WHERE id = ?")?
+            .query_row([id], |row| {
+                Ok(SavedClient {
+                    id: row.get("id")?,
+                    caller: row.get("caller")?,
+                    agent: row.get("agent")?,
+                    connected_at: row.get("connected_at")?,
+                    seen_at: row.get("seen_at")?,
+                    subscriptions: json_column(row, "subscriptions")?,
+                })
+            });
         Ok(found.optional()?)
     }
 
     pub fn save_client(&self, client: SavedClient) -> impl Future<Output = Result<()>> + use<> {
-        let SavedClient { id, caller, agent, connected_at, seen_at, subscriptions } = client;
+        let SavedClient {
+            id,
+            caller,
+            agent,
+            connected_at,
+            seen_at,
+            subscriptions,
+        } = client;
         self.commit(move |db| {
-            let mut save = db.prepare_cached("INSERT OR REPLACE INTO clients VALUES (?,?,?,?,?,?)")?;
-            save.execute(params![id, caller, agent, connected_at, seen_at, text::json(&subscriptions)])
+            let mut save =
+                db.prepare_cached("INSERT OR REPLACE INTO clients VALUES (?,?,?,?,?,?)")?;
+            save.execute(params![
+                id,
+                caller,
+                agent,
+                connected_at,
+                seen_at,
+                text::json(&subscriptions)
+            ])
         })
     }
 
     pub async fn delete_client(&self, id: Id) -> Result<()> {
-        self.commit(move |db| db.execute("DELETE FROM clients WHERE id = ?", [id])).await
+        self.commit(move |db| db.execute("DELETE FROM clients WHERE id = ?", [id]))
+            .await
     }
 }

@@ -44,7 +44,9 @@ pub struct History {
 }
 
 fn connect(path: &Path) -> rusqlite::Result<Connection> {
-    let current = |db: &Connection| db.pragma_query_value(None, "user_version", |row| row.get(0)) == Ok(VERSION);
+    let current = |db: &Connection| {
+        db.pragma_query_value(None, "user_version", |row| row.get(0)) == Ok(VERSION)
+    };
     let db = match Connection::open(path).ok().filter(current) {
         Some(db) => db,
         None => {
@@ -75,7 +77,10 @@ fn read_mark(row: &rusqlite::Row) -> rusqlite::Result<Mark> {
 
 impl History {
     pub fn new(home: &Home) -> Self {
-        Self { path: home.file(FILE), db: Arc::default() }
+        Self {
+            path: home.file(FILE),
+            db: Arc::default(),
+        }
     }
 
     /// Runs a query off the event loop. A damaged cache is thrown away, for the next query to start again.
@@ -88,10 +93,9 @@ impl History {
             let mut slot = slot.lock();
             let mut db = slot.take().map_or_else(|| connect(&path), Ok)?;
             let result = query(&mut db);
-            if result
-                .as_ref()
-                .is_err_and(|error| error.sqlite_error_code() == Some(rusqlite::ErrorCode::DatabaseCorrupt))
-            {
+            if result.as_ref().is_err_and(|error| {
+                error.sqlite_error_code() == Some(rusqlite::ErrorCode::DatabaseCorrupt)
+            }) {
                 drop(db);
                 discard(&path);
             } else {
@@ -99,12 +103,16 @@ impl History {
             }
             result
         });
-        Ok(task.await.map_err(|error| Code::HostError.error(error.to_string()))??)
+        Ok(task
+            .await
+            .map_err(|error| Code::HostError.error(error.to_string()))??)
     }
 
     pub async fn mark(&self, session: Id) -> Result<Mark> {
         self.run(move |db| {
-            let mark = db.prepare_cached("SELECT * FROM marks WHERE session = ?")?.query_row([session], read_mark);
+            let mark = db
+                .prepare_cached("SELECT * FROM marks WHERE session = ?")?
+                .query_row([session], read_mark);
             Ok(mark.optional()?.unwrap_or_default())
         })
         .await
@@ -112,33 +120,70 @@ impl History {
 
     pub async fn marks(&self) -> Result<HashMap<Id, Mark>> {
         self.run(|db| {
-            db.prepare("SELECT * FROM marks")?.query_map([], |row| Ok((row.get(0)?, read_mark(row)?)))?.collect()
+            db.prepare("SELECT * FROM marks")?
+                .query_map([], |row| Ok((row.get(0)?, read_mark(row)?)))?
+                .collect()
         })
         .await
     }
 
     /// Replaces a session's entries from `seq` `from` on.
-    pub async fn write(&self, session: Id, from: u64, entries: Vec<Entry>, mark: Mark) -> Result<()> {
+    pub async fn write(
+        &self,
+        session: Id,
+        from: u64,
+        entries: Vec<Entry>,
+        mark: Mark,
+    ) -> Result<()> {
         self.run(move |db| {
             let batch = db.transaction()?;
             batch
                 .prepare_cached("DELETE FROM entries WHERE session = ? AND seq >= ?")?
                 .execute(params![session, from as i64])?;
-            for Entry { index, role, name, text, images } in entries {
-                let row = params![session, index as i64, role as u8, name, text::json(&images), text];
-                batch.prepare_cached("INSERT INTO entries VALUES (?,?,?,?,?,?)")?.execute(row)?;
+            for Entry {
+                index,
+                role,
+                name,
+                text,
+                images,
+            } in entries
+            {
+                let row = params![
+                    session,
+                    index as i64,
+                    role as u8,
+                    name,
+                    text::json(&images),
+                    text
+                ];
+                batch
+                    .prepare_cached("INSERT INTO entries VALUES (?,?,?,?,?,?)")?
+                    .execute(row)?;
             }
             let row = params![session, mark.cursor as i64, mark.last_time, mark.copied_at];
-            batch.prepare_cached("INSERT OR REPLACE INTO marks VALUES (?,?,?,?)")?.execute(row)?;
+            batch
+                .prepare_cached("INSERT OR REPLACE INTO marks VALUES (?,?,?,?)")?
+                .execute(row)?;
             batch.commit()
         })
         .await
     }
 
     /// The wanted entries, newest first. Each has as much of its text as can fill a reply, and a little more.
-    pub async fn page(&self, session: Id, Wanted { roles, before, limit, offset }: Wanted) -> Result<Vec<Entry>> {
+    pub async fn page(
+        &self,
+        session: Id,
+        Wanted {
+            roles,
+            before,
+            limit,
+            offset,
+        }: Wanted,
+    ) -> Result<Vec<Entry>> {
         let mask = roles.iter().fold(0, |mask, role| mask | 1 << *role as u8);
-        let before = before.and_then(|index| i64::try_from(index).ok()).unwrap_or(i64::MAX);
+        let before = before
+            .and_then(|index| i64::try_from(index).ok())
+            .unwrap_or(i64::MAX);
         self.run(move |db| {
             let sql =
                 "SELECT * FROM entries WHERE session = ? AND seq < ? AND (? >> role) & 1 ORDER BY seq DESC LIMIT ?";
@@ -167,11 +212,16 @@ impl History {
             while let Some(row) = rows.next()? {
                 let said = row.get_ref(2)?.as_str()?;
                 let lowered = said.to_lowercase();
-                let Some(at) = lowered.find(&phrase) else { continue };
+                let Some(at) = lowered.find(&phrase) else {
+                    continue;
+                };
                 let (session, index) = (row.get(0)?, row.get::<_, i64>(1)? as u64);
                 if hits.get(&session).is_none_or(|(known, _)| *known < index) {
                     let start = lowered[..at].chars().count().saturating_sub(60);
-                    hits.insert(session, (index, said.chars().skip(start).take(200).collect()));
+                    hits.insert(
+                        session,
+                        (index, said.chars().skip(start).take(200).collect()),
+                    );
                 }
             }
             Ok(hits)
@@ -182,7 +232,9 @@ impl History {
     /// The images in a session's conversation.
     pub async fn images(&self, session: Id) -> Result<Vec<crate::host::event::Image>> {
         self.run(move |db| {
-            let mut query = db.prepare_cached("SELECT images FROM entries WHERE session = ? AND images != '[]'")?;
+            let mut query = db.prepare_cached(
+                "SELECT images FROM entries WHERE session = ? AND images != '[]'",
+            )?;
             let lists = query.query_map([session], |row| json_column::<Vec<_>>(row, "images"))?;
             Ok(lists.collect::<rusqlite::Result<Vec<_>>>()?.concat())
         })

@@ -9,8 +9,7 @@ use rusqlite::{OptionalExtension, Row, params};
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 
-const COLUMNS: &str =
-    "id, session, cwd, caller, depth, fingerprint, steer, created_at, settled_at, status, message, preview, images";
+const COLUMNS: &str = "id, session, cwd, caller, depth, fingerprint, steer, created_at, settled_at, status, message, preview, images";
 
 fn read(row: &Row) -> rusqlite::Result<Job> {
     Ok(Job {
@@ -34,24 +33,46 @@ fn read(row: &Row) -> rusqlite::Result<Job> {
 
 /// `running` is not stored.
 pub fn stored(status: Status) -> Status {
-    if status == Status::Running { Status::Pending } else { status }
+    if status == Status::Running {
+        Status::Pending
+    } else {
+        status
+    }
 }
 
 impl Store {
     pub fn job(&self, id: &str) -> Result<Option<Job>> {
-        let mut query = self.db.prepare_cached(&format!("SELECT {COLUMNS}, work FROM requests WHERE id = ?"))?;
-        Ok(query.query_row([id], |row| Ok(Job { work: json_column(row, "work")?, ..read(row)? })).optional()?)
+        let mut query = self.db.prepare_cached(&format!(
+            "SELECT {COLUMNS}, work FROM requests WHERE id = ?"
+        ))?;
+        Ok(query
+            .query_row([id], |row| {
+                Ok(Job {
+                    work: json_column(row, "work")?,
+                    ..read(row)?
+                })
+            })
+            .optional()?)
     }
 
     /// The text of a job that has not settled.
     pub fn task(&self, id: &str) -> Result<String> {
-        Ok(self.db.prepare_cached("SELECT task FROM requests WHERE id = ?")?.query_row([id], |row| row.get(0))?)
+        Ok(self
+            .db
+            .prepare_cached("SELECT task FROM requests WHERE id = ?")?
+            .query_row([id], |row| row.get(0))?)
     }
 
     /// Oldest first.
     pub fn unfinished_jobs(&self) -> Result<Vec<Job>> {
-        let sql = format!("SELECT {COLUMNS} FROM requests WHERE status IN ('pending', 'parked') ORDER BY rowid");
-        Ok(self.db.prepare(&sql)?.query_map([], read)?.collect::<rusqlite::Result<_>>()?)
+        let sql = format!(
+            "SELECT {COLUMNS} FROM requests WHERE status IN ('pending', 'parked') ORDER BY rowid"
+        );
+        Ok(self
+            .db
+            .prepare(&sql)?
+            .query_map([], read)?
+            .collect::<rusqlite::Result<_>>()?)
     }
 
     /// Shows `visit` the jobs before position `before`, newest first, without their work, until it breaks.
@@ -63,12 +84,24 @@ impl Store {
         mut visit: impl FnMut(i64, Job) -> ControlFlow<()>,
     ) -> Result<()> {
         // Each filter is written in or left out, so that SQLite can pick an index.
-        let by_session = if session.is_some() { "session = ?2" } else { "?2 IS NULL" };
-        let by_status = if status.is_some() { "status = ?3" } else { "?3 IS NULL" };
+        let by_session = if session.is_some() {
+            "session = ?2"
+        } else {
+            "?2 IS NULL"
+        };
+        let by_status = if status.is_some() {
+            "status = ?3"
+        } else {
+            "?3 IS NULL"
+        };
         let mut query = self.db.prepare_cached(&format!(
             "SELECT rowid, {COLUMNS} FROM requests WHERE rowid < ?1 AND {by_session} AND {by_status} ORDER BY rowid DESC"
         ))?;
-        let mut rows = query.query(params![before, session, status.map(|status| stored(status).name())])?;
+        let mut rows = query.query(params![
+            before,
+            session,
+            status.map(|status| stored(status).name())
+        ])?;
         while let Some(row) = rows.next()?
             && visit(row.get(0)?, read(row)?).is_continue()
         {}
@@ -99,9 +132,25 @@ impl Store {
     }
 
     /// Records a job's status and work, and its new text if it was edited.
-    pub fn update_job(&self, job: &Job, task: Option<String>) -> impl Future<Output = Result<()>> + use<> {
-        let task = if job.status.is_settled() { Some(String::new()) } else { task };
-        let Job { id, status, message, settled_at, preview, work, .. } = job.clone();
+    pub fn update_job(
+        &self,
+        job: &Job,
+        task: Option<String>,
+    ) -> impl Future<Output = Result<()>> + use<> {
+        let task = if job.status.is_settled() {
+            Some(String::new())
+        } else {
+            task
+        };
+        let Job {
+            id,
+            status,
+            message,
+            settled_at,
+            preview,
+            work,
+            ..
+        } = job.clone();
         self.commit(move |db| {
             let sql = "UPDATE requests SET status = ?, message = ?, settled_at = ?, preview = ?, work = ?, \
                        task = coalesce(?, task) WHERE id = ?";

@@ -29,12 +29,15 @@ const LINGER: Duration = Duration::from_millis(100);
 pub fn open(home: &Home) -> anyhow::Result<Connection> {
     home.prepare()?;
     let path = home.file("store.db");
-    let opened = Connection::open(&path).map_err(Into::into).and_then(migrate);
+    let opened = Connection::open(&path)
+        .map_err(Into::into)
+        .and_then(migrate);
     opened.with_context(|| format!("cannot use the store {}", path.display()))
 }
 
 fn migrate(mut db: Connection) -> anyhow::Result<Connection> {
-    let version = |db: &Connection| db.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0));
+    let version =
+        |db: &Connection| db.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0));
     db.busy_timeout(Duration::from_secs(10))?;
     let found = version(&db).map_err(explain)? as usize;
     ensure!(
@@ -42,7 +45,8 @@ fn migrate(mut db: Connection) -> anyhow::Result<Connection> {
         "it has format {found}, from a newer rice; this one reads up to {}. Upgrade rice",
         MIGRATIONS.len()
     );
-    db.pragma_update(None, "journal_mode", "WAL").map_err(explain)?;
+    db.pragma_update(None, "journal_mode", "WAL")
+        .map_err(explain)?;
     db.pragma_update(None, "synchronous", "FULL")?;
     if found < MIGRATIONS.len() {
         let change = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
@@ -59,8 +63,15 @@ const DAMAGED: &str = "it is damaged, and was left as it is. Restore it from a b
 
 fn explain(error: rusqlite::Error) -> anyhow::Error {
     use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase};
-    let damaged = matches!(error.sqlite_error_code(), Some(DatabaseCorrupt | NotADatabase));
-    if damaged { anyhow::anyhow!("{DAMAGED} ({error})") } else { error.into() }
+    let damaged = matches!(
+        error.sqlite_error_code(),
+        Some(DatabaseCorrupt | NotADatabase)
+    );
+    if damaged {
+        anyhow::anyhow!("{DAMAGED} ({error})")
+    } else {
+        error.into()
+    }
 }
 
 /// Opens the store and reads every page of it.
@@ -70,7 +81,11 @@ pub fn open_checked(home: &Home) -> anyhow::Result<Connection> {
     match verdict.unwrap_or_else(|error| error.to_string()).as_str() {
         "ok" => Ok(db),
         fault => {
-            bail!("cannot use the store {}: {DAMAGED} ({})", home.file("store.db").display(), crate::text::quote(fault))
+            bail!(
+                "cannot use the store {}: {DAMAGED} ({})",
+                home.file("store.db").display(),
+                crate::text::quote(fault)
+            )
         }
     }
 }
@@ -91,7 +106,9 @@ impl Store {
     pub fn open(home: &Home) -> anyhow::Result<Self> {
         let (writer, db) = (open_checked(home)?, open(home)?);
         let (writes, queued) = mpsc::channel();
-        std::thread::Builder::new().name("store".into()).spawn(move || write_until_closed(writer, &queued))?;
+        std::thread::Builder::new()
+            .name("store".into())
+            .spawn(move || write_until_closed(writer, &queued))?;
         Ok(Self { db, writes })
     }
 
@@ -101,13 +118,26 @@ impl Store {
         F: FnOnce(&Connection) -> rusqlite::Result<usize> + Send + 'static,
     {
         let (done, committed) = oneshot::channel();
-        let _ = self.writes.send(Write { change: Box::new(change), done: Some(done) });
-        async { committed.await.unwrap_or_else(|_| Err(Code::HostError.error("the store's writer has stopped"))) }
+        let _ = self.writes.send(Write {
+            change: Box::new(change),
+            done: Some(done),
+        });
+        async {
+            committed
+                .await
+                .unwrap_or_else(|_| Err(Code::HostError.error("the store's writer has stopped")))
+        }
     }
 
     /// Queues a change that nothing waits for.
-    fn commit_soon(&self, change: impl FnOnce(&Connection) -> rusqlite::Result<usize> + Send + 'static) {
-        let _ = self.writes.send(Write { change: Box::new(change), done: None });
+    fn commit_soon(
+        &self,
+        change: impl FnOnce(&Connection) -> rusqlite::Result<usize> + Send + 'static,
+    ) {
+        let _ = self.writes.send(Write {
+            change: Box::new(change),
+            done: None,
+        });
     }
 
     /// Resolves when everything queued so far is on disk.
@@ -117,10 +147,17 @@ impl Store {
 
     /// Deletes settled jobs and MCP sessions that are past their time.
     pub async fn prune(&self, now: i64, session_ttl_ms: u64) -> Result<()> {
-        let idle_since = if session_ttl_ms == 0 { 0 } else { now.saturating_sub_unsigned(session_ttl_ms) };
+        let idle_since = if session_ttl_ms == 0 {
+            0
+        } else {
+            now.saturating_sub_unsigned(session_ttl_ms)
+        };
         self.commit(move |db| {
             db.execute("DELETE FROM clients WHERE seen_at < ?", [idle_since])?;
-            db.execute("DELETE FROM requests WHERE settled_at < ?", [now - limits::RETENTION_MS])
+            db.execute(
+                "DELETE FROM requests WHERE settled_at < ?",
+                [now - limits::RETENTION_MS],
+            )
         })
         .await
     }
@@ -137,7 +174,10 @@ fn write_until_closed(mut db: Connection, queued: &mpsc::Receiver<Write>) {
             batch.push(next);
         }
         batch.extend(queued.try_iter());
-        let (changes, waiters): (Vec<_>, Vec<_>) = batch.into_iter().map(|write| (write.change, write.done)).unzip();
+        let (changes, waiters): (Vec<_>, Vec<_>) = batch
+            .into_iter()
+            .map(|write| (write.change, write.done))
+            .unzip();
         let outcome = apply(&mut db, changes).map_err(Error::from);
         if let Err(error) = &outcome {
             tracing::error!(%error, "commit failed");
@@ -159,7 +199,8 @@ fn apply(db: &mut Connection, changes: Vec<Change>) -> rusqlite::Result<()> {
 /// A column that holds JSON. NULL reads as JSON's null.
 fn json_column<T: DeserializeOwned>(row: &Row, name: &str) -> rusqlite::Result<T> {
     let text = row.get_ref(name)?.as_str_or_null()?.unwrap_or("null");
-    serde_json::from_str(text).map_err(|error| rusqlite::Error::FromSqlConversionFailure(0, Type::Text, error.into()))
+    serde_json::from_str(text)
+        .map_err(|error| rusqlite::Error::FromSqlConversionFailure(0, Type::Text, error.into()))
 }
 
 /// A column that holds the name of an enum's variant.

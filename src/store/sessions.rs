@@ -39,10 +39,25 @@ impl Store {
     }
 
     pub async fn save_creation(&self, creation: &Creation) -> Result<()> {
-        let Creation { session, request, fingerprint, creator, depth, ready } = creation.clone();
+        let Creation {
+            session,
+            request,
+            fingerprint,
+            creator,
+            depth,
+            ready,
+        } = creation.clone();
         self.commit(move |db| {
-            let mut save = db.prepare_cached("INSERT OR REPLACE INTO sessions VALUES (?,?,?,?,?,?)")?;
-            save.execute(params![session, request, fingerprint, creator, depth, ready])
+            let mut save =
+                db.prepare_cached("INSERT OR REPLACE INTO sessions VALUES (?,?,?,?,?,?)")?;
+            save.execute(params![
+                session,
+                request,
+                fingerprint,
+                creator,
+                depth,
+                ready
+            ])
         })
         .await
     }

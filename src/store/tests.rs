@@ -35,7 +35,10 @@ fn client() -> SavedClient {
 }
 
 fn rights() -> Rights {
-    Rights { ceiling: Sandbox::WorkspaceWrite, roots: vec!["/srv/project".into()] }
+    Rights {
+        ceiling: Sandbox::WorkspaceWrite,
+        roots: vec!["/srv/project".into()],
+    }
 }
 
 /// Has this version write a row of every kind.
@@ -50,7 +53,9 @@ async fn write_fixture(path: &std::path::Path) {
         host.submit(id).await;
     }
     host.act(|log| {
-        [Step::Tool { denied: true }, Step::Answer, Step::Cancel].into_iter().for_each(|step| log.take(step))
+        [Step::Tool { denied: true }, Step::Answer, Step::Cancel]
+            .into_iter()
+            .for_each(|step| log.take(step))
     });
     host.settle().await;
     store.flush().await.unwrap();
@@ -72,25 +77,49 @@ async fn the_store_of_every_released_format_opens_whole() {
         let host = FakeHost::start(folder.path(), Log::new()).await;
         host.settle().await;
 
-        let done = host.call("session_result", json!({"requestId": "done", "detail": "full"})).await;
-        assert_eq!((&done["status"], &done["assistantText"]), (&json!("completed"), &json!("answer 14")));
+        let done = host
+            .call(
+                "session_result",
+                json!({"requestId": "done", "detail": "full"}),
+            )
+            .await;
+        assert_eq!(
+            (&done["status"], &done["assistantText"]),
+            (&json!("completed"), &json!("answer 14"))
+        );
         assert_eq!(
             (&done["denied"][0]["cause"], &done["commands"][0]["command"]),
             (&json!("rejected"), &json!("make"))
         );
-        assert_eq!((&done["usage"]["totalTokens"], &done["model"]["model"]), (&json!(14), &json!("m")));
+        assert_eq!(
+            (&done["usage"]["totalTokens"], &done["model"]["model"]),
+            (&json!(14), &json!("m"))
+        );
         // A retry is still known for one.
-        for (id, status) in [("done", "completed"), ("stopped", "cancelled"), ("parked", "parked")] {
+        for (id, status) in [
+            ("done", "completed"),
+            ("stopped", "cancelled"),
+            ("parked", "parked"),
+        ] {
             assert_eq!(host.submit(id).await["status"], status);
         }
         let store = &host.app.store;
         assert_eq!(store.task("parked").unwrap(), "do parked");
         assert_eq!(
-            (store.creation_by("made").unwrap(), store.client("client").unwrap()),
+            (
+                store.creation_by("made").unwrap(),
+                store.client("client").unwrap()
+            ),
             (Some(creation()), Some(client()))
         );
         assert_eq!(tokens::list(store.token_db()).unwrap()[0].rights, rights());
-        assert!(store.audit_records(&audit::Filter::default(), 100).unwrap().iter().any(|record| record.id == 1));
+        assert!(
+            store
+                .audit_records(&audit::Filter::default(), 100)
+                .unwrap()
+                .iter()
+                .any(|record| record.id == 1)
+        );
     }
 }
 
@@ -98,11 +127,22 @@ async fn the_store_of_every_released_format_opens_whole() {
 fn a_newer_or_damaged_store_is_reported_and_left_alone() {
     type Spoil = fn(&Home);
     let cases: [(Spoil, &str); 3] = [
-        (|home| open(home).unwrap().pragma_update(None, "user_version", 99).unwrap(), "newer rice"),
         (
             |home| {
-                fs::write(home.file("store.db"), "not a database, and longer than its header would be".repeat(9))
+                open(home)
                     .unwrap()
+                    .pragma_update(None, "user_version", 99)
+                    .unwrap()
+            },
+            "newer rice",
+        ),
+        (
+            |home| {
+                fs::write(
+                    home.file("store.db"),
+                    "not a database, and longer than its header would be".repeat(9),
+                )
+                .unwrap()
             },
             "damaged",
         ),
@@ -122,7 +162,10 @@ fn a_newer_or_damaged_store_is_reported_and_left_alone() {
         spoil(&home);
         let before = fs::read(home.file("store.db")).unwrap();
         let report = format!("{:#}", open_checked(&home).unwrap_err());
-        assert!(report.contains(expected) && report.contains("store.db"), "{report}");
+        assert!(
+            report.contains(expected) && report.contains("store.db"),
+            "{report}"
+        );
         assert!(fs::read(home.file("store.db")).unwrap() == before);
     }
 }
@@ -133,6 +176,11 @@ async fn the_audit_log_keeps_only_its_newest_rows() {
     let store = Store::open(&Home::new(folder.path(), "web").unwrap()).unwrap();
     (0..limits::AUDIT_ROWS + 5).for_each(|n| store.audit("caller", "action", &n.to_string(), "ok"));
     store.flush().await.unwrap();
-    let kept = store.audit_records(&audit::Filter::default(), u32::MAX).unwrap();
-    assert_eq!((kept.len() as i64, kept.last().unwrap().target.as_str()), (limits::AUDIT_ROWS, "5"));
+    let kept = store
+        .audit_records(&audit::Filter::default(), u32::MAX)
+        .unwrap();
+    assert_eq!(
+        (kept.len() as i64, kept.last().unwrap().target.as_str()),
+        (limits::AUDIT_ROWS, "5")
+    );
 }

@@ -33,25 +33,47 @@ pub fn check_name(name: &str) -> Result<()> {
 
 /// The rights that an operator's choices come to. Roots imply `workspace-write`.
 pub fn rights(permission: Option<Sandbox>, roots: &[String]) -> Result<Rights> {
-    let ceiling =
-        permission.unwrap_or(if roots.is_empty() { Sandbox::DangerFullAccess } else { Sandbox::WorkspaceWrite });
+    let ceiling = permission.unwrap_or(if roots.is_empty() {
+        Sandbox::DangerFullAccess
+    } else {
+        Sandbox::WorkspaceWrite
+    });
     if ceiling == Sandbox::DangerFullAccess && !roots.is_empty() {
-        let error = Code::InvalidArgument.error("roots cannot confine danger-full-access, which writes anywhere");
+        let error = Code::InvalidArgument
+            .error("roots cannot confine danger-full-access, which writes anywhere");
         return Err(error.hint("Give workspace-write or read-only with roots, or give no roots."));
     }
     let resolve = |root: &String| {
-        let real = dunce::canonicalize(expand_tilde(root)).ok().filter(|real| real.is_dir() && real.to_str().is_some());
-        real.ok_or_else(|| Code::InvalidArgument.error(format!("root {} is not an existing folder", text::quote(root))))
+        let real = dunce::canonicalize(expand_tilde(root))
+            .ok()
+            .filter(|real| real.is_dir() && real.to_str().is_some());
+        real.ok_or_else(|| {
+            Code::InvalidArgument.error(format!(
+                "root {} is not an existing folder",
+                text::quote(root)
+            ))
+        })
     };
-    Ok(Rights { ceiling, roots: roots.iter().map(resolve).collect::<Result<_>>()? })
+    Ok(Rights {
+        ceiling,
+        roots: roots.iter().map(resolve).collect::<Result<_>>()?,
+    })
 }
 
 /// Returns the token itself, which is kept nowhere.
 pub fn create(db: &Connection, name: &str, rights: &Rights) -> Result<String> {
     check_name(name)?;
     let token = format!("rice_{}", secret::mint());
-    let row = params![name, secret::digest(&token), rights.ceiling.name(), text::json(&rights.roots), now_ms()];
-    if RESERVED.contains(&name) || db.execute("INSERT OR IGNORE INTO tokens VALUES (?,?,?,?,?)", row)? == 0 {
+    let row = params![
+        name,
+        secret::digest(&token),
+        rights.ceiling.name(),
+        text::json(&rights.roots),
+        now_ms()
+    ];
+    if RESERVED.contains(&name)
+        || db.execute("INSERT OR IGNORE INTO tokens VALUES (?,?,?,?,?)", row)? == 0
+    {
         return Err(Code::Conflict
             .error(format!("the name {name} is taken"))
             .hint("Choose another, or revoke that token."));
@@ -62,24 +84,44 @@ pub fn create(db: &Connection, name: &str, rights: &Rights) -> Result<String> {
 pub fn list(db: &Connection) -> Result<Vec<Token>> {
     let mut query = db.prepare_cached("SELECT * FROM tokens ORDER BY name")?;
     let tokens = query.query_map([], |row| {
-        let rights = Rights { ceiling: name_column(row, "permission")?, roots: json_column(row, "roots")? };
-        Ok(Token { name: row.get("name")?, digest: row.get("digest")?, rights, created_at: row.get("created_at")? })
+        let rights = Rights {
+            ceiling: name_column(row, "permission")?,
+            roots: json_column(row, "roots")?,
+        };
+        Ok(Token {
+            name: row.get("name")?,
+            digest: row.get("digest")?,
+            rights,
+            created_at: row.get("created_at")?,
+        })
     })?;
     Ok(tokens.collect::<rusqlite::Result<_>>()?)
 }
 
 pub fn limit(db: &Connection, name: &str, rights: &Rights) -> Result<()> {
     let row = params![rights.ceiling.name(), text::json(&rights.roots), name];
-    found(name, db.execute("UPDATE tokens SET permission = ?, roots = ? WHERE name = ?", row)?)
+    found(
+        name,
+        db.execute(
+            "UPDATE tokens SET permission = ?, roots = ? WHERE name = ?",
+            row,
+        )?,
+    )
 }
 
 pub fn revoke(db: &Connection, name: &str) -> Result<()> {
-    found(name, db.execute("DELETE FROM tokens WHERE name = ?", [name])?)
+    found(
+        name,
+        db.execute("DELETE FROM tokens WHERE name = ?", [name])?,
+    )
 }
 
 fn found(name: &str, rows: usize) -> Result<()> {
-    let missing =
-        || Code::NotFound.error(format!("no token is named {}", text::quote(name))).hint("See `rice token list`.");
+    let missing = || {
+        Code::NotFound
+            .error(format!("no token is named {}", text::quote(name)))
+            .hint("See `rice token list`.")
+    };
     (rows > 0).then_some(()).ok_or_else(missing)
 }
 

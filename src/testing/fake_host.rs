@@ -51,16 +51,27 @@ impl FakeHost {
         });
         let answering = host.clone();
         actix::spawn(async move {
-            link.read(app_input, limits::LINE_BYTES, |incoming| host::inbound::receive(&app, incoming)).await
+            link.read(app_input, limits::LINE_BYTES, |incoming| {
+                host::inbound::receive(&app, incoming)
+            })
+            .await
         });
         actix::spawn(async move {
-            answering.shim.read(shim_input, limits::LINE_BYTES, |incoming| answering.answer(incoming)).await
+            answering
+                .shim
+                .read(shim_input, limits::LINE_BYTES, |incoming| {
+                    answering.answer(incoming)
+                })
+                .await
         });
         host
     }
 
     fn answer(&self, mut incoming: Incoming) {
-        let (params, Some(responder)) = (incoming.params::<Value>().unwrap(), incoming.responder.take()) else {
+        let (params, Some(responder)) = (
+            incoming.params::<Value>().unwrap(),
+            incoming.responder.take(),
+        ) else {
             return;
         };
         match incoming.method {
@@ -71,14 +82,24 @@ impl FakeHost {
             "session.read" if params["sessionId"] == SESSION => {
                 let log = self.log.borrow();
                 let events = &log.events[..self.written.get().unwrap_or(log.events.len())];
-                let page: Vec<_> = events.iter().skip(params["from"].as_u64().unwrap() as usize).take(50).collect();
-                let header = json!({"id": SESSION, "cwd": "/srv/project", "agentPreset": "standard"});
+                let page: Vec<_> = events
+                    .iter()
+                    .skip(params["from"].as_u64().unwrap() as usize)
+                    .take(50)
+                    .collect();
+                let header =
+                    json!({"id": SESSION, "cwd": "/srv/project", "agentPreset": "standard"});
                 responder.reply(
                     &json!({"header": header, "inherited": 0, "live": true, "total": events.len(), "events": page}),
                 );
             }
             "session.prompt" => {
-                self.act(|log| log.prompt(params["requestId"].as_str().unwrap(), params["mode"] == "steer"));
+                self.act(|log| {
+                    log.prompt(
+                        params["requestId"].as_str().unwrap(),
+                        params["mode"] == "steer",
+                    )
+                });
                 responder.reply(&());
             }
             "session.flush" => responder.reply(&()),
@@ -106,7 +127,12 @@ impl FakeHost {
     /// Resolves when the app has taken in all that was sent, and committed what follows from it.
     pub async fn settle(&self) {
         let _ = self.shim.call("nothing", &()).await;
-        Session::open(&self.app, SESSION).await.unwrap().sync().await.unwrap();
+        Session::open(&self.app, SESSION)
+            .await
+            .unwrap()
+            .sync()
+            .await
+            .unwrap();
         for submission in self.app.submissions.all() {
             submission.caught_up().await.unwrap();
         }
@@ -114,14 +140,23 @@ impl FakeHost {
     }
 
     pub fn call(&self, name: &str, args: Value) -> impl Future<Output = Value> + use<> {
-        let request = Request::Tool { name: name.into(), args: args.as_object().cloned().unwrap() };
-        let reply =
-            self.app.door.ask(Who::Trusted(Arc::new(Caller::trusted("local"))), request, CancellationToken::new());
+        let request = Request::Tool {
+            name: name.into(),
+            args: args.as_object().cloned().unwrap(),
+        };
+        let reply = self.app.door.ask(
+            Who::Trusted(Arc::new(Caller::trusted("local"))),
+            request,
+            CancellationToken::new(),
+        );
         async { serde_json::from_str(&reply.await.text).unwrap() }
     }
 
     pub fn submit(&self, id: &str) -> impl Future<Output = Value> + use<> {
-        self.call("session_submit", json!({"sessionId": SESSION, "requestId": id, "task": format!("do {id}")}))
+        self.call(
+            "session_submit",
+            json!({"sessionId": SESSION, "requestId": id, "task": format!("do {id}")}),
+        )
     }
 
     pub fn poll(&self, id: &str, ms: u64) -> impl Future<Output = Value> + use<> {

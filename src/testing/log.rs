@@ -29,10 +29,32 @@ pub enum Step {
 
 pub fn steps() -> impl Strategy<Value = Vec<Step>> {
     use Step::*;
-    let common =
-        [Queue, Queue, Queue, Steer, Answer, Answer, Answer, Answer, Tool { denied: false }, Tool { denied: true }];
-    let rare = [StartSubagent, SubagentEnds, SubagentEnds, StartBackground, BackgroundEnds, Cancel, Fail, Crash];
-    prop::collection::vec(prop::sample::select([&common[..], &rare[..]].concat()), 1..40)
+    let common = [
+        Queue,
+        Queue,
+        Queue,
+        Steer,
+        Answer,
+        Answer,
+        Answer,
+        Answer,
+        Tool { denied: false },
+        Tool { denied: true },
+    ];
+    let rare = [
+        StartSubagent,
+        SubagentEnds,
+        SubagentEnds,
+        StartBackground,
+        BackgroundEnds,
+        Cancel,
+        Fail,
+        Crash,
+    ];
+    prop::collection::vec(
+        prop::sample::select([&common[..], &rare[..]].concat()),
+        1..40,
+    )
 }
 
 #[derive(Default)]
@@ -77,12 +99,18 @@ impl Log {
 
     pub fn push(&mut self, kind: &str, data: Value) {
         let seq = self.events.len();
-        self.events.push(json!({"seq": seq, "time": 1_800_000_000_000 + seq, "type": kind, "data": data}));
+        self.events
+            .push(json!({"seq": seq, "time": 1_800_000_000_000 + seq, "type": kind, "data": data}));
     }
 
     pub fn prompt(&mut self, job: &str, steer: bool) {
         self.jobs.push(job.into());
-        self.insert(steer, Some(job.into()), job, json!({"kind": "user", "rpcId": job}));
+        self.insert(
+            steer,
+            Some(job.into()),
+            job,
+            json!({"kind": "user", "rpcId": job}),
+        );
     }
 
     fn insert(&mut self, steer: bool, job: Option<String>, said: &str, source: Value) {
@@ -114,7 +142,11 @@ impl Log {
         (self.is_open, self.turns) = (true, self.turns + 1);
         self.push("turn/start", json!({"turn": self.turns}));
         let taken = [self.remove(0, usize::MAX, None), self.remove(1, 1, None)].concat();
-        self.alone = if let [job] = &taken[..] { job.clone() } else { None };
+        self.alone = if let [job] = &taken[..] {
+            job.clone()
+        } else {
+            None
+        };
         self.push("step/start", json!({}));
     }
 
@@ -126,21 +158,34 @@ impl Log {
     }
 
     fn say(&mut self, content: Value) {
-        self.push("assistant/message", json!({"message": {"content": content}, "usage": {"totalTokens": 7}}));
+        self.push(
+            "assistant/message",
+            json!({"message": {"content": content}, "usage": {"totalTokens": 7}}),
+        );
     }
 
     fn call(&mut self, name: &str, during: impl FnOnce(&mut Self, &str)) {
         let id = format!("call-{}", self.events.len());
         self.say(json!([{"type": "tool-call"}]));
-        self.push("tool/call", json!({"callId": id, "name": name, "arguments": r#"{"command":"make"}"#}));
+        self.push(
+            "tool/call",
+            json!({"callId": id, "name": name, "arguments": r#"{"command":"make"}"#}),
+        );
         during(self, &id);
-        self.push("tool/result", json!({"message": {"toolCallId": id, "content": text(&format!("did {id}"))}}));
+        self.push(
+            "tool/result",
+            json!({"message": {"toolCallId": id, "content": text(&format!("did {id}"))}}),
+        );
         self.next_step();
     }
 
     fn end(&mut self, reason: &str, status: Status, answer: &str) {
-        self.expected.extend(self.alone.take().map(|job| (job, (status, answer.into()))));
-        self.push("turn/end", json!({"turn": self.turns, "reason": {"kind": reason}}));
+        self.expected
+            .extend(self.alone.take().map(|job| (job, (status, answer.into()))));
+        self.push(
+            "turn/end",
+            json!({"turn": self.turns, "reason": {"kind": reason}}),
+        );
         self.is_open = false;
     }
 
@@ -148,7 +193,12 @@ impl Log {
     fn park(&mut self) {
         for list in [0, 1] {
             let parked = self.remove(list, usize::MAX, Some("canceled"));
-            self.expected.extend(parked.into_iter().flatten().map(|job| (job, (Status::Parked, String::new()))));
+            self.expected.extend(
+                parked
+                    .into_iter()
+                    .flatten()
+                    .map(|job| (job, (Status::Parked, String::new()))),
+            );
         }
     }
 

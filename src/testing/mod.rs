@@ -8,7 +8,12 @@ use std::path::{Path, PathBuf};
 
 /// Property tests try the same cases on every run.
 pub fn seeded(cases: u32) -> Config {
-    Config { cases, rng_seed: RngSeed::Fixed(5642), failure_persistence: None, ..Config::default() }
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(5642),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }
 
 pub fn in_checkout(path: &str) -> PathBuf {
@@ -25,5 +30,8 @@ pub fn assert_generated(path: &str, content: &str) {
         std::fs::write(in_checkout(path), content).unwrap();
     }
     let committed = std::fs::read_to_string(in_checkout(path)).unwrap_or_default();
-    assert!(committed == content, "{path} is missing or out of date. Run `UPDATE=1 cargo test`, and read the diff");
+    assert!(
+        committed == content,
+        "{path} is missing or out of date. Run `UPDATE=1 cargo test`, and read the diff"
+    );
 }

@@ -65,8 +65,7 @@ pub struct AnswerApproval {
 
 impl Tool for AnswerApproval {
     const NAME: &'static str = "approval_answer";
-    const ABOUT: &'static str =
-        "Allow once, or reject, a tool call that your job waits on. Unanswered, it is denied at expiresAt.";
+    const ABOUT: &'static str = "Allow once, or reject, a tool call that your job waits on. Unanswered, it is denied at expiresAt.";
     const EFFECT: Effect = Effect::Writes;
     const TOOLSET: Toolset = Toolset::Core;
 
@@ -76,9 +75,14 @@ impl Tool for AnswerApproval {
             .or(self.call_id)
             .ok_or_else(|| Code::InvalidArgument.error("give approvalId or callId"))?;
         let allow = self.decision == Decision::Allow;
-        let id = call.answer_approval(&self.session_id, id.trim(), allow).await?;
+        let id = call
+            .answer_approval(&self.session_id, id.trim(), allow)
+            .await?;
         let outcome = if allow { "allowed-once" } else { "rejected" };
-        Ok(json!({"sessionId": self.session_id, "ok": true, "approvalId": id, "outcome": outcome}).into())
+        Ok(
+            json!({"sessionId": self.session_id, "ok": true, "approvalId": id, "outcome": outcome})
+                .into(),
+        )
     }
 }
 
@@ -99,8 +103,12 @@ impl Tool for AnswerQuestion {
     const TOOLSET: Toolset = Toolset::Core;
 
     async fn run(self, call: &Call) -> Result<Reply> {
-        call.answer_question(&self.session_id, self.question_id.trim(), self.answers).await?;
-        Ok(json!({"sessionId": self.session_id, "ok": true, "questionId": self.question_id}).into())
+        call.answer_question(&self.session_id, self.question_id.trim(), self.answers)
+            .await?;
+        Ok(
+            json!({"sessionId": self.session_id, "ok": true, "questionId": self.question_id})
+                .into(),
+        )
     }
 }
 
@@ -128,8 +136,7 @@ pub struct Policy {
 
 impl Tool for Policy {
     const NAME: &'static str = "approval_policy";
-    const ABOUT: &'static str =
-        "Get or set whether a session asks for approvals. never refuses them all; it allows nothing.";
+    const ABOUT: &'static str = "Get or set whether a session asks for approvals. never refuses them all; it allows nothing.";
     const EFFECT: Effect = Effect::Writes;
 
     async fn run(self, call: &Call) -> Result<Reply> {
@@ -137,7 +144,10 @@ impl Tool for Policy {
             (PolicyAction::Get, _) => {
                 let session = call.session(&self.session_id).await?;
                 let policy = &session.fold().traits.approval_policy;
-                return Ok(json!({"sessionId": session.id, "live": session.is_live(), "policy": policy}).into());
+                return Ok(
+                    json!({"sessionId": session.id, "live": session.is_live(), "policy": policy})
+                        .into(),
+                );
             }
             (PolicyAction::Set, Some(Asking::Ask)) => "ask",
             (PolicyAction::Set, Some(Asking::Never)) => "never",

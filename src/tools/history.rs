@@ -22,7 +22,8 @@ pub struct Meta {
 
 impl Tool for Meta {
     const NAME: &'static str = "session_meta";
-    const ABOUT: &'static str = "Read a session's state, model, permission, turn counts and context use.";
+    const ABOUT: &'static str =
+        "Read a session's state, model, permission, turn counts and context use.";
 
     async fn run(self, call: &Call) -> Result<Reply> {
         let session = call.session(&call.session_or_own(self.session_id)?).await?;
@@ -32,7 +33,10 @@ impl Tool for Meta {
             let ratio = stats.context_window.map(|window| (tokens as f64 / window as f64 * 1e4).round() / 1e4);
             json!({"tokens": tokens, "contextWindow": stats.context_window, "ratio": ratio, "source": "log"})
         });
-        let (step_open, steps) = (turn.is_some_and(|turn| turn.step_open), turn.map_or(0, |turn| turn.steps));
+        let (step_open, steps) = (
+            turn.is_some_and(|turn| turn.step_open),
+            turn.map_or(0, |turn| turn.steps),
+        );
         let more = json!({
             "live": session.is_live(),
             "state": call.state_of(&session),
@@ -86,7 +90,10 @@ fn entry_row(entry: &Entry, depth: Depth, offset: usize) -> Value {
         Role::ToolCall => merge(row, json!({"name": entry.name, "args": shown})),
         _ => merge(row, json!({"text": shown})),
     };
-    lean(merge(row, json!({"truncated": flag(next.is_some()), "nextOffset": next})))
+    lean(merge(
+        row,
+        json!({"truncated": flag(next.is_some()), "nextOffset": next}),
+    ))
 }
 
 impl Tool for History {
@@ -98,13 +105,29 @@ impl Tool for History {
         let (limit, depth) = if offset > 0 {
             (1, Depth::Full)
         } else {
-            (self.limit.unwrap_or(10), self.detail.unwrap_or(Depth::Summary))
+            (
+                self.limit.unwrap_or(10),
+                self.detail.unwrap_or(Depth::Summary),
+            )
         };
         let roles = self.roles.unwrap_or(vec![Role::User, Role::Assistant]);
-        let wanted = Wanted { roles, before: self.before_index, limit: limit + 1, offset };
+        let wanted = Wanted {
+            roles,
+            before: self.before_index,
+            limit: limit + 1,
+            offset,
+        };
         let (session, entries) = call.history(self.session_id.trim(), wanted).await?;
-        let mut rows = super::fit(entries.iter().take(limit).map(|entry| entry_row(entry, depth, offset)));
-        let next = entries[..rows.len()].last().filter(|_| rows.len() < entries.len()).map(|oldest| oldest.index);
+        let mut rows = super::fit(
+            entries
+                .iter()
+                .take(limit)
+                .map(|entry| entry_row(entry, depth, offset)),
+        );
+        let next = entries[..rows.len()]
+            .last()
+            .filter(|_| rows.len() < entries.len())
+            .map(|oldest| oldest.index);
         rows.reverse();
         let source = if session.live { "live" } else { "persisted" };
         Ok(json!({"sessionId": session.header.id, "source": source, "totalEvents": session.cursor, "turns": rows, "nextBeforeIndex": next}).into())
@@ -155,15 +178,33 @@ impl Tool for AttachmentRead {
     const ABOUT: &'static str = "Describe an image in a session and give its path on disk.";
 
     async fn run(self, call: &Call) -> Result<Reply> {
-        let (session, inline) = (call.session_or_own(self.session_id)?, self.inline.unwrap_or(false));
-        let image = call.image(session.trim(), self.attachment_id.trim()).await?;
+        let (session, inline) = (
+            call.session_or_own(self.session_id)?,
+            self.inline.unwrap_or(false),
+        );
+        let image = call
+            .image(session.trim(), self.attachment_id.trim())
+            .await?;
         if inline && image.bytes > INLINE_IMAGE_BYTES {
-            let error =
-                Code::TooLarge.error(format!("the image is over the limit of {} MiB inline", INLINE_IMAGE_BYTES >> 20));
+            let error = Code::TooLarge.error(format!(
+                "the image is over the limit of {} MiB inline",
+                INLINE_IMAGE_BYTES >> 20
+            ));
             return Err(error.hint("Leave out inline, and read the file at hostPath."));
         }
         let (path, data) = call.image_file(&image, inline && !call.is_native()).await?;
-        let shown = merge(json!({"sessionId": session, "hostPath": path}), json!(image));
-        Ok(Reply { image: inline.then(|| Box::new(Picture { attachment: image, data })), ..shown.into() })
+        let shown = merge(
+            json!({"sessionId": session, "hostPath": path}),
+            json!(image),
+        );
+        Ok(Reply {
+            image: inline.then(|| {
+                Box::new(Picture {
+                    attachment: image,
+                    data,
+                })
+            }),
+            ..shown.into()
+        })
     }
 }

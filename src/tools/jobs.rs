@@ -37,14 +37,23 @@ pub struct Submit {
 
 impl Submit {
     async fn send(self, call: &Call) -> Result<crate::access::Ticket> {
-        let task = Task::new(self.task, self.attachments.unwrap_or_default(), self.mode == Some(Mode::Steer))?;
-        call.submit(&self.session_id, self.request_id.as_deref(), task).await
+        let task = Task::new(
+            self.task,
+            self.attachments.unwrap_or_default(),
+            self.mode == Some(Mode::Steer),
+        )?;
+        call.submit(&self.session_id, self.request_id.as_deref(), task)
+            .await
     }
 }
 
 /// What tells a caller that its job was accepted.
 pub fn receipt(job: &Job) -> Value {
-    let images: Vec<_> = job.images.iter().map(|image| &image.attachment_id).collect();
+    let images: Vec<_> = job
+        .images
+        .iter()
+        .map(|image| &image.attachment_id)
+        .collect();
     let note = match job.status {
         Status::Parked => "It never started. Run it with session_queue action resume.",
         _ => "Wait for it with session_poll and this requestId.",
@@ -62,8 +71,7 @@ pub fn receipt(job: &Job) -> Value {
 
 impl Tool for Submit {
     const NAME: &'static str = "session_submit";
-    const ABOUT: &'static str =
-        "Send a job to a session and return at once with its requestId. Wait for it with session_poll.";
+    const ABOUT: &'static str = "Send a job to a session and return at once with its requestId. Wait for it with session_poll.";
     const EFFECT: Effect = Effect::Writes;
     const TOOLSET: Toolset = Toolset::Core;
 
@@ -100,15 +108,31 @@ impl Tool for Prompt {
     const TOOLSET: Toolset = Toolset::Core;
 
     async fn run(self, call: &Call) -> Result<Reply> {
-        let default_ms = if call.is_native() { NATIVE_WAIT_MS } else { call.config().default_wait_ms };
+        let default_ms = if call.is_native() {
+            NATIVE_WAIT_MS
+        } else {
+            call.config().default_wait_ms
+        };
         // Asked first, so that a wait which is refused leaves no job behind.
         let permit = call.permit_wait(vec![self.job.session_id.trim().into()])?;
         let ticket = self.job.send(call).await?;
         let session = ticket.job().session.clone();
-        let needs_answer =
-            |status| call.waiting(&session).iter().any(|waiting| waiting.answerable || status == Status::Running);
-        let is_done = || Some(ticket.job().status).is_some_and(|status| !status.is_active() || needs_answer(status));
-        permit.on_jobs(std::slice::from_ref(&ticket), self.timeout_ms.unwrap_or(default_ms), is_done).await?;
+        let needs_answer = |status| {
+            call.waiting(&session)
+                .iter()
+                .any(|waiting| waiting.answerable || status == Status::Running)
+        };
+        let is_done = || {
+            Some(ticket.job().status)
+                .is_some_and(|status| !status.is_active() || needs_answer(status))
+        };
+        permit
+            .on_jobs(
+                std::slice::from_ref(&ticket),
+                self.timeout_ms.unwrap_or(default_ms),
+                is_done,
+            )
+            .await?;
         Ok(result::reply(call, &ticket.job(), self.detail, None))
     }
 }
@@ -128,12 +152,13 @@ pub struct ReadResult {
 
 impl Tool for ReadResult {
     const NAME: &'static str = "session_result";
-    const ABOUT: &'static str =
-        "Read a job's status and result without waiting: answer, files changed, commands, denials, usage.";
+    const ABOUT: &'static str = "Read a job's status and result without waiting: answer, files changed, commands, denials, usage.";
     const TOOLSET: Toolset = Toolset::Core;
 
     async fn run(self, call: &Call) -> Result<Reply> {
-        let job = call.job(self.session_id.as_deref(), self.request_id.as_deref()).await?;
+        let job = call
+            .job(self.session_id.as_deref(), self.request_id.as_deref())
+            .await?;
         Ok(result::reply(call, &job, self.detail, self.offset))
     }
 }
@@ -154,17 +179,23 @@ impl Tool for Cancel {
 
     async fn run(self, call: &Call) -> Result<Reply> {
         if let Some(request) = self.request_id {
-            let (session, status) = call.cancel_job(self.session_id.as_deref(), &request).await?;
+            let (session, status) = call
+                .cancel_job(self.session_id.as_deref(), &request)
+                .await?;
             let cancelled = status == Status::Cancelled;
             return Ok(
                 json!({"cancelled": cancelled, "sessionId": session, "requestId": request, "status": status}).into()
             );
         }
-        let session =
-            self.session_id.ok_or_else(|| Code::InvalidArgument.error("give a sessionId, a requestId, or both"))?;
+        let session = self
+            .session_id
+            .ok_or_else(|| Code::InvalidArgument.error("give a sessionId, a requestId, or both"))?;
         let session = call.cancel_session(&session).await?;
         let parked = call.parked(&session).len();
         let note = (parked > 0).then_some("Parked jobs run only on session_queue action resume.");
-        Ok(json!({"cancelled": true, "sessionId": session.id, "parked": parked, "note": note}).into())
+        Ok(
+            json!({"cancelled": true, "sessionId": session.id, "parked": parked, "note": note})
+                .into(),
+        )
     }
 }

@@ -53,19 +53,30 @@ pub struct ArchiveList {
 
 impl ArchiveList {
     async fn list(self, call: &Call, archived: Option<bool>) -> Result<Reply> {
-        let folder =
-            self.cwd.map(|given| expand_tilde(given.trim())).map(|path| dunce::canonicalize(&path).unwrap_or(path));
+        let folder = self
+            .cwd
+            .map(|given| expand_tilde(given.trim()))
+            .map(|path| dunce::canonicalize(&path).unwrap_or(path));
         let title = self.title.map(|title| title.to_lowercase());
         let has_title = |row: &Row, part: &String| {
-            row.traits.title.as_ref().is_some_and(|title| title.to_lowercase().contains(part))
+            row.traits
+                .title
+                .as_ref()
+                .is_some_and(|title| title.to_lowercase().contains(part))
         };
         let wanted = |row: &Row| {
             archived.is_none_or(|archived| archived == call.is_archived(&row.header.id))
-                && folder.as_ref().is_none_or(|folder| row.header.cwd.starts_with(folder))
+                && folder
+                    .as_ref()
+                    .is_none_or(|folder| row.header.cwd.starts_with(folder))
                 && title.as_ref().is_none_or(|part| has_title(row, part))
         };
         // The cursor names a place in the order, so sessions that are created meanwhile shift nothing.
-        let (time, id) = self.cursor.as_deref().map(|cursor| cursor.split_once(':').unwrap_or((cursor, ""))).unzip();
+        let (time, id) = self
+            .cursor
+            .as_deref()
+            .map(|cursor| cursor.split_once(':').unwrap_or((cursor, "")))
+            .unzip();
         let after: Option<(i64, &str)> = paging::cursor(time)?.zip(id);
         let shown = call.sessions(wanted, |rows| {
             let rest = &rows[rows
@@ -121,9 +132,16 @@ impl Tool for RequestList {
     const TOOLSET: Toolset = Toolset::Core;
 
     async fn run(self, call: &Call) -> Result<Reply> {
-        let (limit, before) = (self.limit.unwrap_or(DEFAULT_LIMIT), paging::cursor(self.cursor.as_deref())?);
-        let jobs =
-            call.jobs(self.session_id.as_deref().map(str::trim), self.status, before.unwrap_or(i64::MAX), limit + 1)?;
+        let (limit, before) = (
+            self.limit.unwrap_or(DEFAULT_LIMIT),
+            paging::cursor(self.cursor.as_deref())?,
+        );
+        let jobs = call.jobs(
+            self.session_id.as_deref().map(str::trim),
+            self.status,
+            before.unwrap_or(i64::MAX),
+            limit + 1,
+        )?;
         let rows = paging::fit(jobs.iter().take(limit).map(|(_, job)| {
             let until = job.settled_at.or(job.status.is_active().then(now_ms));
             json!({
@@ -136,8 +154,10 @@ impl Tool for RequestList {
                 "task": job.preview,
             })
         }));
-        let next =
-            jobs[..rows.len()].last().filter(|_| rows.len() < jobs.len()).map(|(position, _)| position.to_string());
+        let next = jobs[..rows.len()]
+            .last()
+            .filter(|_| rows.len() < jobs.len())
+            .map(|(position, _)| position.to_string());
         Ok(json!({"requests": rows, "truncated": flag(next.is_some()), "nextCursor": next}).into())
     }
 }
@@ -198,8 +218,12 @@ pub struct WorkspaceList {
 const WORKSPACE_SESSIONS: usize = 100;
 
 pub fn workspace_row(workspace: &crate::host::catalog::Workspace) -> Value {
-    let shown: &[Id] = &workspace.session_ids[..workspace.session_ids.len().min(WORKSPACE_SESSIONS)];
-    let (count, is_cut) = (workspace.session_ids.len(), shown.len() < workspace.session_ids.len());
+    let shown: &[Id] =
+        &workspace.session_ids[..workspace.session_ids.len().min(WORKSPACE_SESSIONS)];
+    let (count, is_cut) = (
+        workspace.session_ids.len(),
+        shown.len() < workspace.session_ids.len(),
+    );
     json!({"id": workspace.id, "path": workspace.path, "sessionCount": count, "sessionIds": shown, "truncated": flag(is_cut)})
 }
 

@@ -66,12 +66,19 @@ pub struct Entry {
 fn entry<T: Tool>() -> Entry {
     let runner: Runner = |call, args| {
         Box::pin(async move {
-            let tool: T =
-                serde_json::from_value(args).map_err(|error| Code::InvalidArgument.error(error.to_string()))?;
+            let tool: T = serde_json::from_value(args)
+                .map_err(|error| Code::InvalidArgument.error(error.to_string()))?;
             tool.run(call).await
         })
     };
-    Entry { name: T::NAME, about: T::ABOUT, effect: T::EFFECT, toolset: T::TOOLSET, schema: schema::of::<T>(), runner }
+    Entry {
+        name: T::NAME,
+        about: T::ABOUT,
+        effect: T::EFFECT,
+        toolset: T::TOOLSET,
+        schema: schema::of::<T>(),
+        runner,
+    }
 }
 
 static CATALOGUE: LazyLock<Vec<Entry>> = LazyLock::new(|| {
@@ -125,24 +132,38 @@ impl Entry {
 }
 
 pub fn all(toolset: Toolset) -> impl Iterator<Item = &'static Entry> {
-    CATALOGUE.iter().filter(move |entry| toolset == Toolset::Full || entry.toolset == Toolset::Core)
+    CATALOGUE
+        .iter()
+        .filter(move |entry| toolset == Toolset::Full || entry.toolset == Toolset::Core)
 }
 
 pub fn find(name: &str) -> Result<&'static Entry> {
     let names = CATALOGUE.iter().map(|entry| entry.name);
-    CATALOGUE.iter().find(|entry| entry.name == name).ok_or_else(|| Error::unknown("tool", name, names))
+    CATALOGUE
+        .iter()
+        .find(|entry| entry.name == name)
+        .ok_or_else(|| Error::unknown("tool", name, names))
 }
 
 /// The definitions that the shim registers in dsh. Where they name each other, they use the prefix.
 pub fn native(config: &Config) -> Vec<Value> {
     let prefixed = |text: String| {
-        let names = CATALOGUE.iter().map(|entry| entry.name).filter(|name| name.contains('_'));
-        names.fold(text, |text, name| text.replace(&format!(" {name}"), &format!(" {NATIVE_PREFIX}{name}")))
+        let names = CATALOGUE
+            .iter()
+            .map(|entry| entry.name)
+            .filter(|name| name.contains('_'));
+        names.fold(text, |text, name| {
+            text.replace(&format!(" {name}"), &format!(" {NATIVE_PREFIX}{name}"))
+        })
     };
     let define = |entry: &Entry| {
-        let parameters: Value = serde_json::from_str(&prefixed(entry.input_schema().to_string())).unwrap_or_default();
+        let parameters: Value =
+            serde_json::from_str(&prefixed(entry.input_schema().to_string())).unwrap_or_default();
         let name = format!("{NATIVE_PREFIX}{}", entry.name);
         json!({"name": name, "tool": entry.name, "description": prefixed(entry.about.into()), "parameters": parameters})
     };
-    all(config.self_toolset).filter(|_| config.self_tools_enabled).map(define).collect()
+    all(config.self_toolset)
+        .filter(|_| config.self_tools_enabled)
+        .map(define)
+        .collect()
 }

@@ -10,9 +10,14 @@ use std::str::FromStr;
 pub const BODY_BYTES: usize = limits::REPLY_BYTES - 2_000;
 
 pub fn cursor<T: FromStr>(given: Option<&str>) -> Result<Option<T>> {
-    let invalid =
-        |_| Code::InvalidArgument.error("the cursor is not valid").hint("Pass nextCursor from the reply before.");
-    given.map(|cursor| cursor.parse().map_err(invalid)).transpose()
+    let invalid = |_| {
+        Code::InvalidArgument
+            .error("the cursor is not valid")
+            .hint("Pass nextCursor from the reply before.")
+    };
+    given
+        .map(|cursor| cursor.parse().map_err(invalid))
+        .transpose()
 }
 
 /// The leading rows that fit one reply, and always the first.

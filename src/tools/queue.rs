@@ -36,23 +36,35 @@ pub struct Queue {
 
 impl Tool for Queue {
     const NAME: &'static str = "session_queue";
-    const ABOUT: &'static str = "Manage jobs that have not started. Parked jobs run only on resume; clear drops all.";
+    const ABOUT: &'static str =
+        "Manage jobs that have not started. Parked jobs run only on resume; clear drops all.";
     const EFFECT: Effect = Effect::Writes;
     const TOOLSET: Toolset = Toolset::Core;
 
     async fn run(self, call: &Call) -> Result<Reply> {
         let (session, given) = (&self.session_id, self.item_id.as_deref());
-        let needs = |name: &str| Code::InvalidArgument.error(format!("{name} is required for this action"));
+        let needs =
+            |name: &str| Code::InvalidArgument.error(format!("{name} is required for this action"));
         let item = || given.ok_or_else(|| needs("itemId").hint("Action list shows the ids."));
         let done = match self.action {
             Action::List => list(call, session, self.cursor.as_deref()).await?,
             Action::Edit => {
-                let content = self.content.filter(|text| !text.trim().is_empty()).ok_or_else(|| needs("content"))?;
-                call.edit_queued(session, item()?, content).await.map(|()| json!({"updated": given}))?
+                let content = self
+                    .content
+                    .filter(|text| !text.trim().is_empty())
+                    .ok_or_else(|| needs("content"))?;
+                call.edit_queued(session, item()?, content)
+                    .await
+                    .map(|()| json!({"updated": given}))?
             }
-            Action::Steer => call.steer_queued(session, item()?).await.map(|()| json!({"steered": given}))?,
+            Action::Steer => call
+                .steer_queued(session, item()?)
+                .await
+                .map(|()| json!({"steered": given}))?,
             Action::Remove if call.drop_queued(session, Some(item()?)).await?.is_empty() => {
-                return Err(Code::Conflict.error("too late: the job has started").hint("Stop it with session_cancel."));
+                return Err(Code::Conflict
+                    .error("too late: the job has started")
+                    .hint("Stop it with session_cancel."));
             }
             Action::Remove => json!({"removed": given}),
             Action::Clear => affected("cleared", &call.drop_queued(session, given).await?),
@@ -71,11 +83,25 @@ fn affected(verb: &str, ids: &[Id]) -> Value {
 async fn list(call: &Call, session: &str, cursor: Option<&str>) -> Result<Value> {
     let session = call.session(session).await?;
     let fold = session.fold();
-    let pending =
-        fold.prompts().map(|item| (Some(&item.message), item.request.as_ref(), "pending", &item.text, item.truncated));
+    let pending = fold.prompts().map(|item| {
+        (
+            Some(&item.message),
+            item.request.as_ref(),
+            "pending",
+            &item.text,
+            item.truncated,
+        )
+    });
     let parked = call.parked(&session);
-    let parked =
-        parked.iter().map(|job| (job.message.as_ref(), Some(&job.id), "parked", &job.preview, job.is_preview_cut()));
+    let parked = parked.iter().map(|job| {
+        (
+            job.message.as_ref(),
+            Some(&job.id),
+            "parked",
+            &job.preview,
+            job.is_preview_cut(),
+        )
+    });
     let entries: Vec<_> = pending.chain(parked).collect();
     let (queued, next) = page(
         &entries,

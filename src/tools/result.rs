@@ -19,14 +19,24 @@ const SLACK_BYTES: usize = 400;
 pub fn pending(waiting: &[Waiting], budget: usize) -> Value {
     let share = (budget / waiting.len().max(1)).saturating_sub(SLACK_BYTES);
     let shown = |questions: bool| {
-        let of_kind = waiting.iter().filter(|waiting| waiting.approval.is_question() == questions);
-        let shown: Vec<Value> = of_kind.map(|waiting| describe_within(waiting, share)).collect();
+        let of_kind = waiting
+            .iter()
+            .filter(|waiting| waiting.approval.is_question() == questions);
+        let shown: Vec<Value> = of_kind
+            .map(|waiting| describe_within(waiting, share))
+            .collect();
         (!shown.is_empty()).then_some(shown)
     };
     lean(json!({"pendingApprovals": shown(false), "pendingQuestions": shown(true)}))
 }
 
-fn describe_within(Waiting { approval, answerable }: &Waiting, budget: usize) -> Value {
+fn describe_within(
+    Waiting {
+        approval,
+        answerable,
+    }: &Waiting,
+    budget: usize,
+) -> Value {
     let mut shown = merge(approval.describe(), json!({"answerable": answerable}));
     if text::json(&shown).len() > budget {
         for long in ["arguments", "questions", "reason"] {
@@ -34,7 +44,10 @@ fn describe_within(Waiting { approval, answerable }: &Waiting, budget: usize) ->
                 *member = text::head_within(&member.to_string(), budget / 2).into();
             }
         }
-        shown = merge(shown, json!({"truncated": true, "note": "Read it whole with approval_list before you answer."}));
+        shown = merge(
+            shown,
+            json!({"truncated": true, "note": "Read it whole with approval_list before you answer."}),
+        );
     }
     shown
 }
@@ -45,9 +58,15 @@ pub fn pending_in(call: &Call, session: &Id) -> Value {
 
 fn note(job: &Job, work: Option<&Work>) -> Option<&'static str> {
     match job.status {
-        Status::Pending | Status::Running => Some("It goes on without you. Wait with session_poll and this requestId."),
-        Status::Parked => Some("It never started. Run it with session_queue action resume, or drop it with clear."),
-        Status::Completed if work.is_none_or(|work| work.text.is_empty()) => Some("The model ended without a message."),
+        Status::Pending | Status::Running => {
+            Some("It goes on without you. Wait with session_poll and this requestId.")
+        }
+        Status::Parked => Some(
+            "It never started. Run it with session_queue action resume, or drop it with clear.",
+        ),
+        Status::Completed if work.is_none_or(|work| work.text.is_empty()) => {
+            Some("The model ended without a message.")
+        }
         _ => None,
     }
 }
@@ -75,13 +94,27 @@ fn evidence(work: &Work, detail: Detail, budget: usize) -> (Value, bool) {
         Detail::Full => (usize::MAX, usize::MAX, usize::MAX, usize::MAX, usize::MAX),
     };
     let calls = work.tool_calls.iter().take(calls);
-    let calls: Vec<_> =
-        calls.map(|call| json!({"name": call.name, "args": text::head(&call.args, call_chars)})).collect();
-    let results: Vec<_> =
-        work.tool_results.iter().take(results).map(|result| text::head(result, result_chars)).collect();
-    let command = |line: &str, code| lean(json!({"command": text::head(line, command_chars), "exitCode": code}));
-    let commands: Vec<_> = work.commands.iter().map(|ran| command(&ran.command, ran.exit_code)).collect();
-    let mut lists = Lists { budget, cut: work.overflowed };
+    let calls: Vec<_> = calls
+        .map(|call| json!({"name": call.name, "args": text::head(&call.args, call_chars)}))
+        .collect();
+    let results: Vec<_> = work
+        .tool_results
+        .iter()
+        .take(results)
+        .map(|result| text::head(result, result_chars))
+        .collect();
+    let command = |line: &str, code| {
+        lean(json!({"command": text::head(line, command_chars), "exitCode": code}))
+    };
+    let commands: Vec<_> = work
+        .commands
+        .iter()
+        .map(|ran| command(&ran.command, ran.exit_code))
+        .collect();
+    let mut lists = Lists {
+        budget,
+        cut: work.overflowed,
+    };
     let shown = json!({
         "denied": lists.take(&work.denied),
         "background": lists.take(&work.background),
@@ -104,8 +137,14 @@ fn render(job: &Job, work: Option<&Work>, detail: Detail, offset: usize, more: V
         "pending": flag(job.status.is_active()),
         "note": note(job, work),
     });
-    let Some(work) = work else { return lean(merge(shown, more)).to_string() };
-    let ended_at = if job.status.is_settled() { work.ended_at } else { now_ms() };
+    let Some(work) = work else {
+        return lean(merge(shown, more)).to_string();
+    };
+    let ended_at = if job.status.is_settled() {
+        work.ended_at
+    } else {
+        now_ms()
+    };
     shown = merge(
         shown,
         json!({
@@ -121,22 +160,33 @@ fn render(job: &Job, work: Option<&Work>, detail: Detail, offset: usize, more: V
         }),
     );
     shown = lean(merge(shown, more));
-    let room = |shown: &Value| limits::REPLY_BYTES.saturating_sub(text::json(shown).len() + SLACK_BYTES);
+    let room =
+        |shown: &Value| limits::REPLY_BYTES.saturating_sub(text::json(shown).len() + SLACK_BYTES);
     if offset == 0 {
-        let budget = if detail == Detail::Summary { 6_000 } else { 14_000 };
+        let budget = if detail == Detail::Summary {
+            6_000
+        } else {
+            14_000
+        };
         let (lists, cut) = evidence(work, detail, budget.min(room(&shown)));
-        let cut = json!({"evidenceTruncated": cut.then_some("session_history has every tool call.")});
+        let cut =
+            json!({"evidenceTruncated": cut.then_some("session_history has every tool call.")});
         shown = lean(merge(merge(shown, lists), cut));
     }
     let said = if detail == Detail::Full {
         let (part, next) = text::page(&work.text, offset, room(&shown));
         let is_paged = next.is_some() || offset > 0;
-        let (offset, total) = (is_paged.then_some(offset), is_paged.then_some(work.text.len()));
+        let (offset, total) = (
+            is_paged.then_some(offset),
+            is_paged.then_some(work.text.len()),
+        );
         json!({"truncated": flag(next.is_some()), "offset": offset, "nextOffset": next, "totalBytes": total, "assistantText": part})
     } else {
         let tail = text::tail_within(text::tail(work.final_message(), TAIL_CHARS), room(&shown));
         let is_cut = tail.len() < work.final_message().len();
-        let hint = is_cut.then_some("This is the end of the answer. session_result with detail full pages all of it.");
+        let hint = is_cut.then_some(
+            "This is the end of the answer. session_result with detail full pages all of it.",
+        );
         json!({"truncated": flag(is_cut), "hint": hint, "assistantTail": tail})
     };
     merge(shown, lean(said)).to_string()
@@ -144,20 +194,28 @@ fn render(job: &Job, work: Option<&Work>, detail: Detail, offset: usize, more: V
 
 /// The summary of a settled job. It is written once, since this is what callers poll for.
 pub fn summary(job: &Job) -> &str {
-    job.summary.get_or_init(|| render(job, job.work.as_deref(), Detail::Summary, 0, Value::Null))
+    job.summary
+        .get_or_init(|| render(job, job.work.as_deref(), Detail::Summary, 0, Value::Null))
 }
 
 /// A settled job in at most `budget` bytes, where its summary does not fit: the status, and as much else as will.
 pub fn brief(job: &Job, budget: usize) -> String {
     let nothing = Work::default();
     let work = job.work.as_deref().unwrap_or(&nothing);
-    let denied = Lists { budget, cut: false }.take(&work.denied).or_else(|| Some(json!([work.denied.first()?])));
-    let error = work.error.as_deref().map(|error| text::head_within(error, budget / 4));
-    let mut shown =
-        lean(json!({"requestId": job.id, "status": job.status, "error": error, "denied": denied, "truncated": true}));
+    let denied = Lists { budget, cut: false }
+        .take(&work.denied)
+        .or_else(|| Some(json!([work.denied.first()?])));
+    let error = work
+        .error
+        .as_deref()
+        .map(|error| text::head_within(error, budget / 4));
+    let mut shown = lean(
+        json!({"requestId": job.id, "status": job.status, "error": error, "denied": denied, "truncated": true}),
+    );
     let room = budget.saturating_sub(text::json(&shown).len() + r#","assistantTail":"""#.len());
     if room > 0 {
-        shown["assistantTail"] = text::tail_within(text::tail(work.final_message(), TAIL_CHARS), room).into();
+        shown["assistantTail"] =
+            text::tail_within(text::tail(work.final_message(), TAIL_CHARS), room).into();
     }
     shown.to_string()
 }
@@ -172,8 +230,21 @@ pub fn reply(call: &Call, job: &Job, detail: Option<Detail>, offset: Option<usiz
     let text = if job.status.is_settled() && detail == Detail::Summary {
         summary(job).to_owned()
     } else {
-        let more = if job.status.is_active() { pending_in(call, &job.session) } else { Value::Null };
-        render(job, call.work_of(job).as_deref(), detail, offset.unwrap_or(0), more)
+        let more = if job.status.is_active() {
+            pending_in(call, &job.session)
+        } else {
+            Value::Null
+        };
+        render(
+            job,
+            call.work_of(job).as_deref(),
+            detail,
+            offset.unwrap_or(0),
+            more,
+        )
     };
-    Reply { is_error: job.status == Status::Errored, ..Reply::raw(text) }
+    Reply {
+        is_error: job.status == Status::Errored,
+        ..Reply::raw(text)
+    }
 }

@@ -21,8 +21,18 @@ struct ModelChoice {
 }
 
 impl From<ModelChoice> for Model {
-    fn from(ModelChoice { provider, model, reasoning_effort }: ModelChoice) -> Self {
-        Self { provider: provider.trim().into(), model: model.trim().into(), reasoning_effort }
+    fn from(
+        ModelChoice {
+            provider,
+            model,
+            reasoning_effort,
+        }: ModelChoice,
+    ) -> Self {
+        Self {
+            provider: provider.trim().into(),
+            model: model.trim().into(),
+            reasoning_effort,
+        }
     }
 }
 
@@ -51,17 +61,36 @@ pub struct Create {
 
 impl Tool for Create {
     const NAME: &'static str = "session_create";
-    const ABOUT: &'static str = "Start a session of the dsh coding agent in a folder, optionally with its first job.";
+    const ABOUT: &'static str =
+        "Start a session of the dsh coding agent in a folder, optionally with its first job.";
     const EFFECT: Effect = Effect::Writes;
     const TOOLSET: Toolset = Toolset::Core;
 
     async fn run(self, call: &Call) -> Result<Reply> {
-        let Self { cwd, model, preset, permission, title, task, attachments, request_id } = self;
+        let Self {
+            cwd,
+            model,
+            preset,
+            permission,
+            title,
+            task,
+            attachments,
+            request_id,
+        } = self;
         if task.is_none() && attachments.is_some() {
             return Err(Code::InvalidArgument.error("attachments need a task to go with"));
         }
-        let task = task.map(|text| Task::new(text, attachments.unwrap_or_default(), false)).transpose()?;
-        let wanted = NewSession { cwd, model: model.into(), preset, title, permission, task };
+        let task = task
+            .map(|text| Task::new(text, attachments.unwrap_or_default(), false))
+            .transpose()?;
+        let wanted = NewSession {
+            cwd,
+            model: model.into(),
+            preset,
+            title,
+            permission,
+            task,
+        };
         let created = call.create(wanted, request_id.as_deref()).await?;
         let traits = &created.session.fold().traits;
         let session = json!({
@@ -73,7 +102,14 @@ impl Tool for Create {
             "requestId": request_id.map(|_| created.request),
             "note": "Send it jobs with session_prompt or session_submit.",
         });
-        Ok(merge(session, created.job.map(|ticket| jobs::receipt(&ticket.job())).unwrap_or_default()).into())
+        Ok(merge(
+            session,
+            created
+                .job
+                .map(|ticket| jobs::receipt(&ticket.job()))
+                .unwrap_or_default(),
+        )
+        .into())
     }
 }
 
@@ -91,8 +127,12 @@ impl Tool for SetPermission {
     const EFFECT: Effect = Effect::Writes;
 
     async fn run(self, call: &Call) -> Result<Reply> {
-        call.set_permission(&self.session_id, self.permission.trim()).await?;
-        Ok(json!({"ok": true, "sessionId": self.session_id, "permission": self.permission.trim()}).into())
+        call.set_permission(&self.session_id, self.permission.trim())
+            .await?;
+        Ok(
+            json!({"ok": true, "sessionId": self.session_id, "permission": self.permission.trim()})
+                .into(),
+        )
     }
 }
 
@@ -148,11 +188,14 @@ pub struct Fork {
 
 impl Tool for Fork {
     const NAME: &'static str = "session_fork";
-    const ABOUT: &'static str = "Copy a session with its history, model and permission, but not its queue.";
+    const ABOUT: &'static str =
+        "Copy a session with its history, model and permission, but not its queue.";
     const EFFECT: Effect = Effect::Writes;
 
     async fn run(self, call: &Call) -> Result<Reply> {
-        let fork = call.fork(&self.session_id, self.at_seq, self.request_id.as_deref()).await?;
+        let fork = call
+            .fork(&self.session_id, self.at_seq, self.request_id.as_deref())
+            .await?;
         Ok(json!({"ok": true, "sourceSessionId": self.session_id, "sessionId": fork}).into())
     }
 }
@@ -177,7 +220,8 @@ pub struct Command {
 
 impl Tool for Command {
     const NAME: &'static str = "session_command";
-    const ABOUT: &'static str = "List or run a session's slash commands, such as compact, plan or goal.";
+    const ABOUT: &'static str =
+        "List or run a session's slash commands, such as compact, plan or goal.";
     const EFFECT: Effect = Effect::Writes;
 
     async fn run(self, call: &Call) -> Result<Reply> {
@@ -186,17 +230,28 @@ impl Tool for Command {
             let commands = call.commands(&session).await?;
             let row = |command: &serde_json::Value| json!({"name": command["name"], "description": command["description"], "input": command["input"]});
             let commands: Vec<_> = commands.iter().map(row).collect();
-            return Ok(json!({"sessionId": session, "total": commands.len(), "commands": commands}).into());
+            return Ok(
+                json!({"sessionId": session, "total": commands.len(), "commands": commands}).into(),
+            );
         }
-        let name = self.name.ok_or_else(|| Code::InvalidArgument.error("name is required for action run"))?;
+        let name = self
+            .name
+            .ok_or_else(|| Code::InvalidArgument.error("name is required for action run"))?;
         // The name may come as a whole line, such as "/plan off".
-        let line = format!("{} {}", name.trim().trim_start_matches('/'), self.args.unwrap_or_default());
+        let line = format!(
+            "{} {}",
+            name.trim().trim_start_matches('/'),
+            self.args.unwrap_or_default()
+        );
         let (name, args) = line.split_once(char::is_whitespace).unwrap_or_default();
         let ran = call.run_command(&session, name, args.trim()).await?;
         let ok = ran["result"]["kind"] == "success";
         let failure = (!ok).then(|| json!({"error": ran["result"]["text"].as_str().unwrap_or("the command failed"), "code": Code::HostError}));
         let shown = json!({"sessionId": session, "line": format!("/{}", line.trim()), "ok": ok});
-        Ok(Reply { is_error: !ok, ..merge(merge(shown, ran), failure.unwrap_or_default()).into() })
+        Ok(Reply {
+            is_error: !ok,
+            ..merge(merge(shown, ran), failure.unwrap_or_default()).into()
+        })
     }
 }
 

@@ -42,10 +42,14 @@ impl Tool for GetStarted {
 
     async fn run(self, call: &Call) -> Result<Reply> {
         let heading = format!("{:?}\n", self.section.unwrap_or(Section::All));
-        let section = GUIDE.split("## ").find(|section| section.starts_with(&heading));
+        let section = GUIDE
+            .split("## ")
+            .find(|section| section.starts_with(&heading));
         let mut guide = section.map_or(GUIDE.to_owned(), |section| format!("## {section}"));
         if call.is_native() {
-            guide += &format!("\nInside dsh, each of these tools is named with the prefix `{NATIVE_PREFIX}`.\n");
+            guide += &format!(
+                "\nInside dsh, each of these tools is named with the prefix `{NATIVE_PREFIX}`.\n"
+            );
         }
         Ok(Reply::plain(guide))
     }
@@ -103,11 +107,13 @@ pub struct ModelList {
 
 impl Tool for ModelList {
     const NAME: &'static str = "model_list";
-    const ABOUT: &'static str = "List the providers, models and agent presets that session_create takes.";
+    const ABOUT: &'static str =
+        "List the providers, models and agent presets that session_create takes.";
     const TOOLSET: Toolset = Toolset::Core;
 
     async fn run(self, call: &Call) -> Result<Reply> {
-        let (models, presets, config) = (call.models().await?, call.presets().await?, call.config());
+        let (models, presets, config) =
+            (call.models().await?, call.presets().await?, call.config());
         let provider_row = |provider: &Provider| {
             let rows = provider.models.iter().map(|model| {
                 json!({
@@ -120,11 +126,18 @@ impl Tool for ModelList {
             });
             json!({"id": provider.id, "name": provider.name, "models": rows.collect::<Vec<_>>()})
         };
-        let wanted =
-            models.groups.iter().filter(|provider| self.provider.as_ref().is_none_or(|id| id.trim() == provider.id));
+        let wanted = models.groups.iter().filter(|provider| {
+            self.provider
+                .as_ref()
+                .is_none_or(|id| id.trim() == provider.id)
+        });
         let providers: Vec<_> = wanted.map(provider_row).collect();
         if let Some(unknown) = self.provider.filter(|_| providers.is_empty()) {
-            return Err(Error::unknown("provider", &unknown, models.groups.iter().map(|provider| &provider.id)));
+            return Err(Error::unknown(
+                "provider",
+                &unknown,
+                models.groups.iter().map(|provider| &provider.id),
+            ));
         }
         Ok(json!({
             "source": "sessionController",

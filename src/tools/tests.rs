@@ -10,16 +10,29 @@ use std::collections::HashSet;
 use std::fmt::Write;
 
 fn check_dialect(schema: &Value, place: &str) {
-    let keywords = ["type", "description", "enum", "properties", "required", "items"];
+    let keywords = [
+        "type",
+        "description",
+        "enum",
+        "properties",
+        "required",
+        "items",
+    ];
     assert!(
-        schema.as_object().unwrap().keys().all(|keyword| keywords.contains(&keyword.as_str())),
+        schema
+            .as_object()
+            .unwrap()
+            .keys()
+            .all(|keyword| keywords.contains(&keyword.as_str())),
         "{place}: {schema}"
     );
     match schema["type"].as_str() {
         Some("array") => check_dialect(&schema["items"], place),
-        Some("object") => {
-            schema["properties"].as_object().unwrap().values().for_each(|member| check_dialect(member, place))
-        }
+        Some("object") => schema["properties"]
+            .as_object()
+            .unwrap()
+            .values()
+            .for_each(|member| check_dialect(member, place)),
         Some("string" | "integer" | "boolean") => {}
         _ => panic!("{place} has no single type: {schema}"),
     }
@@ -35,7 +48,9 @@ fn case_14_the_catalogue_is_small_enough_for_every_client() {
     let names: HashSet<_> = all(Toolset::Full).map(|tool| tool.name).collect();
     assert_eq!((names.len(), all(Toolset::Full).count()), (35, 35));
     assert!(
-        all(Toolset::Full).all(|tool| format!("mcp__{NAME}__{}", tool.name).len() <= 60 && tool.about.ends_with('.'))
+        all(Toolset::Full)
+            .all(|tool| format!("mcp__{NAME}__{}", tool.name).len() <= 60
+                && tool.about.ends_with('.'))
     );
     let bytes = |toolset| text::json(&tool_list(toolset)).len();
     assert!(
@@ -49,26 +64,44 @@ fn case_14_the_catalogue_is_small_enough_for_every_client() {
 #[test]
 fn each_tool_matches_its_snapshot() {
     for tool in tool_list(Toolset::Full) {
-        assert_generated(&format!("tests/snapshots/{}.json", tool.name), &format!("{:#}\n", serde_json::json!(tool)));
+        assert_generated(
+            &format!("tests/snapshots/{}.json", tool.name),
+            &format!("{:#}\n", serde_json::json!(tool)),
+        );
     }
-    assert_eq!(in_checkout("tests/snapshots").read_dir().unwrap().count(), 35);
+    assert_eq!(
+        in_checkout("tests/snapshots").read_dir().unwrap().count(),
+        35
+    );
 }
 
 #[test]
 fn the_plugin_has_the_version_of_the_binary() {
-    let manifest: Value = serde_json::from_slice(&crate::package::Package::get("package.json").unwrap().data).unwrap();
-    assert_eq!((manifest["name"].as_str(), manifest["version"].as_str()), (Some(NAME), Some(crate::VERSION)));
+    let manifest: Value =
+        serde_json::from_slice(&crate::package::Package::get("package.json").unwrap().data)
+            .unwrap();
+    assert_eq!(
+        (manifest["name"].as_str(), manifest["version"].as_str()),
+        (Some(NAME), Some(crate::VERSION))
+    );
 }
 
 fn type_of(schema: &Value) -> String {
     let bound = |keyword: &str, form: &str| {
-        schema.get(keyword).map_or(String::new(), |limit| form.replace('N', &limit.to_string()))
+        schema
+            .get(keyword)
+            .map_or(String::new(), |limit| form.replace('N', &limit.to_string()))
     };
     let base = match (schema["enum"].as_array(), schema["properties"].as_object()) {
-        (Some(values), _) => {
-            values.iter().map(|value| format!("`{}`", value.as_str().unwrap())).collect::<Vec<_>>().join(", ")
-        }
-        (_, Some(members)) => format!("`{{{}}}`", members.keys().cloned().collect::<Vec<_>>().join(", ")),
+        (Some(values), _) => values
+            .iter()
+            .map(|value| format!("`{}`", value.as_str().unwrap()))
+            .collect::<Vec<_>>()
+            .join(", "),
+        (_, Some(members)) => format!(
+            "`{{{}}}`",
+            members.keys().cloned().collect::<Vec<_>>().join(", ")
+        ),
         _ if schema["type"] == "array" => format!("list of {}", type_of(&schema["items"])),
         _ => schema["type"].as_str().unwrap().to_owned(),
     };
@@ -78,16 +111,36 @@ fn type_of(schema: &Value) -> String {
 }
 
 fn describe(page: &mut String, tool: &Entry) -> std::fmt::Result {
-    let effect = if tool.effect == Effect::Reads { "Read-only." } else { "Changes state." };
-    let core = if tool.toolset == Toolset::Core { " In the `core` toolset." } else { "" };
+    let effect = if tool.effect == Effect::Reads {
+        "Read-only."
+    } else {
+        "Changes state."
+    };
+    let core = if tool.toolset == Toolset::Core {
+        " In the `core` toolset."
+    } else {
+        ""
+    };
     writeln!(page, "\n## {}\n\n{} {effect}{core}", tool.name, tool.about)?;
-    for (at, (name, schema)) in tool.schema["properties"].as_object().unwrap().iter().enumerate() {
+    for (at, (name, schema)) in tool.schema["properties"]
+        .as_object()
+        .unwrap()
+        .iter()
+        .enumerate()
+    {
         if at == 0 {
             writeln!(page, "\n| argument | type | |\n|---|---|---|")?;
         }
-        let is_required = tool.schema["required"].as_array().is_some_and(|names| names.contains(&name.as_str().into()));
+        let is_required = tool.schema["required"]
+            .as_array()
+            .is_some_and(|names| names.contains(&name.as_str().into()));
         let about = schema["description"].as_str().unwrap_or_default();
-        writeln!(page, "| `{name}`{} | {} | {about} |", if is_required { " (required)" } else { "" }, type_of(schema))?;
+        writeln!(
+            page,
+            "| `{name}`{} | {} | {about} |",
+            if is_required { " (required)" } else { "" },
+            type_of(schema)
+        )?;
     }
     Ok(())
 }
@@ -96,7 +149,10 @@ fn describe(page: &mut String, tool: &Entry) -> std::fmt::Result {
 fn assert_page(path: &str, generated: &str) {
     const MARK: &str = "<!-- The rest of this page is generated by `UPDATE=1 cargo test`. -->\n";
     let page = std::fs::read_to_string(in_checkout(path)).unwrap();
-    assert_generated(path, &format!("{}{MARK}{generated}", page.split(MARK).next().unwrap()));
+    assert_generated(
+        path,
+        &format!("{}{MARK}{generated}", page.split(MARK).next().unwrap()),
+    );
 }
 
 #[test]
@@ -110,9 +166,18 @@ fn the_tool_reference_is_current() {
 fn the_configuration_reference_is_current() {
     let mut page = String::from("\n| key | type | default | |\n|---|---|---|---|\n");
     for (key, schema) in Config::fields() {
-        let default = if schema["default"].is_null() { "unset".into() } else { format!("`{}`", schema["default"]) };
-        writeln!(page, "| `{key}` | {} | {default} | {} |", type_of(schema), schema["description"].as_str().unwrap())
-            .unwrap();
+        let default = if schema["default"].is_null() {
+            "unset".into()
+        } else {
+            format!("`{}`", schema["default"])
+        };
+        writeln!(
+            page,
+            "| `{key}` | {} | {default} | {} |",
+            type_of(schema),
+            schema["description"].as_str().unwrap()
+        )
+        .unwrap();
     }
     assert_page("docs/configuration.md", &page);
 }

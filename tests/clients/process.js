@@ -11,13 +11,20 @@ import { RICE } from '../support/host.js';
 /** Starts a program, which is stopped at the end of `test` if it still runs. */
 export function launch(test, program, args, options) {
   const child = spawn(program, args, options);
-  const running = { child, stdout: '', stderr: '', ended: once(child, 'close').then(([code, signal]) => signal ?? code) };
-  for (const name of ['stdout', 'stderr']) child[name].setEncoding('utf8').on('data', (chunk) => (running[name] += chunk));
-  running.printed = (pattern) => until(`${pattern}`, () => {
-    const found = pattern.exec(running.stdout);
-    assert.ok(found || child.exitCode === null, running.stdout + running.stderr);
-    return found;
-  });
+  const running = {
+    child,
+    stdout: '',
+    stderr: '',
+    ended: once(child, 'close').then(([code, signal]) => signal ?? code),
+  };
+  for (const name of ['stdout', 'stderr'])
+    child[name].setEncoding('utf8').on('data', (chunk) => (running[name] += chunk));
+  running.printed = (pattern) =>
+    until(`${pattern}`, () => {
+      const found = pattern.exec(running.stdout);
+      assert.ok(found || child.exitCode === null, running.stdout + running.stderr);
+      return found;
+    });
   running.stop = () => (child.kill('SIGTERM'), running.ended);
   test.after(running.stop);
   return running;
@@ -32,7 +39,12 @@ export function processesWith(text) {
       return false;
     }
   };
-  return fs.readdirSync('/proc').filter((name) => /^\d+$/.test(name)).map(Number).filter(has).filter(isAlive);
+  return fs
+    .readdirSync('/proc')
+    .filter((name) => /^\d+$/.test(name))
+    .map(Number)
+    .filter(has)
+    .filter(isAlive);
 }
 
 /** A client of `rice stdio` that keeps every message. A line that is not JSON fails the test. */
@@ -40,15 +52,25 @@ export class Stdio extends ToolCaller {
   #lastId = 0;
 
   static async open(test, host, args = [], revision = LEGACY) {
-    const client = Object.assign(new Stdio(), { revision, process: launch(test, RICE, ['stdio', ...args], { env: host.env }) });
+    const client = Object.assign(new Stdio(), {
+      revision,
+      process: launch(test, RICE, ['stdio', ...args], { env: host.env }),
+    });
     if (revision === MODERN) return client;
-    await client.request('initialize', { protocolVersion: revision, capabilities: {}, clientInfo: { name: 'test', version: '1' } });
+    await client.request('initialize', {
+      protocolVersion: revision,
+      capabilities: {},
+      clientInfo: { name: 'test', version: '1' },
+    });
     client.send({ method: 'notifications/initialized' });
     return client;
   }
 
   get messages() {
-    return this.process.stdout.split('\n').slice(0, -1).map((line) => JSON.parse(line));
+    return this.process.stdout
+      .split('\n')
+      .slice(0, -1)
+      .map((line) => JSON.parse(line));
   }
 
   send(message) {
@@ -58,12 +80,18 @@ export class Stdio extends ToolCaller {
   /** Sends a request, and gives its id. */
   start(method, params = {}) {
     const meta = this.revision === MODERN && MODERN_META;
-    this.send({ id: ++this.#lastId, method, params: { ...params, _meta: { ...meta, ...params._meta } } });
+    this.send({
+      id: ++this.#lastId,
+      method,
+      params: { ...params, _meta: { ...meta, ...params._meta } },
+    });
     return this.#lastId;
   }
 
   async answer(id) {
-    const { result, error } = await until(`answer ${id}`, () => this.messages.find((message) => message.id === id));
+    const { result, error } = await until(`answer ${id}`, () =>
+      this.messages.find((message) => message.id === id),
+    );
     if (error) throw Object.assign(new Error(error.message), error);
     return result;
   }
@@ -73,6 +101,8 @@ export class Stdio extends ToolCaller {
   }
 
   told(method, matches = () => true) {
-    return until(method, () => this.messages.find((message) => message.method === method && matches(message.params)));
+    return until(method, () =>
+      this.messages.find((message) => message.method === method && matches(message.params)),
+    );
   }
 }

@@ -12,10 +12,15 @@ const GIVE_UP_MS = 90_000;
 export const NAME = /^(Rice on a Stick|白饭钓竿)$/;
 
 export function launch() {
-  const executablePath = process.env.PATH.split(path.delimiter).map((folder) => path.join(folder, 'chromium')).find(fs.existsSync);
+  const executablePath = process.env.PATH.split(path.delimiter)
+    .map((folder) => path.join(folder, 'chromium'))
+    .find(fs.existsSync);
   assert.ok(executablePath, 'chromium is not on PATH; scripts/test installs it');
   // No name resolves, so the browser reaches nothing but loopback.
-  return chromium.launch({ executablePath, args: ['--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1'] });
+  return chromium.launch({
+    executablePath,
+    args: ['--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1'],
+  });
 }
 
 /** A browser that runs for the length of a test file. */
@@ -26,12 +31,19 @@ export function useBrowser(host) {
 
   /** A blank page with no cookies, for one test. The test fails if the panel throws or breaks its own CSP. */
   async function blank(test, options) {
-    const context = await browser.newContext({ viewport: { width: 1280, height: 800 }, locale: 'en-US', ...options });
+    const context = await browser.newContext({
+      viewport: { width: 1280, height: 800 },
+      locale: 'en-US',
+      ...options,
+    });
     context.setDefaultTimeout(GIVE_UP_MS);
     const page = await context.newPage();
     const faults = [];
     page.on('pageerror', (error) => faults.push(error.stack));
-    page.on('console', (message) => /Content Security Policy/.test(message.text()) && faults.push(message.text()));
+    page.on(
+      'console',
+      (message) => /Content Security Policy/.test(message.text()) && faults.push(message.text()),
+    );
     test.after(async () => {
       await context.close();
       assert.deepEqual(faults, []);
@@ -67,6 +79,8 @@ export async function openPanel(page, tab) {
 /** Waits until an element's text has `expected`, a string or a pattern. */
 export const shows = (locator, expected) => locator.filter({ hasText: expected }).first().waitFor();
 
-export const hasCount = (locator, count) => until(`${count} of ${locator}`, async () => (await locator.count()) === count);
+export const hasCount = (locator, count) =>
+  until(`${count} of ${locator}`, async () => (await locator.count()) === count);
 
-export const isFocused = (locator) => locator.evaluate((element) => element === document.activeElement);
+export const isFocused = (locator) =>
+  locator.evaluate((element) => element === document.activeElement);

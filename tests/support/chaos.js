@@ -19,7 +19,8 @@ function generator(seed) {
 }
 
 const count = (items, item) => items.filter((other) => other === item).length;
-const tally = (items) => Object.fromEntries([...new Set(items)].sort().map((item) => [item, count(items, item)]));
+const tally = (items) =>
+  Object.fromEntries([...new Set(items)].sort().map((item) => [item, count(items, item)]));
 
 class Run {
   host = new Host();
@@ -37,7 +38,9 @@ class Run {
     for (const deadline = Date.now() + PATIENCE_MS; Date.now() < deadline; this.retries++) {
       const request = this.client.startTool(name, args);
       this.open.add(request);
-      const reply = await request.done.then(({ text }) => toolReply(messages(text).at(-1).result)).catch(() => {});
+      const reply = await request.done
+        .then(({ text }) => toolReply(messages(text).at(-1).result))
+        .catch(() => {});
       this.open.delete(request);
       if (reply && !['host_unavailable', 'overloaded'].includes(reply.value.code)) return reply;
       await sleep(25);
@@ -53,7 +56,11 @@ class Run {
 
   plan(id, cwd, random) {
     const kind = ['say', 'command', 'command', 'approval'][Math.floor(random() * 4)];
-    const action = { say: `@echo ${id}`, command: `@bash echo ${id} >> ${cwd}/ran`, approval: `@approve echo ${id} >> ${this.outside}` }[kind];
+    const action = {
+      say: `@echo ${id}`,
+      command: `@bash echo ${id} >> ${cwd}/ran`,
+      approval: `@approve echo ${id} >> ${this.outside}`,
+    }[kind];
     const decision = ['allow', 'allow', 'reject', 'silence'][Math.floor(random() * 4)];
     return { id, kind, decision, task: `[${id}]\n@sleep ${Math.floor(random() * 60)}\n${action}` };
   }
@@ -65,9 +72,17 @@ class Run {
       const batch = jobs.slice(next, (next += 1 + Math.floor(random() * 4)));
       for (const [at, { id: requestId, task }] of batch.entries()) {
         if (at === 0 && (!sessionId || random() < 0.1)) {
-          ({ sessionId } = await this.must('session_create', this.host.spec({ cwd: this.folders[name], requestId, task })));
+          ({ sessionId } = await this.must(
+            'session_create',
+            this.host.spec({ cwd: this.folders[name], requestId, task }),
+          ));
         } else {
-          await this.must('session_submit', { sessionId, requestId, task, mode: at === 1 && random() < 0.3 ? 'steer' : 'queue' });
+          await this.must('session_submit', {
+            sessionId,
+            requestId,
+            task,
+            mode: at === 1 && random() < 0.3 ? 'steer' : 'queue',
+          });
         }
         this.receipts.add(requestId);
       }
@@ -77,17 +92,26 @@ class Run {
 
   async seeThrough(sessionId, batch) {
     for (const deadline = Date.now() + PATIENCE_MS; Date.now() < deadline;) {
-      const requestIds = batch.map((job) => job.id).filter((id) => !this.results.has(id) && !this.unknown.has(id));
+      const requestIds = batch
+        .map((job) => job.id)
+        .filter((id) => !this.results.has(id) && !this.unknown.has(id));
       if (requestIds.length === 0) return;
       for (const row of (await this.must('session_poll', { requestIds, waitMs: 5000 })).requests) {
-        for (const { approvalId, arguments: { command } } of row.pendingApprovals ?? []) {
+        for (const {
+          approvalId,
+          arguments: { command },
+        } of row.pendingApprovals ?? []) {
           const { id, decision } = batch.find((job) => command.includes(` ${job.id} `));
           if (decision === 'allow') this.allowed.add(id);
-          await (decision === 'silence' ? sleep(200) : this.call('approval_answer', { sessionId, approvalId, decision }));
+          await (decision === 'silence'
+            ? sleep(200)
+            : this.call('approval_answer', { sessionId, approvalId, decision }));
         }
         if (row.status === 'not-found') this.unknown.add(row.requestId);
-        else if (row.status === 'parked') this.resumed += (await this.must('session_queue', { sessionId, action: 'resume' })).total;
-        else if (row.status !== 'pending' && row.status !== 'running') this.results.set(row.requestId, row);
+        else if (row.status === 'parked')
+          this.resumed += (await this.must('session_queue', { sessionId, action: 'resume' })).total;
+        else if (row.status !== 'pending' && row.status !== 'running')
+          this.results.set(row.requestId, row);
       }
     }
   }
@@ -112,10 +136,14 @@ class Run {
     const effects = [...outside, ...this.folders.flatMap((folder) => lines(`${folder}/ran`))];
     const idIn = (text) => /^\[(.+?)\]/.exec(text)?.[1];
     // A prompt that got no reply is shown to the model again before the next one, but only the last is acted on.
-    const [started, seen] = [requests.map(({ texts }) => idIn(texts.at(-1))), new Set(requests.flatMap(({ texts }) => texts.map(idIn)))];
+    const [started, seen] = [
+      requests.map(({ texts }) => idIn(texts.at(-1))),
+      new Set(requests.flatMap(({ texts }) => texts.map(idIn))),
+    ];
     const changed = [];
     for (const [requestId, first] of this.results) {
-      if (!isDeepStrictEqual((await this.call('session_result', { requestId })).value, first)) changed.push(requestId);
+      if (!isDeepStrictEqual((await this.call('session_result', { requestId })).value, first))
+        changed.push(requestId);
     }
     const ids = (wrong) => jobs.filter(wrong).map((job) => job.id);
     return {
@@ -123,7 +151,9 @@ class Run {
       receiptsUnknown: [...this.unknown],
       stuck: ids(({ id }) => !this.results.has(id) && !this.unknown.has(id)),
       runWithoutAllow: ids(({ id }) => outside.includes(id) && !this.allowed.has(id)),
-      completedWithoutRunning: ids(({ id }) => this.results.get(id)?.status === 'completed' && !seen.has(id)),
+      completedWithoutRunning: ids(
+        ({ id }) => this.results.get(id)?.status === 'completed' && !seen.has(id),
+      ),
       resultsChanged: changed,
     };
   }
@@ -140,13 +170,36 @@ export async function chaos({ seed, jobs, faults }) {
     run.outside = `${host.folder()}/approved`;
     run.folders = Array.from({ length: CALLERS }, () => host.folder());
     const random = generator(seed);
-    const plans = Array.from({ length: jobs }, (_, n) => run.plan(`job-${n}`, run.folders[n % CALLERS], random));
+    const plans = Array.from({ length: jobs }, (_, n) =>
+      run.plan(`job-${n}`, run.folders[n % CALLERS], random),
+    );
     let isOver = false;
-    const callers = run.folders.map((_, name) => run.caller(name, plans.filter((_, n) => n % CALLERS === name), generator(seed * 100 + name)));
-    await Promise.all([Promise.all(callers).finally(() => (isOver = true)), run.saboteur(faults, jobs, random, () => isOver)]);
+    const callers = run.folders.map((_, name) =>
+      run.caller(
+        name,
+        plans.filter((_, n) => n % CALLERS === name),
+        generator(seed * 100 + name),
+      ),
+    );
+    await Promise.all([
+      Promise.all(callers).finally(() => (isOver = true)),
+      run.saboteur(faults, jobs, random, () => isOver),
+    ]);
     const { receipts, retries, resumed, results } = run;
-    const [statuses, violations] = [tally([...results.values()].map((row) => row.status)), await run.judge(plans)];
-    return { seed, jobs: receipts.size, faults: tally(run.faults), retries, resumed, statuses, seconds: Math.round((Date.now() - started) / 1000), violations };
+    const [statuses, violations] = [
+      tally([...results.values()].map((row) => row.status)),
+      await run.judge(plans),
+    ];
+    return {
+      seed,
+      jobs: receipts.size,
+      faults: tally(run.faults),
+      retries,
+      resumed,
+      statuses,
+      seconds: Math.round((Date.now() - started) / 1000),
+      violations,
+    };
   } finally {
     await host.dispose();
   }

@@ -13,13 +13,17 @@ import { Ui } from './ui.js';
 import { isAlive, until } from './wait.js';
 
 export const ROOT = path.resolve(import.meta.dirname, '../..');
-export const RICE = process.env.RICE_BIN ?? path.join(process.env.CARGO_TARGET_DIR ?? path.join(ROOT, 'target'), 'debug/rice');
+export const RICE =
+  process.env.RICE_BIN ??
+  path.join(process.env.CARGO_TARGET_DIR ?? path.join(ROOT, 'target'), 'debug/rice');
 export const PLUGIN = 'dsh-rice-on-a-stick';
 export const MODEL = { provider: 'deepseek-official', model: 'deepseek-flash' };
 const CACHE = path.join(process.env.XDG_CACHE_HOME || path.join(os.homedir(), '.cache'), 'rice');
 /** `scripts/test` has rice fetch it. */
 export const DSH = path.join(CACHE, 'dsh-0.2.1-rc.2/bin/dsh');
-export const OVERLAYS = ['offline', 'pypi-web-fix'].map((name) => path.join(ROOT, `config/${name}.patch.yml`));
+export const OVERLAYS = ['offline', 'pypi-web-fix'].map((name) =>
+  path.join(ROOT, `config/${name}.patch.yml`),
+);
 
 /** A new folder, outside the system's temporary one, which dsh's sandbox hides. */
 export function scratch() {
@@ -30,8 +34,11 @@ export function scratch() {
 /** Runs a program to its end, and gives `{code, stdout, stderr}`. */
 export function run(program, args, { input, ...options } = {}) {
   return new Promise((resolve) => {
-    const done = (error, stdout, stderr) => resolve({ code: error?.code ?? error?.signal ?? 0, stdout, stderr });
-    execFile(program, args, { maxBuffer: 1 << 28, ...options }, done).stdin.on('error', () => {}).end(input);
+    const done = (error, stdout, stderr) =>
+      resolve({ code: error?.code ?? error?.signal ?? 0, stdout, stderr });
+    execFile(program, args, { maxBuffer: 1 << 28, ...options }, done)
+      .stdin.on('error', () => {})
+      .end(input);
   });
 }
 
@@ -40,7 +47,8 @@ export async function startModel() {
   const [port] = await once(createInterface({ input: child.stdout }), 'line');
   const requests = async () => (await fetch(`http://127.0.0.1:${port}/requests`)).json();
   /** The requests whose new input has `text`. */
-  const asked = async (text) => (await requests()).filter((request) => request.texts.some((seen) => seen.includes(text)));
+  const asked = async (text) =>
+    (await requests()).filter((request) => request.texts.some((seen) => seen.includes(text)));
   return {
     env: { MOCK_LLM_PORT: port, MOCK_LLM_KEY: 'scripted', DSH_TELEMETRY_DISABLED: '1' },
     requests,
@@ -73,7 +81,10 @@ export class Host {
   }
 
   writeSettings(config) {
-    fs.writeFileSync(this.settingsFile, `- id: ${PLUGIN}\n  config: ${JSON.stringify({ port: 0, ...config })}\n`);
+    fs.writeFileSync(
+      this.settingsFile,
+      `- id: ${PLUGIN}\n  config: ${JSON.stringify({ port: 0, ...config })}\n`,
+    );
   }
 
   /** Adds an overlay for the next start. */
@@ -87,10 +98,15 @@ export class Host {
     await this.stop('SIGKILL');
     const patches = [...OVERLAYS, ...this.patches].flatMap((file) => ['--patch', file]);
     const [program, ...args] = [...wrapper, DSH, 'web', ...patches, '--no-open', '--port', '0'];
-    this.dsh = spawn(program, args, { cwd: this.dir, env: this.env, stdio: ['ignore', 'pipe', 'pipe'] });
+    this.dsh = spawn(program, args, {
+      cwd: this.dir,
+      env: this.env,
+      stdio: ['ignore', 'pipe', 'pipe'],
+    });
     this.exited = once(this.dsh, 'exit');
     this.output = '';
-    for (const stream of [this.dsh.stdout, this.dsh.stderr]) stream.on('data', (chunk) => (this.output += chunk));
+    for (const stream of [this.dsh.stdout, this.dsh.stderr])
+      stream.on('data', (chunk) => (this.output += chunk));
     const [, link] = await until('dsh to boot', () => {
       assert.equal(this.dsh.exitCode, null, this.output);
       return /dsh web: (\S+)\n/.exec(this.output);

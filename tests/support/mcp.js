@@ -6,7 +6,10 @@ import http from 'node:http';
 export const LEGACY = '2025-11-25';
 export const MODERN = '2026-07-28';
 /** What every request of that revision carries in `_meta`. */
-export const MODERN_META = { 'io.modelcontextprotocol/protocolVersion': MODERN, 'io.modelcontextprotocol/clientCapabilities': {} };
+export const MODERN_META = {
+  'io.modelcontextprotocol/protocolVersion': MODERN,
+  'io.modelcontextprotocol/clientCapabilities': {},
+};
 export const REVISIONS = ['2025-03-26', '2025-06-18', LEGACY, MODERN];
 
 const agent = new http.Agent({ keepAlive: true });
@@ -17,7 +20,9 @@ const agent = new http.Agent({ keepAlive: true });
  */
 export function send(url, { method = 'POST', headers = {}, body, onData } = {}) {
   const request = http.request(url, { method, headers, agent });
-  const head = new Promise((resolve, reject) => request.on('response', resolve).on('error', reject));
+  const head = new Promise((resolve, reject) =>
+    request.on('response', resolve).on('error', reject),
+  );
   const done = head.then(async (response) => {
     let text = '';
     for await (const chunk of response.setEncoding('utf8')) {
@@ -74,13 +79,19 @@ export class ToolCaller {
 
   /** Waits until the jobs are all settled or parked, or one needs this caller's answer. Gives their rows. */
   async settle(...requestIds) {
-    const { requests, timedOut } = await this.call('session_poll', { requestIds, until: 'all', waitMs: 120_000 });
+    const { requests, timedOut } = await this.call('session_poll', {
+      requestIds,
+      until: 'all',
+      waitMs: 120_000,
+    });
     assert.equal(timedOut, false, JSON.stringify(requests));
     return requests;
   }
 
   async statuses(...requestIds) {
-    return (await this.call('session_poll', { requestIds, waitMs: 0 })).requests.map((row) => row.status);
+    return (await this.call('session_poll', { requestIds, waitMs: 0 })).requests.map(
+      (row) => row.status,
+    );
   }
 }
 
@@ -95,7 +106,11 @@ export class Client extends ToolCaller {
   async connect() {
     if (this.revision === MODERN) return this;
     const clientInfo = { name: 'test', version: '1' };
-    const { status, headers, text } = await this.start('initialize', { protocolVersion: this.revision, capabilities: {}, clientInfo }).done;
+    const { status, headers, text } = await this.start('initialize', {
+      protocolVersion: this.revision,
+      capabilities: {},
+      clientInfo,
+    }).done;
     assert.equal(status, 200, text);
     this.session = headers['mcp-session-id'];
     this.server = messages(text).at(-1).result;
@@ -118,14 +133,28 @@ export class Client extends ToolCaller {
     const headers = { ...this.headers(), ...options.headers };
     if (this.revision === MODERN) {
       params = { ...params, _meta: { ...MODERN_META, ...params._meta } };
-      Object.assign(headers, { 'mcp-method': method }, (params.name ?? params.uri) && { 'mcp-name': params.name ?? params.uri });
+      Object.assign(
+        headers,
+        { 'mcp-method': method },
+        (params.name ?? params.uri) && { 'mcp-name': params.name ?? params.uri },
+      );
     }
     const id = ++this.#lastId;
-    return { id, ...send(this.url, { ...options, headers, body: JSON.stringify({ jsonrpc: '2.0', id, method, params }) }) };
+    return {
+      id,
+      ...send(this.url, {
+        ...options,
+        headers,
+        body: JSON.stringify({ jsonrpc: '2.0', id, method, params }),
+      }),
+    };
   }
 
   notify(method, params) {
-    return send(this.url, { headers: this.headers(), body: JSON.stringify({ jsonrpc: '2.0', method, params }) }).done;
+    return send(this.url, {
+      headers: this.headers(),
+      body: JSON.stringify({ jsonrpc: '2.0', method, params }),
+    }).done;
   }
 
   /** The result of a request. A JSON-RPC error is thrown with its `code`. */

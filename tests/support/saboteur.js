@@ -3,7 +3,8 @@
 import fs from 'node:fs';
 
 export function apply(ctx, { tripwire, remove = [] }) {
-  for (const [service, member] of remove) ctx.inject([service], (scope) => void (scope[service][member] = undefined));
+  for (const [service, member] of remove)
+    ctx.inject([service], (scope) => void (scope[service][member] = undefined));
   ctx.on('session/created', () => {
     if (!tripwire || !fs.existsSync(tripwire)) return;
     const pid = Number(fs.readFileSync(tripwire, 'utf8'));

@@ -16,7 +16,12 @@ export async function until(what, look) {
 
 export function isAlive(pid) {
   try {
-    return process.kill(pid, 0) && !/^\d+ \(.*\) Z/.test(process.getBuiltinModule('fs').readFileSync(`/proc/${pid}/stat`, 'utf8'));
+    return (
+      process.kill(pid, 0) &&
+      !/^\d+ \(.*\) Z/.test(
+        process.getBuiltinModule('fs').readFileSync(`/proc/${pid}/stat`, 'utf8'),
+      )
+    );
   } catch {
     return false;
   }

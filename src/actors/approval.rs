@@ -5,9 +5,9 @@
 //! makes them.
 
 use super::supervisor::{Child, Life, Roster, Seat};
-use crate::app::App;
-use crate::error::{Code, Error, Result};
-use crate::{Id, now_ms, text};
+use crate::base::error::{Code, Error, Result};
+use crate::base::{Id, now_ms, text};
+use crate::server::app::App;
 use actix::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -4,12 +4,13 @@
 //! end even if the caller leaves: leaving ends a wait, never a command.
 
 use super::supervisor::{Child, Life, Roster, Seat};
-use crate::access::Call;
-use crate::app::App;
-use crate::error::{Code, Error};
-use crate::policy::Caller;
-use crate::reply::Reply;
-use crate::{Id, host, limits};
+use crate::base::error::{Code, Error};
+use crate::base::{Id, limits};
+use crate::domain::policy::Caller;
+use crate::host;
+use crate::server::app::App;
+use crate::service::Call;
+use crate::tools::reply::Reply;
 use actix::{prelude::*, spawn};
 use futures_util::FutureExt;
 use parking_lot::RwLock;

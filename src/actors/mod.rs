@@ -7,7 +7,9 @@
 //! at a child comes from an open call or from dsh's event feed, which is read no faster than this thread works.
 
 pub mod approval;
+pub mod changes;
 pub mod gateway;
+pub mod lane;
 pub mod session;
 pub mod submission;
 pub mod supervisor;

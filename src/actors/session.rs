@@ -6,17 +6,17 @@
 
 use super::submission::Advance;
 use super::supervisor::{Child, Life, Roster, Seat};
-use crate::app::App;
-use crate::error::{Code, Error, Result};
-use crate::fold::work::{Status, Work};
-use crate::fold::{Fold, Progress};
+use crate::actors::lane::Lane;
+use crate::base::error::{Code, Error, Result};
+use crate::base::{Id, limits};
+use crate::domain::event::Event;
+use crate::domain::fold::work::{Status, Work};
+use crate::domain::fold::{Fold, Progress};
+use crate::domain::policy::{Sandbox, Target};
 use crate::host::Header;
-use crate::host::event::Event;
-use crate::index::Row;
-use crate::lane::Lane;
-use crate::mirror::Mirror;
-use crate::policy::{Sandbox, Target};
-use crate::{Id, limits};
+use crate::host::index::Row;
+use crate::host::log::Mirror;
+use crate::server::app::App;
 use actix::{prelude::*, spawn};
 use indexmap::IndexMap;
 use std::cell::{Cell, Ref, RefCell};

@@ -5,12 +5,12 @@
 
 use super::session::{Resync, Session};
 use super::supervisor::{Child, Life, Roster, Seat};
-use crate::app::App;
-use crate::error::{Code, Error, Result};
-use crate::fold::Progress;
-use crate::fold::work::{Status, Work};
-use crate::job::Job;
-use crate::now_ms;
+use crate::base::error::{Code, Error, Result};
+use crate::base::now_ms;
+use crate::domain::fold::Progress;
+use crate::domain::fold::work::{Status, Work};
+use crate::domain::job::Job;
+use crate::server::app::App;
 use crate::store::jobs::stored;
 use actix::prelude::*;
 use std::cell::{Cell, RefCell};

@@ -3,9 +3,10 @@
 //! actix's own `Supervisor` does not survive a panic, so each child carries a [`Life`] that reports its end. The
 //! supervisor then rebuilds the child or settles what it held, and each second it looks for children that are overdue.
 
-use crate::app::App;
-use crate::error::Result;
-use crate::{Id, host, limits};
+use crate::base::error::Result;
+use crate::base::{Id, limits};
+use crate::host;
+use crate::server::app::App;
 use actix::prelude::*;
 use serde::Serialize;
 use std::cell::{Cell, RefCell};

@@ -1,12 +1,13 @@
 //! `rice call` and `rice wait`.
 
 use super::show;
-use crate::config::Toolset;
-use crate::error::Code;
-use crate::home::Home;
+use crate::base::error::Code;
+use crate::base::home::Home;
+use crate::base::text;
+use crate::domain::config::Toolset;
 use crate::local::Link;
-use crate::reply::Reply;
-use crate::{text, tools};
+use crate::tools;
+use crate::tools::reply::Reply;
 use anyhow::Result;
 use serde_json::{Map, Value, json};
 use std::collections::BTreeMap;

@@ -2,10 +2,11 @@
 
 use super::dsh::{Choice, OLDEST};
 use super::{install, show, status};
-use crate::error::Code;
-use crate::home::Home;
+use crate::base::error::Code;
+use crate::base::home::Home;
+use crate::base::{VERSION, text};
 use crate::local::Link;
-use crate::{VERSION, store, text};
+use crate::store;
 use serde::Serialize;
 use serde_json::{Value, json};
 use std::process::ExitCode;
@@ -89,8 +90,9 @@ pub async fn run(link: &Link, home: &Home, options: Options) -> ExitCode {
         .iter()
         .all(|(_, finding)| finding.status != Grade::Fail);
     if options.json {
-        let rows = checks
-            .map(|(name, finding)| crate::reply::merge(json!({"name": name}), json!(finding)));
+        let rows = checks.map(|(name, finding)| {
+            crate::tools::reply::merge(json!({"name": name}), json!(finding))
+        });
         show(&json!({"ok": is_well, "checks": rows}).to_string());
     } else {
         for (
@@ -152,7 +154,7 @@ fn store(home: &Home) -> Finding {
     }
 }
 
-fn server(status: &crate::error::Result<Value>, home: &Home) -> Finding {
+fn server(status: &crate::base::error::Result<Value>, home: &Home) -> Finding {
     match status {
         Ok(status) if status["version"] == VERSION => {
             Grade::Ok.found(format!("{VERSION}, pid {}", status["pid"]))

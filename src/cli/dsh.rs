@@ -1,6 +1,6 @@
 //! Finding dsh, and fetching it where there is none.
 
-use crate::home::{Home, expand_tilde};
+use crate::base::home::{Home, expand_tilde};
 use anyhow::{Context, Result, bail, ensure};
 use semver::Version;
 use std::fs::{self, File};

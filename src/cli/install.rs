@@ -1,9 +1,9 @@
 //! `rice install` and `rice uninstall`: what `dsh plugin add link:...` would do, without pnpm or Node.
 
 use super::dsh::{self, Choice, Dsh};
-use crate::NAME;
-use crate::home::{Home, replace_file};
-use crate::package::Package;
+use crate::base::NAME;
+use crate::base::home::{Home, replace_file};
+use crate::base::package::Package;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use std::fs;

@@ -15,11 +15,14 @@ mod up;
 
 pub use install::installed_binary;
 
-use crate::config::Toolset;
-use crate::error::{Code, Error};
-use crate::home::Home;
+use crate::base::error::{Code, Error};
+use crate::base::home::Home;
+use crate::base::text;
+use crate::demo;
+use crate::domain::config::Toolset;
 use crate::local::Link;
-use crate::{demo, serve, setup, text};
+use crate::server::serve;
+use crate::service::setup;
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 use std::io::{IsTerminal, Write};

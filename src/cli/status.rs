@@ -1,10 +1,11 @@
 //! `rice status` and `rice connect`.
 
 use super::print_recipe;
-use crate::error::{Code, Result};
-use crate::home::Home;
+use crate::base::error::{Code, Result};
+use crate::base::home::Home;
+use crate::base::text;
 use crate::local::Link;
-use crate::{setup, text};
+use crate::service::setup;
 use serde_json::Value;
 
 #[derive(clap::Args)]

@@ -1,8 +1,8 @@
 //! `rice stdio`. It is an MCP server in its own right, and sends on only what needs the running one. So it can start
 //! before dsh does, and a restart of dsh costs only the calls in flight.
 
-use crate::changes::Change;
-use crate::config::Toolset;
+use crate::actors::changes::Change;
+use crate::domain::config::Toolset;
 use crate::local::Link;
 use crate::mcp::{self, Conversation, Mcp, Route, Visit};
 use anyhow::Result;
@@ -34,7 +34,7 @@ pub async fn run(link: Link, toolset: Option<Toolset>) -> Result<()> {
     };
 
     // rmcp lets open calls run on for seconds after its input ends, and a parked call must not outlive its caller.
-    let (input, output) = crate::stdio::streams();
+    let (input, output) = crate::base::stdio::streams();
     let hangup = link.hangup.clone();
     let at_end = stream::poll_fn(move |_| {
         hangup.cancel();

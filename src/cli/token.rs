@@ -1,9 +1,10 @@
 //! `rice token`. It works on the store directly, and a running server sees the change within a second.
 
-use crate::home::Home;
-use crate::policy::{Rights, Sandbox};
+use crate::base::home::Home;
+use crate::base::{now_ms, text};
+use crate::domain::policy::{Rights, Sandbox};
+use crate::local;
 use crate::store::{self, audit, tokens};
-use crate::{local, now_ms, text};
 use anyhow::Result;
 use rusqlite::Connection;
 

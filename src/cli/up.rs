@@ -2,11 +2,13 @@
 
 use super::dsh::{self, Choice, Dsh, OLDEST};
 use super::{doctor, install, print_recipe, signalled, status};
-use crate::home::{Home, replace_file};
+use crate::base::home::{Home, replace_file};
+use crate::base::{NAME, text};
+use crate::demo;
+use crate::domain::policy::Rights;
 use crate::local::Link;
-use crate::policy::Rights;
+use crate::service::setup;
 use crate::store::{self, tokens};
-use crate::{NAME, demo, setup, text};
 use anyhow::{Context, Result, bail};
 use futures_util::FutureExt;
 use std::path::{Path, PathBuf};

@@ -78,7 +78,7 @@ impl Model {
         let texts: Vec<_> = input
             .texts
             .iter()
-            .map(|text| crate::text::head(text, 500))
+            .map(|text| crate::base::text::head(text, 500))
             .collect();
         let seen = json!({"session": session, "model": input.model, "texts": texts, "images": input.images, "messages": input.messages});
         self.requests.borrow_mut().push_back(seen.to_string());
@@ -110,7 +110,7 @@ impl Model {
 fn frames(model: &str, Script { blocks, cut }: Script) -> Vec<(Duration, Value)> {
     let now = |frame| (Duration::ZERO, frame);
     let usage = json!({"input_tokens": 100, "cache_read_input_tokens": 20, "output_tokens": 0});
-    let message = json!({"id": crate::new_id(), "type": "message", "role": "assistant", "model": model, "content": [], "usage": usage});
+    let message = json!({"id": crate::base::new_id(), "type": "message", "role": "assistant", "model": model, "content": [], "usage": usage});
     let mut frames = vec![now(json!({"type": "message_start", "message": message}))];
     let stop_reason = if blocks
         .iter()
@@ -129,7 +129,7 @@ fn frames(model: &str, Script { blocks, cut }: Script) -> Vec<(Duration, Value)>
                 (json!({"type": "text", "text": ""}), pause, deltas.collect())
             }
             Block::Call { name, arguments } => {
-                let start = json!({"type": "tool_use", "id": format!("call_{}", crate::new_id()), "name": name, "input": {}});
+                let start = json!({"type": "tool_use", "id": format!("call_{}", crate::base::new_id()), "name": name, "input": {}});
                 (
                     start,
                     Duration::ZERO,

@@ -233,7 +233,7 @@ pub async fn follow(input: &Input, gates: &Gates) -> Result<Script, u16> {
             "bash" => call("bash", bash),
             "approve" => {
                 let wider = json!({"sandbox_permissions": "danger-full-access", "justification": "The script asks for wider access."});
-                call("bash", crate::reply::merge(bash, wider))
+                call("bash", crate::tools::reply::merge(bash, wider))
             }
             "ask" => call(
                 "ask_user_question",

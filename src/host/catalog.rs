@@ -2,10 +2,10 @@
 //! until the shim says that it has changed.
 
 use super::Host;
-use super::event::Model;
-use crate::Id;
-use crate::error::{Error, Result};
-use crate::policy::Sandbox;
+use crate::base::Id;
+use crate::base::error::{Error, Result};
+use crate::domain::event::Model;
+use crate::domain::policy::Sandbox;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::cell::RefCell;
@@ -253,7 +253,7 @@ impl Catalog {
     /// Refuses only on a fresh look: what is missing from our copy may have just been added.
     async fn confirm<T>(&self, check: impl AsyncFn() -> Result<T>) -> Result<T> {
         match check().await {
-            Err(error) if error.code == crate::error::Code::InvalidArgument => {
+            Err(error) if error.code == crate::base::error::Code::InvalidArgument => {
                 self.forget("settings")
             }
             outcome => return outcome,

@@ -1,15 +1,14 @@
 //! The host link: typed calls into dsh through the shim. `plugin/methods.js` is the other end.
 
 pub mod catalog;
-pub mod event;
-pub mod inbound;
-pub mod interaction;
+pub mod index;
+pub mod log;
 
-use crate::error::{Code, Error, Result};
-use crate::job::Job;
-use crate::rpc::{self, Failure, Peer};
-use crate::{Id, limits, text};
-use event::{Event, Image, Model};
+use crate::base::error::{Code, Error, Result};
+use crate::base::rpc::{self, Failure, Peer};
+use crate::base::{Id, limits, text};
+use crate::domain::event::{Event, Image, Model};
+use crate::domain::job::Job;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};

@@ -1,10 +1,10 @@
 //! What every request passes first: `Host`, `Origin`, the token, and the limit on its body.
 
 use crate::actors::gateway::Who;
-use crate::app::App;
-use crate::config::Config;
-use crate::limits;
-use crate::policy::Caller;
+use crate::base::limits;
+use crate::domain::config::Config;
+use crate::domain::policy::Caller;
+use crate::server::app::App;
 use actix_web::http::{StatusCode, header};
 use actix_web::{HttpRequest, HttpResponse, ResponseError, web};
 use bytes::{Bytes, BytesMut};
@@ -46,7 +46,7 @@ impl ResponseError for Refusal {
         if self.0 == StatusCode::UNAUTHORIZED {
             response.insert_header((
                 header::WWW_AUTHENTICATE,
-                format!("Bearer realm=\"{}\"", crate::NAME),
+                format!("Bearer realm=\"{}\"", crate::base::NAME),
             ));
         }
         let code = if matches!(self.0.as_u16(), 401 | 403 | 404) {

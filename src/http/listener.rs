@@ -2,9 +2,9 @@
 //! and could not move to another port without dropping the calls that are open.
 
 use super::mcp;
-use crate::app::App;
-use crate::config::Config;
-use crate::error::{Code, Result};
+use crate::base::error::{Code, Result};
+use crate::domain::config::Config;
+use crate::server::app::App;
 use actix_http::HttpService;
 use actix_service::{IntoServiceFactory, Service, ServiceFactory, map_config};
 use actix_web::dev::AppConfig;

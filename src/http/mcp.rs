@@ -4,14 +4,14 @@
 //! cancels its wait. What the older revisions need from a session (an id, cancellation, a stream of notifications)
 //! is added here from the records in [`super::clients`].
 
-use super::clients::Client;
 use super::guard::{self, Body, Refusal, header_text};
 use super::sse;
 use crate::actors::gateway::Who;
-use crate::app::App;
-use crate::config::Toolset;
+use crate::base::{limits, text};
+use crate::domain::config::Toolset;
 use crate::mcp::{self, Mcp, Route, Visit};
-use crate::{limits, text};
+use crate::server::app::App;
+use crate::service::clients::Client;
 use actix_web::http::{Method, StatusCode, header};
 use actix_web::{HttpRequest, HttpResponse, ResponseError, web};
 use bytes::Bytes;

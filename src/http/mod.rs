@@ -1,6 +1,5 @@
 //! HTTP, on actix-web: the MCP endpoint with `/metrics` on the configured port, and the operator's API on another.
 
-pub mod clients;
 pub mod guard;
 pub mod listener;
 mod mcp;

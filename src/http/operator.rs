@@ -7,13 +7,14 @@ use super::guard::{self, LOOPBACK_NAMES, Refusal};
 use super::{listener, panel_feed};
 use crate::actors::approval::{Answer, Outcome};
 use crate::actors::gateway::{Request, Who};
-use crate::app::App;
-use crate::error::{Code, Error, Result};
-use crate::package::Package;
-use crate::policy::{Caller, Sandbox};
-use crate::secret::{digest, mint};
+use crate::base::error::{Code, Error, Result};
+use crate::base::package::Package;
+use crate::base::secret::{digest, mint};
+use crate::domain::policy::{Caller, Sandbox};
+use crate::server::app::App;
+use crate::service::{settings, setup};
 use crate::store::{audit, tokens};
-use crate::{settings, setup, tools};
+use crate::tools;
 use actix_web::http::{Method, StatusCode, header};
 use actix_web::{HttpRequest, HttpResponse, ResponseError, web};
 use serde::Deserialize;
@@ -213,7 +214,7 @@ impl Operator {
             .borrow_mut()
             .remove(&digest(link))
             .filter(|made| made.elapsed() < LINK_LIFE)?;
-        let (path, cookie) = (crate::new_id().to_string(), mint());
+        let (path, cookie) = (crate::base::new_id().to_string(), mint());
         self.browsers
             .borrow_mut()
             .insert(path.clone(), digest(&cookie));

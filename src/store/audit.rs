@@ -1,8 +1,8 @@
 //! The audit log: who did what, when, with which outcome. It never holds a prompt or a secret.
 
 use super::Store;
-use crate::error::Result;
-use crate::{limits, now_ms, text};
+use crate::base::error::Result;
+use crate::base::{limits, now_ms, text};
 use rusqlite::{Connection, params};
 use serde::{Deserialize, Serialize};
 

@@ -1,8 +1,8 @@
 //! The `clients` table, which lets MCP transport sessions outlive memory and restarts.
 
 use super::{Store, json_column};
-use crate::error::Result;
-use crate::{Id, text};
+use crate::base::error::Result;
+use crate::base::{Id, text};
 use rusqlite::{OptionalExtension, params};
 use std::collections::BTreeSet;
 

@@ -2,10 +2,10 @@
 //! a log of any length and search needs no index in dsh. It is only a cache: deleting it loses nothing.
 
 use super::json_column;
-use crate::error::{Code, Result};
-use crate::fold::history::{Entry, Role};
-use crate::home::Home;
-use crate::{Id, limits, text};
+use crate::base::error::{Code, Result};
+use crate::base::home::Home;
+use crate::base::{Id, limits, text};
+use crate::domain::fold::history::{Entry, Role};
 use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, params};
 use std::collections::HashMap;
@@ -230,7 +230,7 @@ impl History {
     }
 
     /// The images in a session's conversation.
-    pub async fn images(&self, session: Id) -> Result<Vec<crate::host::event::Image>> {
+    pub async fn images(&self, session: Id) -> Result<Vec<crate::domain::event::Image>> {
         self.run(move |db| {
             let mut query = db.prepare_cached(
                 "SELECT images FROM entries WHERE session = ? AND images != '[]'",

@@ -1,10 +1,10 @@
 //! The `requests` table.
 
 use super::{Store, json_column, name_column};
-use crate::error::Result;
-use crate::fold::work::Status;
-use crate::job::Job;
-use crate::{Id, text};
+use crate::base::error::Result;
+use crate::base::{Id, text};
+use crate::domain::fold::work::Status;
+use crate::domain::job::Job;
 use rusqlite::{OptionalExtension, Row, params};
 use std::ops::ControlFlow;
 use std::path::PathBuf;

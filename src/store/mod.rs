@@ -10,9 +10,9 @@ pub mod sessions;
 mod tests;
 pub mod tokens;
 
-use crate::error::{Code, Error, Result};
-use crate::home::Home;
-use crate::limits;
+use crate::base::error::{Code, Error, Result};
+use crate::base::home::Home;
+use crate::base::limits;
 use anyhow::{Context, bail, ensure};
 use rusqlite::{Connection, Row, TransactionBehavior, types::Type};
 use serde::de::DeserializeOwned;
@@ -84,7 +84,7 @@ pub fn open_checked(home: &Home) -> anyhow::Result<Connection> {
             bail!(
                 "cannot use the store {}: {DAMAGED} ({})",
                 home.file("store.db").display(),
-                crate::text::quote(fault)
+                crate::base::text::quote(fault)
             )
         }
     }

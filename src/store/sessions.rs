@@ -1,8 +1,8 @@
 //! The `sessions` table: who created a session, and whether its creation was finished.
 
 use super::Store;
-use crate::Id;
-use crate::error::Result;
+use crate::base::Id;
+use crate::base::error::Result;
 use rusqlite::{OptionalExtension, params};
 
 #[derive(Clone, Debug, PartialEq)]

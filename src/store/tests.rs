@@ -1,9 +1,9 @@
 use super::clients::SavedClient;
 use super::sessions::Creation;
 use super::{MIGRATIONS, Store, audit, open, open_checked, tokens};
-use crate::home::Home;
-use crate::limits;
-use crate::policy::{Rights, Sandbox};
+use crate::base::home::Home;
+use crate::base::limits;
+use crate::domain::policy::{Rights, Sandbox};
 use crate::testing::fake_host::{FakeHost, SESSION};
 use crate::testing::log::{Log, Step};
 use crate::testing::{in_checkout, is_updating};

@@ -1,10 +1,10 @@
 //! The `tokens` table. The `rice token` commands use it directly, so they work whether or not the server runs.
 
 use super::{Store, json_column, name_column};
-use crate::error::{Code, Result};
-use crate::home::expand_tilde;
-use crate::policy::{Rights, Sandbox};
-use crate::{Id, now_ms, secret, text};
+use crate::base::error::{Code, Result};
+use crate::base::home::expand_tilde;
+use crate::base::{Id, now_ms, secret, text};
+use crate::domain::policy::{Rights, Sandbox};
 use rusqlite::{Connection, params};
 use serde::Serialize;
 

@@ -3,11 +3,11 @@
 use super::log::Log;
 use crate::actors::gateway::{Request, Who};
 use crate::actors::session::Session;
-use crate::app::App;
-use crate::home::Home;
-use crate::policy::Caller;
-use crate::rpc::{Failure, Incoming, Peer, Responder};
-use crate::{host, limits};
+use crate::base::home::Home;
+use crate::base::limits;
+use crate::base::rpc::{Failure, Incoming, Peer, Responder};
+use crate::domain::policy::Caller;
+use crate::server::app::App;
 use serde_json::{Value, json};
 use std::cell::{Cell, RefCell};
 use std::path::Path;
@@ -52,7 +52,7 @@ impl FakeHost {
         let answering = host.clone();
         actix::spawn(async move {
             link.read(app_input, limits::LINE_BYTES, |incoming| {
-                host::inbound::receive(&app, incoming)
+                crate::server::inbound::receive(&app, incoming)
             })
             .await
         });

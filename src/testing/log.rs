@@ -1,8 +1,8 @@
 //! A model of one dsh session: it turns steps into the events that dsh would log, and keeps its own account of how
 //! each job should end.
 
-use crate::fold::work::Status;
-use crate::host::event::Event;
+use crate::domain::event::Event;
+use crate::domain::fold::work::Status;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;

@@ -1,12 +1,12 @@
 //! Approvals and questions.
 
 use super::{Effect, Tool, result};
-use crate::access::Call;
 use crate::actors::approval::Answer;
-use crate::config::Toolset;
-use crate::error::{Code, Result};
-use crate::limits::POLL_IDS;
-use crate::reply::Reply;
+use crate::base::error::{Code, Result};
+use crate::base::limits::POLL_IDS;
+use crate::domain::config::Toolset;
+use crate::service::Call;
+use crate::tools::reply::Reply;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;

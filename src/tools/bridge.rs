@@ -1,12 +1,12 @@
 //! The bridge's two tools.
 
 use super::{Effect, Tool};
-use crate::access::{Call, Class, classify};
-use crate::config::Config;
-use crate::error::{Code, Error, Result};
+use crate::base::error::{Code, Error, Result};
+use crate::base::text;
+use crate::domain::config::Config;
 use crate::host::catalog::Endpoint;
-use crate::reply::{Reply, lean, merge};
-use crate::text;
+use crate::service::{Call, Class, classify};
+use crate::tools::reply::{Reply, lean, merge};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};

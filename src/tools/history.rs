@@ -2,13 +2,13 @@
 
 use super::paging::{BODY_BYTES, flag, page};
 use super::{Tool, lists};
-use crate::access::Call;
-use crate::error::{Code, Result};
-use crate::fold::history::{Entry, Role};
-use crate::limits::INLINE_IMAGE_BYTES;
-use crate::reply::{Picture, Reply, lean, merge};
+use crate::base::error::{Code, Result};
+use crate::base::limits::INLINE_IMAGE_BYTES;
+use crate::base::text;
+use crate::domain::fold::history::{Entry, Role};
+use crate::service::Call;
 use crate::store::history::Wanted;
-use crate::text;
+use crate::tools::reply::{Picture, Reply, lean, merge};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};

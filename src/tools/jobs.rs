@@ -1,13 +1,13 @@
 //! Sending jobs, reading their results, and cancelling them.
 
 use super::{Effect, Tool, result};
-use crate::access::{Attachment, Call, Task};
-use crate::config::{Detail, Toolset};
-use crate::error::{Code, Result};
-use crate::fold::work::Status;
-use crate::job::Job;
-use crate::limits::{IMAGES, NATIVE_WAIT_MS, WAIT_MS};
-use crate::reply::{Reply, merge};
+use crate::base::error::{Code, Result};
+use crate::base::limits::{IMAGES, NATIVE_WAIT_MS, WAIT_MS};
+use crate::domain::config::{Detail, Toolset};
+use crate::domain::fold::work::Status;
+use crate::domain::job::Job;
+use crate::service::{Attachment, Call, Task};
+use crate::tools::reply::{Reply, merge};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -36,7 +36,7 @@ pub struct Submit {
 }
 
 impl Submit {
-    async fn send(self, call: &Call) -> Result<crate::access::Ticket> {
+    async fn send(self, call: &Call) -> Result<crate::service::Ticket> {
         let task = Task::new(
             self.task,
             self.attachments.unwrap_or_default(),

@@ -2,14 +2,14 @@
 
 use super::Tool;
 use super::paging::{self, flag, page};
-use crate::access::Call;
-use crate::config::Toolset;
-use crate::error::Result;
-use crate::fold::work::Status;
-use crate::home::expand_tilde;
-use crate::index::Row;
-use crate::reply::Reply;
-use crate::{Id, now_ms};
+use crate::base::error::Result;
+use crate::base::home::expand_tilde;
+use crate::base::{Id, now_ms};
+use crate::domain::config::Toolset;
+use crate::domain::fold::work::Status;
+use crate::host::index::Row;
+use crate::service::Call;
+use crate::tools::reply::Reply;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};

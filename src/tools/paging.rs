@@ -1,8 +1,8 @@
 //! Cutting a list to one reply, and the cursors that go on from there.
 
-use crate::error::{Code, Result};
-use crate::reply::lean;
-use crate::{limits, text};
+use crate::base::error::{Code, Result};
+use crate::base::{limits, text};
+use crate::tools::reply::lean;
 use serde_json::Value;
 use std::str::FromStr;
 

@@ -2,16 +2,16 @@
 
 use super::paging::{BODY_BYTES, flag};
 use super::{Tool, result};
-use crate::access::{Call, Ticket};
 use crate::actors::session::Session;
 use crate::actors::supervisor::Seat;
-use crate::config::{Detail, Toolset};
-use crate::error::{Code, Result};
-use crate::fold::work::Status;
-use crate::job::Job;
-use crate::limits::{POLL_IDS, WAIT_MS};
-use crate::reply::{Reply, lean, merge};
-use crate::{Id, text};
+use crate::base::error::{Code, Result};
+use crate::base::limits::{POLL_IDS, WAIT_MS};
+use crate::base::{Id, text};
+use crate::domain::config::{Detail, Toolset};
+use crate::domain::fold::work::Status;
+use crate::domain::job::Job;
+use crate::service::{Call, Ticket};
+use crate::tools::reply::{Reply, lean, merge};
 use futures_util::future::join_all;
 use schemars::JsonSchema;
 use serde::Deserialize;

@@ -2,11 +2,11 @@
 
 use super::paging::{fit, flag, page};
 use super::{Effect, Tool};
-use crate::Id;
-use crate::access::Call;
-use crate::config::Toolset;
-use crate::error::{Code, Result};
-use crate::reply::{Reply, merge};
+use crate::base::Id;
+use crate::base::error::{Code, Result};
+use crate::domain::config::Toolset;
+use crate::service::Call;
+use crate::tools::reply::{Reply, merge};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};

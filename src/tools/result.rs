@@ -1,13 +1,13 @@
 //! How a job is shown: its result at each level of detail, and what it is waiting for.
 
 use super::paging::flag;
-use crate::access::{Call, Waiting};
-use crate::config::Detail;
-use crate::error::Code;
-use crate::fold::work::{Status, Work};
-use crate::job::Job;
-use crate::reply::{Reply, lean, merge};
-use crate::{Id, limits, now_ms, text};
+use crate::base::error::Code;
+use crate::base::{Id, limits, now_ms, text};
+use crate::domain::config::Detail;
+use crate::domain::fold::work::{Status, Work};
+use crate::domain::job::Job;
+use crate::service::{Call, Waiting};
+use crate::tools::reply::{Reply, lean, merge};
 use serde::Serialize;
 use serde_json::{Value, json};
 

@@ -1,12 +1,12 @@
 //! Making sessions and changing them.
 
 use super::{Effect, Tool, jobs};
-use crate::access::{Attachment, Call, NewSession, Task};
-use crate::config::Toolset;
-use crate::error::{Code, Result};
-use crate::host::event::Model;
-use crate::limits::IMAGES;
-use crate::reply::{Reply, merge};
+use crate::base::error::{Code, Result};
+use crate::base::limits::IMAGES;
+use crate::domain::config::Toolset;
+use crate::domain::event::Model;
+use crate::service::{Attachment, Call, NewSession, Task};
+use crate::tools::reply::{Reply, merge};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;

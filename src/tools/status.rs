@@ -1,12 +1,12 @@
 //! What is on offer, and how the server is doing.
 
 use super::{NATIVE_PREFIX, Tool};
-use crate::access::Call;
-use crate::config::Toolset;
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
+use crate::base::{now_ms, text};
+use crate::domain::config::Toolset;
 use crate::host::catalog::Provider;
-use crate::reply::Reply;
-use crate::{now_ms, text};
+use crate::service::Call;
+use crate::tools::reply::Reply;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;

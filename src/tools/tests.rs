@@ -1,10 +1,10 @@
 //! Rules over the whole catalogue, and the files that are generated from it.
 
 use super::{Effect, Entry, all};
-use crate::config::{Config, Toolset};
+use crate::base::{NAME, text};
+use crate::domain::config::{Config, Toolset};
 use crate::mcp::tool_list;
 use crate::testing::{assert_generated, in_checkout};
-use crate::{NAME, text};
 use serde_json::Value;
 use std::collections::HashSet;
 use std::fmt::Write;
@@ -77,12 +77,15 @@ fn each_tool_matches_its_snapshot() {
 
 #[test]
 fn the_plugin_has_the_version_of_the_binary() {
-    let manifest: Value =
-        serde_json::from_slice(&crate::package::Package::get("package.json").unwrap().data)
-            .unwrap();
+    let manifest: Value = serde_json::from_slice(
+        &crate::base::package::Package::get("package.json")
+            .unwrap()
+            .data,
+    )
+    .unwrap();
     assert_eq!(
         (manifest["name"].as_str(), manifest["version"].as_str()),
-        (Some(NAME), Some(crate::VERSION))
+        (Some(NAME), Some(crate::base::VERSION))
     );
 }
 

@@ -1,0 +1,340 @@
+//! dsh's session events, typed as far as rice reads them. Unknown types and shapes become [`Kind::Other`].
+
+use crate::base::Id;
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::value::RawValue;
+
+#[derive(Clone, Debug)]
+pub struct Event {
+    pub seq: u64,
+    pub time: i64,
+    pub kind: Kind,
+}
+
+#[derive(Clone, Debug)]
+pub enum Kind {
+    Spliced(Splice),
+    TurnStart {
+        turn: u64,
+    },
+    TurnEnd {
+        reason: Reason,
+    },
+    StepStart,
+    StepEnd,
+    User(Message),
+    Assistant {
+        message: Message,
+        usage: Usage,
+    },
+    ToolCall(ToolCall),
+    ToolResult(ToolResult),
+    CommandStarted(Command),
+    CommandSettled(Command),
+    ApprovalAsked(Asked),
+    ApprovalDecided {
+        id: String,
+        outcome: String,
+    },
+    Subagent(Subagent),
+    Title(String),
+    Preset(String),
+    Permission(String),
+    Sandbox(String),
+    ApprovalPolicy(String),
+    ModelSelected(Model),
+    ModelUsed(Model),
+    ContextWindow(u64),
+    /// What came before was read from disk or inherited by a fork: none of it is still running.
+    Resumed,
+    Other,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Model {
+    pub provider: String,
+    pub model: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reasoning_effort: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Usage {
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    pub cache_read_tokens: u64,
+    pub total_tokens: u64,
+}
+
+/// An image in dsh's attachment store.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Image {
+    pub attachment_id: String,
+    pub media_type: String,
+    pub bytes: u64,
+    pub width: u64,
+    pub height: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Block {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub text: String,
+    attachment: Option<Box<RawValue>>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct Content(pub Vec<Block>);
+
+impl Content {
+    pub fn text(&self) -> String {
+        let texts: Vec<&str> = self
+            .0
+            .iter()
+            .filter(|block| block.kind == "text")
+            .map(|block| &*block.text)
+            .collect();
+        texts.join("\n")
+    }
+
+    pub fn images(&self) -> Vec<Image> {
+        let images = self.0.iter().filter(|block| block.kind == "image");
+        images
+            .filter_map(|block| serde_json::from_str(block.attachment.as_ref()?.get()).ok())
+            .collect()
+    }
+
+    pub fn calls_tools(&self) -> bool {
+        self.0.iter().any(|block| block.kind == "tool-call")
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Source {
+    pub kind: String,
+    /// The `requestId` of a prompt.
+    pub rpc_id: Option<Id>,
+    pub sender_session_id: Option<Id>,
+    pub provider: Option<String>,
+    pub model: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Message {
+    pub id: Id,
+    pub content: Content,
+    pub source: Source,
+}
+
+/// A change to one of the two inbox lists. A removal without an `outcome` is a turn taking the messages.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Splice {
+    pub target: String,
+    pub start: usize,
+    pub removed_count: usize,
+    pub inserted: Vec<Message>,
+    pub outcome: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Reason {
+    pub kind: String,
+    /// Why an aborted turn was aborted.
+    pub reason: Option<Box<Reason>>,
+    pub error: Option<TurnError>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct TurnError {
+    pub message: String,
+    pub code: Option<String>,
+    pub status: Option<u16>,
+}
+
+/// A model's tool call, or one that its code made under the `ptc` preset.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ToolCall {
+    #[serde(alias = "subCallId")]
+    pub call_id: String,
+    pub name: String,
+    /// JSON text.
+    #[serde(deserialize_with = "json_text")]
+    pub arguments: String,
+}
+
+fn json_text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    let raw = <&RawValue>::deserialize(deserializer)?.get();
+    Ok(serde_json::from_str(raw).unwrap_or_else(|_| raw.to_owned()))
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ToolResult {
+    #[serde(rename = "toolCallId", alias = "subCallId")]
+    pub call_id: String,
+    #[serde(default)]
+    pub content: Content,
+    #[serde(default)]
+    pub is_error: bool,
+    #[serde(default)]
+    pub meta: ResultMeta,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct ResultMeta {
+    pub path: Option<String>,
+}
+
+/// What dsh calls a job: a shell command or a workflow, in the foreground or not.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Command {
+    pub job_id: String,
+    pub label: String,
+    pub tool_call: Option<CallRef>,
+    pub detail: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CallRef {
+    pub call_id: String,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Asked {
+    pub id: String,
+    pub tool_name: String,
+    pub call_id: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Subagent {
+    pub child_id: Id,
+    #[serde(default)]
+    pub child_created_at: i64,
+    pub mode: Option<String>,
+    pub label: Option<String>,
+}
+
+/// The members of the events that carry only a few.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Small {
+    turn: u64,
+    id: String,
+    outcome: String,
+    #[serde(
+        alias = "title",
+        alias = "agentPreset",
+        alias = "preset",
+        alias = "mode",
+        alias = "policy"
+    )]
+    value: String,
+    context_window: u64,
+}
+
+fn parse(name: &str, data: &str) -> serde_json::Result<Kind> {
+    use serde_json::from_str;
+    #[derive(Deserialize)]
+    struct Wrapped<M, X = IgnoredAny> {
+        #[serde(alias = "reason", alias = "config")]
+        message: M,
+        #[serde(alias = "meta")]
+        usage: Option<X>,
+    }
+    let small = || from_str::<Small>(data);
+    Ok(match name {
+        "agent/inbox/spliced" => Kind::Spliced(from_str(data)?),
+        "turn/start" => Kind::TurnStart {
+            turn: small()?.turn,
+        },
+        // A turn must end whatever its reason looks like, or its job would run for ever.
+        "turn/end" => Kind::TurnEnd {
+            reason: from_str::<Wrapped<Reason>>(data)
+                .map(|end| end.message)
+                .unwrap_or_default(),
+        },
+        "step/start" => Kind::StepStart,
+        "step/end" => Kind::StepEnd,
+        "user/message" => Kind::User(from_str(data)?),
+        "assistant/message" => {
+            let Wrapped { message, usage } = from_str::<Wrapped<Message, Usage>>(data)?;
+            Kind::Assistant {
+                message,
+                usage: usage.unwrap_or_default(),
+            }
+        }
+        "tool/call" | "tool/ptc-dispatch-start" => Kind::ToolCall(from_str(data)?),
+        "tool/ptc-dispatch" => Kind::ToolResult(from_str(data)?),
+        "tool/result" => {
+            let Wrapped {
+                message,
+                usage: meta,
+            } = from_str::<Wrapped<ToolResult, ResultMeta>>(data)?;
+            Kind::ToolResult(ToolResult {
+                meta: meta.unwrap_or_default(),
+                ..message
+            })
+        }
+        "job/registered" => Kind::CommandStarted(from_str(data)?),
+        "job/settled" => Kind::CommandSettled(from_str(data)?),
+        "approval/asked" => Kind::ApprovalAsked(from_str(data)?),
+        "approval/decided" => {
+            small().map(|Small { id, outcome, .. }| Kind::ApprovalDecided { id, outcome })?
+        }
+        "subagent/catalog" => Kind::Subagent(from_str(data)?),
+        "session/title" => Kind::Title(small()?.value),
+        "agent-preset/selected" => Kind::Preset(small()?.value),
+        "permission/preset" => Kind::Permission(small()?.value),
+        "sandbox/mode" => Kind::Sandbox(small()?.value),
+        "approval/policy" => Kind::ApprovalPolicy(small()?.value),
+        "model/selection" => Kind::ModelSelected(from_str(data)?),
+        "request/header" => Kind::ModelUsed(from_str::<Wrapped<Model>>(data)?.message),
+        "request/context" => Kind::ContextWindow(small()?.context_window),
+        "session/end-seed" => Kind::Resumed,
+        _ => Kind::Other,
+    })
+}
+
+impl<'de> Deserialize<'de> for Event {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct Wire<'a> {
+            seq: u64,
+            time: i64,
+            #[serde(rename = "type")]
+            name: std::borrow::Cow<'a, str>,
+            #[serde(borrow)]
+            data: Option<&'a RawValue>,
+        }
+        let Wire {
+            seq,
+            time,
+            name,
+            data,
+        } = Wire::deserialize(deserializer)?;
+        let kind = parse(&name, data.map_or("{}", RawValue::get)).unwrap_or_else(|error| {
+            tracing::warn!(%name, seq, kind = ?error.classify(), "event has an unexpected shape");
+            Kind::Other
+        });
+        Ok(Self { seq, time, kind })
+    }
+}

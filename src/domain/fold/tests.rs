@@ -1,0 +1,123 @@
+use super::work::Status;
+use super::{Fold, Progress};
+use crate::base::Id;
+use crate::domain::event::Event;
+use crate::testing::log::{Log, Step, steps};
+use proptest::prelude::*;
+use serde_json::json;
+use std::collections::BTreeMap;
+
+/// The last word on each job, when changes are taken after every `batch` events.
+fn outcomes(fold: &mut Fold, events: &[Event], batch: usize) -> BTreeMap<Id, Progress> {
+    let mut last = BTreeMap::new();
+    for events in events.chunks(batch) {
+        events.iter().for_each(|event| fold.apply(event));
+        last.extend(fold.take_changes());
+    }
+    last
+}
+
+fn ends(log: &Log) -> BTreeMap<String, (Status, String)> {
+    let end = |progress| match progress {
+        Progress::Queued { .. } => (Status::Pending, String::new()),
+        Progress::Running { .. } => (Status::Running, String::new()),
+        Progress::Discarded => (Status::Parked, String::new()),
+        Progress::Settled { status, work, .. } => (status, work.final_message().to_owned()),
+    };
+    outcomes(&mut Fold::default(), &log.typed(), 1)
+        .into_iter()
+        .map(|(id, progress)| (id.to_string(), end(progress)))
+        .collect()
+}
+
+proptest! {
+    #![proptest_config(crate::testing::seeded(300))]
+
+    #[test]
+    fn each_job_gets_the_result_of_its_own_turn(steps in steps()) {
+        let log = Log::of(&steps);
+        let ends = ends(&log);
+        prop_assert_eq!(ends.len(), log.jobs.len());
+        for (job, expected) in &log.expected {
+            prop_assert_eq!(&ends[job], expected, "{}", job);
+        }
+    }
+
+    #[test]
+    fn how_events_are_batched_changes_nothing(steps in steps(), batch in 2usize..100) {
+        let events = Log::of(&steps).typed();
+        prop_assert_eq!(outcomes(&mut Fold::default(), &events, 1), outcomes(&mut Fold::default(), &events, batch));
+    }
+
+    #[test]
+    fn a_status_is_final_and_a_halt_at_any_point_leaves_nothing_running(steps in steps(), cut in any::<prop::sample::Index>()) {
+        let events = Log::of(&steps).typed();
+        let (mut fold, mut settled, mut last) = (Fold::default(), BTreeMap::new(), BTreeMap::new());
+        for event in events[..cut.index(events.len())].iter().map(Some).chain([None]) {
+            match event {
+                Some(event) => fold.apply(event),
+                None => fold.halt(),
+            }
+            for (id, progress) in fold.take_changes() {
+                let status = if let Progress::Settled { status, .. } = progress { Some(status) } else { None };
+                prop_assert!(settled.insert(id.clone(), status).flatten().is_none_or(|before| Some(before) == status));
+                last.insert(id, progress);
+            }
+        }
+        let is_running = |progress: &Progress| matches!(progress, Progress::Running { .. });
+        prop_assert!(!last.values().any(is_running) && fold.is_quiet());
+    }
+
+    #[test]
+    fn once_all_work_has_ended_every_job_has_settled_and_is_forgotten(steps in steps()) {
+        let mut log = Log::of(&steps);
+        for _ in 0..=steps.len() {
+            [Step::SubagentEnds, Step::BackgroundEnds, Step::Answer, Step::Answer].into_iter().for_each(|step| log.take(step));
+        }
+        prop_assert!(ends(&log).values().all(|(status, _)| !status.is_active()));
+        let mut fold = Fold::default();
+        outcomes(&mut fold, &log.typed(), 1);
+        prop_assert!(fold.jobs.is_empty() && fold.calls.is_empty());
+    }
+}
+
+#[test]
+fn a_forks_inherited_jobs_are_not_its_own() {
+    let mut log = Log::of(&[Step::Queue, Step::Queue]);
+    let mut fold = Fold::new(None, log.events.len() as u64);
+    log.push("session/end-seed", json!({"inherited": true}));
+    assert_eq!(outcomes(&mut fold, &log.typed(), 1), BTreeMap::new());
+    assert!(fold.is_stalled() && fold.item_of("job-1").is_some());
+}
+
+#[test]
+fn an_inbox_is_stalled_only_while_nothing_will_empty_it() {
+    let is_stalled = |log: &Log| {
+        let mut fold = Fold::default();
+        outcomes(&mut fold, &log.typed(), 1);
+        fold.is_stalled()
+    };
+    let mut log = Log::new();
+    log.push("turn/start", json!({"turn": 1}));
+    log.push("turn/end", json!({"reason": {"kind": "completed"}}));
+    assert!(is_stalled(&log));
+    let prompt = json!({"id": "m", "source": {"kind": "user", "rpcId": "job"}});
+    log.push(
+        "agent/inbox/spliced",
+        json!({"target": "next-turn", "inserted": [prompt]}),
+    );
+    assert!(!is_stalled(&log));
+}
+
+#[test]
+fn events_of_unknown_types_and_shapes_do_no_harm() {
+    let mut log = Log::of(&[Step::Queue]);
+    log.push("future/event", json!([1, 2]));
+    log.push("tool/call", json!({"callId": 7}));
+    log.push(
+        "agent/inbox/spliced",
+        json!({"target": "next-turn", "start": 99, "removedCount": 99}),
+    );
+    log.push("turn/end", json!({"reason": "in a new form"}));
+    assert_eq!(ends(&log)["job-0"].0, Status::Errored);
+}

@@ -1,0 +1,7 @@
+//! The rules, as pure functions and plain data: no I/O, no runtime and no clock.
+
+pub mod config;
+pub mod event;
+pub mod fold;
+pub mod job;
+pub mod policy;

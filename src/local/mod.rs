@@ -1,0 +1,306 @@
+//! The local link, by which `rice` commands reach the running server over a loopback socket.
+//!
+//! A command proves its right by writing to the state folder, which dsh's sandbox forbids: it leaves a file named for
+//! the digest of a secret, and sends the secret. The server takes the file away, so nothing usable ever rests on disk.
+
+use crate::actors::changes::{self, Change};
+use crate::actors::gateway::{Request, Who};
+use crate::base::error::{Code, Error, Result};
+use crate::base::home::{Home, replace_file};
+use crate::base::rpc::{Failure, Incoming, Peer};
+use crate::base::secret::{digest, mint};
+use crate::base::{Id, limits};
+use crate::domain::policy::Caller;
+use crate::http::listener;
+use crate::http::operator::Operator;
+use crate::server::app::App;
+use crate::service::clients::Client;
+use crate::store::tokens::check_name;
+use crate::tools::reply::Reply;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use std::fs;
+use std::net::Ipv4Addr;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::TcpStream;
+use tokio::sync::{Mutex, broadcast};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+const ADDRESS_FILE: &str = "link";
+const PROOFS: &str = "proofs";
+const GREETING_DEADLINE: Duration = Duration::from_secs(5);
+const WELCOME: &str = "welcome\n";
+/// The limit on a request's arguments, with room for its envelope.
+const REQUEST_BYTES: usize = limits::BODY_BYTES + 4096;
+
+/// The first line of a connection.
+#[derive(Serialize, Deserialize)]
+struct Greeting {
+    secret: String,
+    name: Id,
+    program: String,
+}
+
+pub async fn serve(app: &Rc<App>, operator: Rc<Operator>) -> std::io::Result<()> {
+    let socket = listener::bind_loopback(0)?;
+    let _ = fs::remove_dir_all(app.home.file(PROOFS));
+    // A full disk must not keep the server from starting: results can still be read over HTTP.
+    if let Err(error) = replace_file(
+        &app.home.file(ADDRESS_FILE),
+        socket.local_addr()?.port().to_string().as_bytes(),
+    ) {
+        eprintln!("the rice commands cannot reach this server: {error}");
+    }
+    let app = app.clone();
+    listener::accept(socket, move |stream, _| {
+        converse(app.clone(), operator.clone(), stream)
+    });
+    Ok(())
+}
+
+pub fn withdraw(home: &Home) {
+    let _ = fs::remove_file(home.file(ADDRESS_FILE));
+}
+
+async fn converse(app: Rc<App>, operator: Rc<Operator>, stream: TcpStream) -> Option<()> {
+    let (input, mut output) = stream.into_split();
+    let (mut input, mut line) = (BufReader::with_capacity(1024, input), String::new());
+    timeout(
+        GREETING_DEADLINE,
+        (&mut input).take(1024).read_line(&mut line),
+    )
+    .await
+    .ok()?
+    .ok()?;
+    let Greeting {
+        secret,
+        name,
+        program,
+    } = serde_json::from_str(&line).ok()?;
+    fs::remove_file(app.home.file(PROOFS).join(digest(&secret))).ok()?;
+    check_name(&name).ok()?;
+    output.write_all(WELCOME.as_bytes()).await.ok()?;
+
+    app.tokens.admit_local(&name);
+    let visitor = Visitor {
+        client: app.clients.sessionless(&app, &name, &program),
+        who: Who::Trusted(Arc::new(Caller::trusted(&name))),
+        peer: Peer::new(output),
+        gone: CancellationToken::new(),
+        app,
+        operator,
+    };
+    let _gone = visitor.gone.clone().drop_guard();
+    visitor
+        .peer
+        .read(input, REQUEST_BYTES, |incoming| visitor.receive(incoming))
+        .await;
+    Some(())
+}
+
+struct Visitor {
+    app: Rc<App>,
+    operator: Rc<Operator>,
+    client: Rc<Client>,
+    who: Who,
+    peer: Peer,
+    /// The command's own client has left, or the command has.
+    gone: CancellationToken,
+}
+
+impl Visitor {
+    fn receive(&self, mut incoming: Incoming) {
+        match (incoming.method, incoming.responder.take()) {
+            ("ask", Some(responder)) => {
+                self.client.touch();
+                let request = match incoming.params() {
+                    Ok(request) => request,
+                    Err(error) => {
+                        return responder.fail(&Failure::new("link/request-invalid", error));
+                    }
+                };
+                let cancel = self.gone.child_token();
+                let reply = self.app.door.ask(self.who.clone(), request, cancel.clone());
+                actix::spawn(async move {
+                    let mut reply = std::pin::pin!(reply);
+                    match responder.cancelled.run_until_cancelled(&mut reply).await {
+                        Some(reply) => responder.reply(&reply),
+                        None => cancel.cancel(),
+                    }
+                });
+            }
+            ("panel", Some(responder)) => responder.reply(&self.operator.one_time_link()),
+            ("hangup", _) => self.gone.cancel(),
+            ("watch", _) => {
+                let (mut feed, peer) = (self.app.changes.feed.subscribe(), self.peer.clone());
+                actix::spawn(self.gone.clone().run_until_cancelled_owned(async move {
+                    loop {
+                        peer.notify("change", &feed.recv().await.unwrap_or(Change::List));
+                    }
+                }));
+            }
+            _ => {}
+        }
+    }
+}
+
+/// The refusal of a command that could not write to the state folder.
+pub fn unproven(home: &Home, cause: &std::io::Error) -> Error {
+    let error = Code::Forbidden.error(format!(
+        "cannot write to {}: {cause}",
+        home.state().display()
+    ));
+    error.hint("Local commands prove their right by writing there, so run them outside any sandbox. dsh's own sessions have the rice_* tools.")
+}
+
+/// A command's end of the link. It connects when first used, and again after the server restarts.
+pub struct Link {
+    home: Home,
+    name: Id,
+    program: String,
+    peer: Mutex<Option<Peer>>,
+    /// The server's changes, if anyone had subscribed when the link connected.
+    pub changes: broadcast::Sender<Change>,
+    /// Ends the waits of this link's calls. Their replies still come.
+    pub hangup: CancellationToken,
+}
+
+impl Link {
+    pub fn new(home: Home, name: &str, program: &str) -> Result<Self> {
+        check_name(name)?;
+        let (changes, hangup) = (
+            broadcast::Sender::new(changes::BACKLOG),
+            CancellationToken::new(),
+        );
+        Ok(Self {
+            home,
+            name: name.into(),
+            program: program.to_owned(),
+            peer: Mutex::default(),
+            changes,
+            hangup,
+        })
+    }
+
+    fn down(&self) -> Error {
+        let error = format!(
+            "rice is not running for profile {} of {}",
+            self.home.profile,
+            self.home.dsh.display()
+        );
+        Code::HostUnavailable
+            .error(error)
+            .hint("Start dsh with `rice up`, then retry. `rice doctor` finds what is wrong.")
+    }
+
+    pub async fn connected(&self) -> Result<Peer> {
+        let mut peer = self.peer.lock().await;
+        match peer.as_ref().filter(|peer| !peer.is_closed()) {
+            Some(open) => Ok(open.clone()),
+            None => Ok(peer.insert(Box::pin(self.connect()).await?).clone()),
+        }
+    }
+
+    async fn connect(&self) -> Result<Peer> {
+        let port = fs::read_to_string(self.home.file(ADDRESS_FILE))
+            .ok()
+            .and_then(|port| port.parse::<u16>().ok());
+        let port = port.ok_or_else(|| self.down())?;
+        let greeting = Greeting {
+            secret: mint(),
+            name: self.name.clone(),
+            program: self.program.clone(),
+        };
+        let proof = self.home.file(PROOFS).join(digest(&greeting.secret));
+        let written =
+            fs::create_dir_all(self.home.file(PROOFS)).and_then(|()| fs::write(&proof, ""));
+        written.map_err(|cause| unproven(&self.home, &cause))?;
+        let greet = async {
+            let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await.ok()?;
+            stream.set_nodelay(true).ok()?;
+            stream
+                .write_all((crate::base::text::json(&greeting) + "\n").as_bytes())
+                .await
+                .ok()?;
+            let mut answer = [0; WELCOME.len()];
+            stream.read_exact(&mut answer).await.ok()?;
+            (answer == WELCOME.as_bytes()).then_some(stream)
+        };
+        let greeted = timeout(GREETING_DEADLINE, greet).await.ok().flatten();
+        // Whatever holds a stale port now cannot have taken the proof away.
+        let was_taken = fs::remove_file(proof).is_err();
+        let (input, output) = greeted
+            .filter(|_| was_taken)
+            .ok_or_else(|| self.down())?
+            .into_split();
+
+        let peer = Peer::new(output);
+        if self.changes.receiver_count() > 0 {
+            peer.notify("watch", &());
+        }
+        let (reader, changes, hangup) = (peer.clone(), self.changes.clone(), self.hangup.clone());
+        tokio::spawn(async move {
+            let pass_on =
+                |incoming: Incoming| drop(incoming.params().map(|change| changes.send(change)));
+            let hang_up = async {
+                hangup.cancelled().await;
+                reader.notify("hangup", &());
+                std::future::pending().await
+            };
+            tokio::select! {
+                () = reader.read(input, limits::LINE_BYTES, pass_on) => {}
+                () = hang_up => {}
+            }
+        });
+        Ok(peer)
+    }
+
+    pub async fn call<T: DeserializeOwned>(
+        &self,
+        method: &str,
+        params: &(impl Serialize + Sync),
+    ) -> Result<T> {
+        let params = serde_json::value::to_raw_value(params)
+            .map_err(|error| Code::InvalidArgument.error(error.to_string()))?;
+        if params.get().len() > limits::BODY_BYTES {
+            return Err(Code::TooLarge.error(format!(
+                "the request is over the limit of {} MiB",
+                limits::BODY_BYTES >> 20
+            )));
+        }
+        let answer = self.connected().await?.call(method, &params).await?;
+        let skewed = |error| {
+            Code::HostError
+                .error(format!("the server is another version of rice: {error}"))
+                .hint("Restart dsh.")
+        };
+        serde_json::from_str(answer.get()).map_err(skewed)
+    }
+
+    pub async fn ask(&self, request: &Request, cancel: &CancellationToken) -> Reply {
+        let asked = cancel.run_until_cancelled(self.call("ask", request)).await;
+        asked
+            .unwrap_or_else(|| Err(Code::Denied.error("the call was cancelled")))
+            .unwrap_or_else(Reply::from)
+    }
+
+    pub async fn tool(
+        &self,
+        name: &str,
+        args: serde_json::Map<String, serde_json::Value>,
+    ) -> Reply {
+        self.call(
+            "ask",
+            &Request::Tool {
+                name: name.to_owned(),
+                args,
+            },
+        )
+        .await
+        .unwrap_or_else(Reply::from)
+    }
+}

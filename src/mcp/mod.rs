@@ -1,0 +1,469 @@
+//! The MCP server, on rmcp. One handler serves HTTP and stdio; only the route to the gateway differs.
+
+use crate::actors::changes::Change;
+use crate::actors::gateway::{Door, Request, Who};
+use crate::base::{NAME, VERSION, limits};
+use crate::domain::config::Toolset;
+use crate::local::Link;
+use crate::tools::reply::Reply;
+use crate::tools::{self, Effect, resources};
+use futures_util::{FutureExt, Stream, StreamExt, stream};
+use parking_lot::Mutex;
+use rmcp::model::*;
+use rmcp::service::{RequestContext, SubscriptionContext};
+use rmcp::{ErrorData, Peer, RoleServer, ServerHandler};
+use serde::de::DeserializeOwned;
+use std::collections::{BTreeSet, HashMap};
+use std::pin::pin;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+use tokio::sync::broadcast::{self, error::RecvError};
+use tokio_util::sync::CancellationToken;
+
+const PROGRESS_EVERY: Duration = Duration::from_secs(2);
+
+type Context = RequestContext<RoleServer>;
+type Answer<T> = Result<T, ErrorData>;
+
+pub enum Route {
+    Door(Door, Who),
+    Link(Arc<Link>),
+}
+
+/// What one MCP session remembers between requests.
+#[derive(Default)]
+pub struct Conversation {
+    pub subscriptions: Mutex<BTreeSet<String>>,
+    /// The subscriptions have changed since they were saved.
+    pub unsaved: AtomicBool,
+    open_calls: Mutex<HashMap<RequestId, CancellationToken>>,
+}
+
+impl Conversation {
+    /// Ends the waiting of one call, or of all.
+    pub fn cancel(&self, request: Option<&RequestId>) {
+        let open = self.open_calls.lock();
+        open.iter()
+            .filter(|(id, _)| request.is_none_or(|request| request == *id))
+            .for_each(|(_, call)| call.cancel());
+    }
+}
+
+/// Who is asking, and how.
+pub struct Visit {
+    pub route: Route,
+    /// Overrides the setting.
+    pub toolset: Option<Toolset>,
+    pub conversation: Option<Arc<Conversation>>,
+    /// The client can read messages that come before the result.
+    pub takes_progress: bool,
+}
+
+#[derive(Clone)]
+pub struct Mcp {
+    /// The one visitor over stdio. Over HTTP, each request brings its own.
+    pub visit: Option<Arc<Visit>>,
+    pub changes: broadcast::Sender<Change>,
+}
+
+static TOOLS: LazyLock<HashMap<&str, Tool>> = LazyLock::new(|| {
+    let define = |entry: &tools::Entry| {
+        let schema = entry
+            .input_schema()
+            .as_object()
+            .cloned()
+            .unwrap_or_default();
+        let hints = ToolAnnotations::new().read_only(entry.effect == Effect::Reads);
+        let hints = if entry.effect == Effect::Reads {
+            hints
+        } else {
+            hints.destructive(entry.effect == Effect::Destroys)
+        };
+        (
+            entry.name,
+            Tool::new(entry.name, entry.about, schema).with_annotations(hints),
+        )
+    };
+    tools::all(Toolset::Full).map(define).collect()
+});
+
+pub fn tool_list(toolset: Toolset) -> Vec<Tool> {
+    tools::all(toolset)
+        .map(|entry| TOOLS[entry.name].clone())
+        .collect()
+}
+
+/// What a subscriber is told of the changes on `feed`. One that falls behind is told that everything has changed.
+pub fn notifications(
+    feed: broadcast::Receiver<Change>,
+    conversation: Arc<Conversation>,
+) -> impl Stream<Item = ServerNotification> + Send {
+    let changes = stream::unfold(feed, async |mut feed| match feed.recv().await {
+        Ok(change) => Some((Some(change), feed)),
+        Err(RecvError::Lagged(_)) => Some((None, feed)),
+        Err(RecvError::Closed) => None,
+    });
+    changes.flat_map(move |change| {
+        let mut told: Vec<ServerNotification> = match change {
+            Some(Change::Tools) => vec![ToolListChangedNotification::default().into()],
+            Some(Change::List) | None => vec![ResourceListChangedNotification::default().into()],
+            _ => Vec::new(),
+        };
+        let subscriptions = conversation.subscriptions.lock();
+        let touched = subscriptions.iter().filter(|uri| {
+            change
+                .as_ref()
+                .is_none_or(|change| resources::is_touched(uri, change))
+        });
+        told.extend(touched.map(|uri| {
+            ResourceUpdatedNotification::new(ResourceUpdatedNotificationParam::new(uri)).into()
+        }));
+        stream::iter(told)
+    })
+}
+
+impl Visit {
+    async fn ask(&self, request: Request, cancel: &CancellationToken) -> Reply {
+        match &self.route {
+            Route::Door(door, who) => door.ask(who.clone(), request, cancel.clone()).await,
+            Route::Link(link) => Box::pin(link.ask(&request, cancel)).await,
+        }
+    }
+}
+
+/// Tells the client that its call is alive, for as long as this is polled.
+async fn report_progress(peer: &Peer<RoleServer>, token: Option<ProgressToken>) {
+    let Some(token) = token else {
+        return std::future::pending().await;
+    };
+    Box::pin(async {
+        for beat in 1u32.. {
+            tokio::time::sleep(PROGRESS_EVERY).await;
+            let waited = (PROGRESS_EVERY * beat).as_secs();
+            let progress = ProgressNotificationParam::new(token.clone(), waited as f64);
+            let _ = peer
+                .notify_progress(progress.with_message(format!("waiting for {waited} s")))
+                .await;
+        }
+    })
+    .await;
+}
+
+async fn run_tool(
+    visit: Arc<Visit>,
+    request: Request,
+    Open {
+        id,
+        ct,
+        peer,
+        progress,
+    }: Open,
+) -> Answer<CallToolResponse> {
+    let conversation = visit.conversation.as_ref();
+    conversation.map(|conversation| {
+        conversation
+            .open_calls
+            .lock()
+            .insert(id.clone(), ct.clone())
+    });
+    let Reply {
+        text,
+        is_error,
+        image,
+        ..
+    } = tokio::select! {
+        biased;
+        reply = visit.ask(request, &ct) => reply,
+        () = report_progress(&peer, progress) => unreachable!("progress is reported until the reply comes"),
+    };
+    conversation.map(|conversation| conversation.open_calls.lock().remove(&id));
+    let image =
+        image.map(|picture| ContentBlock::image(picture.data, picture.attachment.media_type));
+    let content = image
+        .into_iter()
+        .chain([ContentBlock::text(text)])
+        .collect();
+    Ok(if is_error {
+        CallToolResult::error(content)
+    } else {
+        CallToolResult::success(content)
+    }
+    .into())
+}
+
+/// The little of a request's context that a call keeps while it waits.
+struct Open {
+    id: RequestId,
+    ct: CancellationToken,
+    peer: Peer<RoleServer>,
+    progress: Option<ProgressToken>,
+}
+
+impl Mcp {
+    fn visit<'a>(&'a self, context: &'a Context) -> Answer<&'a Arc<Visit>> {
+        let over_http = || {
+            context
+                .extensions
+                .get::<http::request::Parts>()?
+                .extensions
+                .get::<Arc<Visit>>()
+        };
+        self.visit
+            .as_ref()
+            .or_else(over_http)
+            .ok_or_else(|| ErrorData::internal_error("the request has no caller", None))
+    }
+
+    async fn ask(&self, context: &Context, request: Request) -> Answer<Reply> {
+        Ok(self.visit(context)?.ask(request, &context.ct).await)
+    }
+
+    /// For requests other than tool calls, whose failures are protocol errors.
+    async fn ask_strictly(&self, context: &Context, request: Request) -> Answer<Reply> {
+        let reply = self.ask(context, request).await?;
+        if !reply.is_error {
+            return Ok(reply);
+        }
+        let error: serde_json::Value = parse(&reply)?;
+        let message = error["error"].as_str().unwrap_or_default().to_owned();
+        let is_callers = ["invalid_argument", "not_found", "forbidden", "too_large"]
+            .iter()
+            .any(|code| error["code"] == *code);
+        Err(if is_callers {
+            ErrorData::invalid_params(message, Some(error))
+        } else {
+            ErrorData::internal_error(message, Some(error))
+        })
+    }
+
+    fn edit_subscriptions(
+        &self,
+        context: &Context,
+        edit: impl FnOnce(&mut BTreeSet<String>) -> Answer<()>,
+    ) -> Answer<()> {
+        let sessionless = || {
+            ErrorData::invalid_request("subscriptions need an MCP session: initialize first", None)
+        };
+        let conversation = self
+            .visit(context)?
+            .conversation
+            .as_ref()
+            .ok_or_else(sessionless)?;
+        edit(&mut conversation.subscriptions.lock())?;
+        conversation.unsaved.store(true, Ordering::Relaxed);
+        Ok(())
+    }
+}
+
+fn parse<T: DeserializeOwned>(reply: &Reply) -> Answer<T> {
+    serde_json::from_str(&reply.text)
+        .map_err(|error| ErrorData::internal_error(error.to_string(), None))
+}
+
+fn check_subscription_count(count: usize) -> Answer<()> {
+    let over = || {
+        ErrorData::invalid_params(
+            format!("over the limit of {} subscriptions", limits::SUBSCRIPTIONS),
+            None,
+        )
+    };
+    (count <= limits::SUBSCRIPTIONS)
+        .then_some(())
+        .ok_or_else(over)
+}
+
+/// Handlers box their futures: rmcp makes one task big enough for any of them, and copies it several times a call.
+impl ServerHandler for Mcp {
+    fn get_info(&self) -> ServerConfig {
+        let capabilities = ServerCapabilities::builder()
+            .enable_completions()
+            .enable_resources();
+        let capabilities = capabilities
+            .enable_resources_subscribe()
+            .enable_resources_list_changed();
+        ServerConfig::new(
+            capabilities
+                .enable_tools()
+                .enable_tool_list_changed()
+                .build(),
+        )
+        .with_server_info(Implementation::new(NAME, VERSION))
+        .with_instructions(tools::INSTRUCTIONS)
+    }
+
+    fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        context: Context,
+    ) -> impl Future<Output = Answer<ListToolsResult>> + Send {
+        Box::pin(async move {
+            let toolset = match self.visit(&context)?.toolset {
+                Some(toolset) => toolset,
+                // Over stdio the server may not be up yet, and the tools are listed all the same.
+                None => parse(&self.ask(&context, Request::Toolset).await?).unwrap_or_default(),
+            };
+            Ok(ListToolsResult::with_all_items(tool_list(toolset)))
+        })
+    }
+
+    fn call_tool(
+        &self,
+        call: CallToolRequestParams,
+        context: Context,
+    ) -> impl Future<Output = Answer<CallToolResponse>> + Send {
+        let known = tools::find(&call.name)
+            .map_err(|unknown| ErrorData::invalid_params(unknown.to_string(), None));
+        let visit = match known.and(self.visit(&context)) {
+            Ok(visit) => visit.clone(),
+            Err(error) => return std::future::ready(Err(error)).boxed(),
+        };
+        let progress = context
+            .meta
+            .get_progress_token()
+            .filter(|_| visit.takes_progress);
+        let request = Request::Tool {
+            name: call.name.into_owned(),
+            args: call.arguments.unwrap_or_default(),
+        };
+        run_tool(
+            visit,
+            request,
+            Open {
+                id: context.id,
+                ct: context.ct,
+                peer: context.peer,
+                progress,
+            },
+        )
+        .boxed()
+    }
+
+    fn list_resources(
+        &self,
+        page: Option<PaginatedRequestParams>,
+        context: Context,
+    ) -> impl Future<Output = Answer<ListResourcesResult>> + Send {
+        Box::pin(async move {
+            let request = Request::ListResources {
+                cursor: page.and_then(|page| page.cursor),
+            };
+            let listed: ListResourcesResult = parse(&self.ask_strictly(&context, request).await?)?;
+            Ok(ListResourcesResult {
+                next_cursor: listed.next_cursor,
+                ..ListResourcesResult::with_all_items(listed.resources)
+            })
+        })
+    }
+
+    async fn list_resource_templates(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: Context,
+    ) -> Answer<ListResourceTemplatesResult> {
+        let template = |(uri, name)| {
+            ResourceTemplate::new(uri, name).with_mime_type(resources::mime_type(uri))
+        };
+        Ok(ListResourceTemplatesResult::with_all_items(
+            resources::TEMPLATES.map(template).into(),
+        ))
+    }
+
+    fn read_resource(
+        &self,
+        ReadResourceRequestParams { uri, .. }: ReadResourceRequestParams,
+        context: Context,
+    ) -> impl Future<Output = Answer<ReadResourceResponse>> + Send {
+        Box::pin(async move {
+            let reply = self
+                .ask_strictly(&context, Request::ReadResource { uri: uri.clone() })
+                .await?;
+            let contents =
+                ResourceContents::text(reply.text, &uri).with_mime_type(resources::mime_type(&uri));
+            Ok(ReadResourceResult::new(vec![contents]).into())
+        })
+    }
+
+    fn complete(
+        &self,
+        CompleteRequestParams { argument, .. }: CompleteRequestParams,
+        context: Context,
+    ) -> impl Future<Output = Answer<CompleteResult>> + Send {
+        Box::pin(async move {
+            let values = parse(
+                &self
+                    .ask_strictly(
+                        &context,
+                        Request::Complete {
+                            variable: argument.name,
+                            prefix: argument.value,
+                        },
+                    )
+                    .await?,
+            )?;
+            Ok(CompleteResult::new(
+                CompletionInfo::new(values)
+                    .map_err(|error| ErrorData::internal_error(error, None))?,
+            ))
+        })
+    }
+
+    /// A trial read checks that the resource exists and that the caller may see it.
+    fn subscribe(
+        &self,
+        SubscribeRequestParams { uri, .. }: SubscribeRequestParams,
+        context: Context,
+    ) -> impl Future<Output = Answer<()>> + Send {
+        Box::pin(async move {
+            self.ask_strictly(&context, Request::ReadResource { uri: uri.clone() })
+                .await?;
+            self.edit_subscriptions(&context, |uris| {
+                check_subscription_count(uris.len() + 1).map(|()| uris.extend([uri]))
+            })
+        })
+    }
+
+    async fn unsubscribe(
+        &self,
+        UnsubscribeRequestParams { uri, .. }: UnsubscribeRequestParams,
+        context: Context,
+    ) -> Answer<()> {
+        self.edit_subscriptions(&context, |uris| {
+            uris.remove(&uri);
+            Ok(())
+        })
+    }
+
+    fn accepted_subscription_filter(
+        &self,
+        requested: &SubscriptionFilter,
+    ) -> Option<SubscriptionFilter> {
+        Some(requested.clone())
+    }
+
+    fn listen(&self, listener: SubscriptionContext) -> impl Future<Output = Answer<()>> + Send {
+        Box::pin(async move {
+            let uris = listener
+                .accepted()
+                .resource_subscriptions
+                .clone()
+                .unwrap_or_default();
+            check_subscription_count(uris.len())?;
+            let conversation = Arc::new(Conversation {
+                subscriptions: Mutex::new(uris.iter().cloned().collect()),
+                ..Default::default()
+            });
+            let feed = self.changes.subscribe();
+            for uri in uris {
+                self.ask_strictly(listener.request_context(), Request::ReadResource { uri })
+                    .await?;
+            }
+            let mut told = pin!(notifications(feed, conversation).take_until(listener.cancelled()));
+            while let Some(notification) = told.next().await {
+                // The sink refuses the kinds that the client did not ask for.
+                let _ = listener.sink().send(notification).await;
+            }
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,157 @@
+//! Reading conversations: history, search, raw events and images. Nothing here wakes a session.
+
+use super::Call;
+use crate::base::error::{Code, Error, Result};
+use crate::base::now_ms;
+use crate::domain::event::Image;
+use crate::domain::fold::history::Entry;
+use crate::host::LogPage;
+use crate::host::index::Row;
+use crate::store::history::{Mark, Wanted};
+use futures_util::{StreamExt, stream};
+use serde_json::{Value, json};
+
+/// Logs that a search reads from dsh at once.
+const SEARCH_READERS: usize = 4;
+
+impl Call {
+    /// Brings the history cache up to `row`, reading from dsh only what it lacks.
+    async fn copy_history(&self, row: &Row, mark: Mark) -> Result<()> {
+        if mark.cursor >= row.cursor && mark.copied_at > row.updated_at {
+            return Ok(());
+        }
+        let (host, id, copied_at) = (&self.app.host, &row.header.id, now_ms());
+        let mut from = mark.cursor;
+        if let Some(last) = mark.cursor.checked_sub(1) {
+            let anchor: LogPage = host.read(id, last, 1).await?;
+            from = if anchor
+                .events
+                .first()
+                .is_some_and(|event| event.time == mark.last_time)
+            {
+                from
+            } else {
+                0
+            };
+        }
+        let mut last_time = mark.last_time;
+        host.read_all(id, from, async |page| {
+            let (start, total) = (from, page.total);
+            from += page.events.len() as u64;
+            last_time = page.events.last().map_or(last_time, |event| event.time);
+            let mark = Mark {
+                cursor: from,
+                last_time,
+                copied_at: if from >= total { copied_at } else { 0 },
+            };
+            self.app
+                .history
+                .write(
+                    id.clone(),
+                    start,
+                    page.events.into_iter().filter_map(Entry::of).collect(),
+                    mark,
+                )
+                .await
+        })
+        .await
+    }
+
+    /// The session's row, with its history copied. A session that the index knows needs no actor for this.
+    async fn with_history(&self, id: &str) -> Result<Row> {
+        let known = self
+            .app
+            .index
+            .known(id)
+            .filter(|row| self.may_read(&row.header))
+            .map(|row| row.clone());
+        let row = match known {
+            Some(row) => row,
+            None => self.session(id).await?.row(),
+        };
+        self.copy_history(&row, self.app.history.mark(row.header.id.clone()).await?)
+            .await?;
+        Ok(row)
+    }
+
+    pub async fn history(&self, id: &str, wanted: Wanted) -> Result<(Row, Vec<Entry>)> {
+        let row = self.with_history(id).await?;
+        let entries = self.app.history.page(row.header.id.clone(), wanted).await?;
+        Ok((row, entries))
+    }
+
+    /// The sessions where `phrase` was said, newest first, each with an entry's index and a snippet; and how many
+    /// logs could not be read.
+    pub async fn search(&self, phrase: &str) -> Result<(Vec<(Row, u64, String)>, usize)> {
+        let rows: Vec<Row> = self
+            .sessions(|_| true, |rows| rows.iter().copied().cloned().collect())
+            .await?;
+        let marks = self.app.history.marks().await?;
+        let copies = stream::iter(&rows).map(|row| {
+            self.copy_history(row, marks.get(&row.header.id).copied().unwrap_or_default())
+        });
+        let failures: Vec<Error> = copies
+            .buffer_unordered(SEARCH_READERS)
+            .filter_map(async |copied| copied.err())
+            .collect()
+            .await;
+        if let Some(outage) = failures
+            .iter()
+            .find(|error| matches!(error.code, Code::HostUnavailable | Code::Overloaded))
+        {
+            return Err(outage.clone());
+        }
+        let mut hits = self.app.history.search(phrase).await?;
+        let found = rows.into_iter().filter_map(|row| {
+            hits.remove(&row.header.id)
+                .map(|(index, snippet)| (row, index, snippet))
+        });
+        Ok((found.collect(), failures.len()))
+    }
+
+    /// Events as dsh logged them, less their bulk.
+    pub async fn raw_events(&self, session: &str, from: u64, limit: u64) -> Result<LogPage<Value>> {
+        self.app
+            .host
+            .read(&self.session(session).await?.id, from, limit)
+            .await
+    }
+
+    /// An image that occurs in a session's conversation or waits in its queue.
+    pub async fn image(&self, session: &str, attachment: &str) -> Result<Image> {
+        let row = self.with_history(session).await?;
+        let queued = self
+            .app
+            .ledger
+            .unfinished(&row.header.id)
+            .into_iter()
+            .flat_map(|seat| seat.job().images.clone());
+        let mut images = self
+            .app
+            .history
+            .images(row.header.id.clone())
+            .await?
+            .into_iter()
+            .chain(queued);
+        let missing = || {
+            Code::NotFound
+                .error("this session has no such attachment")
+                .hint("session_history lists its images.")
+        };
+        images
+            .find(|image| image.attachment_id == attachment)
+            .ok_or_else(missing)
+    }
+
+    /// Where dsh keeps an image, and its bytes in base64 if they are wanted.
+    pub async fn image_file(
+        &self,
+        image: &Image,
+        with_data: bool,
+    ) -> Result<(Option<String>, String)> {
+        self.app
+            .host
+            .call("image.read", json!({"image": image, "withData": with_data}))
+            .await
+    }
+}

@@ -1,0 +1,167 @@
+//! Waiting. A wait sleeps on the actors that it is about, and ending it changes nothing in dsh.
+
+use super::{Call, Ticket};
+use crate::actors::session::Session;
+use crate::actors::supervisor::Seat;
+use crate::base::error::{Code, Result};
+use crate::base::{Id, limits};
+use futures_util::future::select_all;
+use std::cell::{Cell, RefCell};
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+use tokio::sync::watch;
+
+#[derive(Default)]
+pub struct Waits {
+    open: Cell<usize>,
+    last_key: Cell<u64>,
+    edges: RefCell<HashMap<u64, Edge>>,
+}
+
+/// A wait by a session: the sessions that it holds up, and those that it waits on.
+type Edge = (Vec<Id>, Vec<Id>);
+
+impl Waits {
+    pub fn count(&self) -> usize {
+        self.open.get()
+    }
+
+    /// Whether waiting on `targets` leads back to `lineage`.
+    fn would_cycle(&self, lineage: &[Id], targets: &[Id]) -> bool {
+        let edges = self.edges.borrow();
+        let (mut frontier, mut seen): (Vec<&Id>, _) = (targets.iter().collect(), HashSet::new());
+        while let Some(session) = frontier.pop() {
+            if lineage.contains(session) {
+                return true;
+            }
+            if seen.insert(session) {
+                frontier.extend(
+                    edges
+                        .values()
+                        .filter(|(held_up, _)| held_up.contains(session))
+                        .flat_map(|(_, on)| on),
+                );
+            }
+        }
+        false
+    }
+}
+
+/// A place among the open waits.
+pub struct Permit<'a> {
+    call: &'a Call,
+    key: u64,
+}
+
+impl Drop for Permit<'_> {
+    fn drop(&mut self) {
+        let waits = &self.call.app.waits;
+        waits.open.update(|open| open - 1);
+        waits.edges.borrow_mut().remove(&self.key);
+    }
+}
+
+impl Call {
+    /// Leave to wait on `sessions`.
+    pub fn permit_wait(&self, sessions: Vec<Id>) -> Result<Permit<'_>> {
+        let (waits, lineage) = (&self.app.waits, self.caller.lineage());
+        if waits.count() >= limits::OPEN_WAITS {
+            let error = Code::Overloaded.error(format!(
+                "rice is at its limit of {} open waits",
+                limits::OPEN_WAITS
+            ));
+            return Err(error.hint("Cover many jobs with one session_poll."));
+        }
+        waits.last_key.update(|key| key + 1);
+        let key = waits.last_key.get();
+        if !lineage.is_empty() {
+            if waits.would_cycle(lineage, &sessions) {
+                let error = Code::Forbidden
+                    .error("a session cannot wait on itself, directly or through other sessions");
+                return Err(error.hint("Use session_submit, and end this turn."));
+            }
+            waits
+                .edges
+                .borrow_mut()
+                .insert(key, (lineage.to_vec(), sessions));
+        }
+        waits.open.update(|open| open + 1);
+        Ok(Permit { call: self, key })
+    }
+
+    /// Counts `waiting` as a wait, and refuses the call if its token was revoked meanwhile.
+    pub(super) async fn while_waiting<T>(&self, waiting: impl Future<Output = T>) -> Result<T> {
+        let started = Instant::now();
+        let outcome = waiting.await;
+        self.waited.update(|waited| waited + started.elapsed());
+        if self.is_bearer && !self.app.tokens.upholds(&self.app, &self.caller) {
+            return Err(
+                Code::Forbidden.error("the token was revoked or limited while this call waited")
+            );
+        }
+        Ok(outcome)
+    }
+}
+
+impl Permit<'_> {
+    /// Waits until `is_done` holds after a change to one of the jobs or to what they wait for. Returns whether it does.
+    pub async fn on_jobs(
+        self,
+        jobs: &[Ticket],
+        ms: u64,
+        is_done: impl FnMut() -> bool,
+    ) -> Result<bool> {
+        let unfinished = jobs.iter().filter_map(|ticket| {
+            if let Ticket::Unfinished(seat) = ticket {
+                Some(seat)
+            } else {
+                None
+            }
+        });
+        self.until(unfinished.map(|seat| seat.watch()).collect(), ms, is_done)
+            .await
+    }
+
+    pub async fn on_sessions(
+        self,
+        sessions: &[Rc<Seat<Session>>],
+        ms: u64,
+        is_done: impl FnMut() -> bool,
+    ) -> Result<bool> {
+        self.until(
+            sessions.iter().map(|session| session.watch()).collect(),
+            ms,
+            is_done,
+        )
+        .await
+    }
+
+    async fn until(
+        self,
+        mut watches: Vec<watch::Receiver<()>>,
+        ms: u64,
+        mut is_done: impl FnMut() -> bool,
+    ) -> Result<bool> {
+        let call = self.call;
+        let reached = async {
+            while !is_done() {
+                if watches.is_empty() {
+                    return false;
+                }
+                let _ = select_all(watches.iter_mut().map(|watch| Box::pin(watch.changed()))).await;
+            }
+            true
+        };
+        call.while_waiting(async {
+            tokio::select! {
+                biased;
+                reached = reached => reached,
+                () = tokio::time::sleep(Duration::from_millis(ms)) => false,
+                () = call.cancel.cancelled() => false,
+                () = call.app.closing.cancelled() => false,
+            }
+        })
+        .await
+    }
+}

@@ -1,0 +1,1 @@
+//! Snapshots, copies and merges of checkouts, on the git command.

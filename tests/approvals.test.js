@@ -55,7 +55,7 @@ test('the sandbox stops a write outside the folder that has no approval', async 
   assert.deepEqual([runs(), result.commands[0].exitCode], [0, 1]);
 });
 
-test('case 6: the wait returns with the command, the reason and an id; allow runs it once', async () => {
+test('the wait returns with the command, the reason and an id; allow runs it once', async () => {
   const job = await ask();
   const { approval, sessionId } = job;
   assert.deepEqual(

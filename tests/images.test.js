@@ -180,7 +180,7 @@ test('a queued job keeps its images and its requestId through an edit, parking a
   assert.equal((await host.mcp.settle('parked'))[0].assistantTail, 'images: 2');
 });
 
-test('case 11: attachment_read holds no base64 by default; inline, the bytes come once, as an image', async () => {
+test('attachment_read holds no base64 by default; inline, the bytes come once, as an image', async () => {
   const bytes = png(5);
   const sessionId = await host.session({ cwd: folderWith({ 'a.png': bytes }) });
   const {

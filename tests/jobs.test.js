@@ -131,7 +131,7 @@ test('concurrent retries of a create make one session and run its first job once
   await host.mcp.refused('session_create', { ...spec, title: 'other' }, 'conflict');
 });
 
-test('case 1: with default arguments a long turn returns its ids in time, and a later wait gets the answer', async (t) => {
+test('with default arguments a long turn returns its ids in time, and a later wait gets the answer', async (t) => {
   assert.equal((await call('dsh_status')).config.defaultWaitMs, 25_000);
   await host.configure(t, { defaultWaitMs: 50 });
   const sessionId = await host.session();
@@ -142,7 +142,7 @@ test('case 1: with default arguments a long turn returns its ids in time, and a 
 });
 
 for (const revision of REVISIONS) {
-  test(`cases 2, 3 and 5 in ${revision}: a wait sends headers early; closed, it frees its waiter and leaves one turn running`, async () => {
+  test(`3 and 5 in ${revision}: a wait sends headers early; closed, it frees its waiter and leaves one turn running`, async () => {
     const client = await host.client(host.token, revision);
     const args = {
       sessionId: await host.session(),
@@ -169,7 +169,7 @@ for (const revision of REVISIONS) {
   });
 }
 
-test('case 3: keep-alives and progress go on through a long wait', async () => {
+test('keep-alives and progress go on through a long wait', async () => {
   const sessionId = await host.session();
   await hold(sessionId, 'alive');
   const heard = { quiet: '', progress: '' };
@@ -192,7 +192,7 @@ test('case 3: keep-alives and progress go on through a long wait', async () => {
     assert.match(messages((await wait.done).text).at(-1).result.content[0].text, /alive done/);
 });
 
-test('case 4: one wait covers three jobs and returns with the first; no news is under 300 bytes', async () => {
+test('one wait covers three jobs and returns with the first; no news is under 300 bytes', async () => {
   for (const id of ['trio-a', 'trio-b', 'trio-c']) await hold(await host.session(), id);
   const before = (await host.stats()).hostCalls;
   const quiet = await host.mcp.reply('session_poll', { requestIds: ['trio-a'], waitMs: 1 });
@@ -508,7 +508,7 @@ for (const [directive, cause] of [
   ['@fail 500', /scripted failure.*500/],
   ['@cut\n@echo half', /STREAM_CLOSED/],
 ]) {
-  test(`case 9: ${directive.split('\n')[0]} gives errored with its cause, and parks the queue`, async () => {
+  test(`${directive.split('\n')[0]} gives errored with its cause, and parks the queue`, async () => {
     const sessionId = await host.session();
     const gate = `fault-${sessionId}`;
     const prompt = host.mcp.reply('session_prompt', {
@@ -534,7 +534,7 @@ for (const [directive, cause] of [
   });
 }
 
-test('case 10: a 1 MiB answer comes in marked pages that join to the exact text', async () => {
+test('a 1 MiB answer comes in marked pages that join to the exact text', async () => {
   const sessionId = await host.session();
   const whole = Array.from(
     { length: 1024 },

@@ -32,7 +32,7 @@ beforeEach(async () =>
 );
 afterEach(async () => assert.equal((await call('dsh_status')).pid, host.pid));
 
-test('case 19: 10,000 abandoned MCP sessions add under 32 MiB, and each still works', async () => {
+test('10,000 abandoned MCP sessions add under 32 MiB, and each still works', async () => {
   const [before, clients] = [residentBytes(), []];
   await each(10_000, 16, async () =>
     clients.push(await new Client(host.url, host.token).connect()),

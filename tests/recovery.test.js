@@ -101,7 +101,7 @@ test('a running job, and whose approvals it raises, survive the death of rice', 
 });
 
 for (const signal of ['SIGKILL', 'SIGTERM']) {
-  test(`case 7, by ${signal}: the open turn is interrupted, a finished job keeps its answer, the queue is parked, and the session goes on`, async () => {
+  test(`by ${signal}, the open turn is interrupted, a finished job keeps its answer, the queue is parked, and the session goes on`, async () => {
     const cwd = host.folder();
     fs.writeFileSync(`${cwd}/a.png`, png());
     const [sessionId, boss] = [await host.session({ cwd }), await host.session()];
@@ -204,7 +204,7 @@ for (const victim of ['rice', 'dsh']) {
   });
 }
 
-test('case 8: an SDK client that connected before a restart calls after it, in the same MCP session', async () => {
+test('an SDK client that connected before a restart calls after it, in the same MCP session', async () => {
   const transport = new StreamableHTTPClientTransport(new URL(host.url), {
     requestInit: { headers: { authorization: `Bearer ${host.token}` } },
   });
@@ -227,7 +227,7 @@ test('a second rice on the same profile is refused', async () => {
   assert.deepEqual([code, JSON.parse(await host.rice('status', '--json')).pid], [1, host.pid]);
 });
 
-test('case 22: a missing host member fails its own feature by name, and nothing else', async () => {
+test('a missing host member fails its own feature by name, and nothing else', async () => {
   const remove = [
     ['attachments', 'saveImage'],
     ['workspaceRegistry', 'archiveSession'],

@@ -112,7 +112,7 @@ test('every revision lists the same tools, and ?toolset=core only those for dele
   await assert.rejects(host.mcp.call('no_such_tool'), { code: -32602 });
 });
 
-test('case 13: arguments work as strict and sloppy clients send them', async () => {
+test('arguments work as strict and sloppy clients send them', async () => {
   const { sessionId } = await host.mcp.call(
     'session_create',
     host.spec({ title: null, permission: '', task: null, attachments: [], requestId: '' }),
@@ -188,7 +188,7 @@ function servers() {
   });
 }
 
-test('case 18: twenty plugin reloads leave one process, and SIGKILL on dsh leaves none and a free port', async () => {
+test('twenty plugin reloads leave one process, and SIGKILL on dsh leaves none and a free port', async () => {
   const { entryId: id } = (await host.ui.call('pluginManager/listPlugins')).find((plugin) =>
     JSON.stringify(plugin).includes(PLUGIN),
   );

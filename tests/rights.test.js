@@ -327,7 +327,7 @@ test('no session waits on itself, directly or through a cycle', async () => {
   );
 });
 
-test('case 20: a model that always delegates stops at the depth limit', async () => {
+test('a model that always delegates stops at the depth limit', async () => {
   const cwd = host.folder();
   await host.session({ cwd, task: `@delegate ${cwd}` });
   await until(

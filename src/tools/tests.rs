@@ -39,12 +39,12 @@ fn check_dialect(schema: &Value, place: &str) {
 }
 
 #[test]
-fn case_12_every_schema_is_in_the_dialect_that_all_clients_take() {
+fn every_schema_is_in_the_dialect_that_all_clients_take() {
     all(Toolset::Full).for_each(|tool| check_dialect(&tool.input_schema(), tool.name));
 }
 
 #[test]
-fn case_14_the_catalogue_is_small_enough_for_every_client() {
+fn the_catalogue_is_small_enough_for_every_client() {
     let names: HashSet<_> = all(Toolset::Full).map(|tool| tool.name).collect();
     assert_eq!((names.len(), all(Toolset::Full).count()), (35, 35));
     assert!(

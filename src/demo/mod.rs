@@ -3,6 +3,8 @@
 //!
 //! `GET /requests` lists what it was asked, and `POST /open/NAME` opens a gate.
 
+mod input;
+mod plan;
 mod script;
 
 use crate::http::listener;
@@ -10,9 +12,11 @@ use actix_web::http::StatusCode;
 use actix_web::{HttpRequest, HttpResponse, web};
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
-use script::{Block, Gates, Input, Script};
+use input::Input;
+use script::{Block, Ending, Gates, Reply, Usage};
+use serde::Serialize;
 use serde_json::{Value, json};
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::rc::Rc;
@@ -20,9 +24,23 @@ use std::time::Duration;
 
 const REQUESTS_KEPT: usize = 20_000;
 
+/// A row of `GET /requests`.
+#[derive(Serialize)]
+struct Seen {
+    at: i64,
+    session: Option<String>,
+    model: String,
+    texts: Vec<String>,
+    results: Vec<String>,
+    images: usize,
+    messages: usize,
+    /// Set when the whole reply has been sent.
+    usage: Cell<Option<Usage>>,
+}
+
 #[derive(Default)]
 struct Model {
-    requests: RefCell<VecDeque<String>>,
+    requests: RefCell<VecDeque<Rc<Seen>>>,
     gates: Gates,
 }
 
@@ -60,10 +78,7 @@ impl Model {
             return HttpResponse::NoContent().finish();
         }
         match request.path() {
-            "/requests" => HttpResponse::Ok().body(format!(
-                "[{}]",
-                Vec::from(self.requests.borrow().clone()).join(",")
-            )),
+            "/requests" => HttpResponse::Ok().json(&*self.requests.borrow()),
             path if path.ends_with("/messages") => match Input::read(&body) {
                 Ok(input) => self.answer(&request, input).await,
                 Err(error) => failure(400, &error.to_string()),
@@ -73,54 +88,75 @@ impl Model {
         }
     }
 
-    async fn answer(&self, request: &HttpRequest, input: Input) -> HttpResponse {
+    fn record(&self, request: &HttpRequest, input: &Input) -> Rc<Seen> {
+        let heads = |texts: &[String]| {
+            let heads = texts.iter().map(|text| crate::base::text::head(text, 500));
+            heads.map(str::to_owned).collect()
+        };
         let session = crate::http::guard::header_text(request, "x-deepseek-harness-session-id");
-        let texts: Vec<_> = input
-            .texts
-            .iter()
-            .map(|text| crate::base::text::head(text, 500))
-            .collect();
-        let seen = json!({"session": session, "model": input.model, "texts": texts, "images": input.images, "messages": input.messages});
-        self.requests.borrow_mut().push_back(seen.to_string());
-        if self.requests.borrow().len() > REQUESTS_KEPT {
-            self.requests.borrow_mut().pop_front();
+        let seen = Rc::new(Seen {
+            at: crate::base::now_ms(),
+            session: session.map(str::to_owned),
+            model: input.model.clone(),
+            texts: heads(&input.newest.texts),
+            results: heads(&input.newest.results),
+            images: input.newest.images,
+            messages: input.messages,
+            usage: Cell::new(None),
+        });
+        let mut requests = self.requests.borrow_mut();
+        requests.push_back(seen.clone());
+        if requests.len() > REQUESTS_KEPT {
+            requests.pop_front();
         }
-        match script::follow(&input, &self.gates).await {
-            Err(status) => failure(status, "scripted failure"),
-            Ok(script) => {
-                let frames =
-                    stream::iter(frames(&input.model, script)).then(async |(pause, frame)| {
-                        if !pause.is_zero() {
-                            tokio::time::sleep(pause).await;
-                        }
-                        let kind = frame["type"].as_str().unwrap_or_default();
-                        Ok::<_, Infallible>(Bytes::from(format!(
-                            "event: {kind}\ndata: {frame}\n\n"
-                        )))
-                    });
-                HttpResponse::Ok()
-                    .content_type("text/event-stream")
-                    .streaming(frames)
-            }
-        }
+        seen
+    }
+
+    async fn answer(&self, request: &HttpRequest, input: Input) -> HttpResponse {
+        let seen = self.record(request, &input);
+        let reply = match script::follow(&input, &self.gates).await {
+            Ok(reply) => reply,
+            Err(status) => return failure(status, "scripted failure"),
+        };
+        let usage = reply.usage;
+        let frames = stream::iter(frames(&input.model, reply))
+            .then(async |(pause, frame)| {
+                if !pause.is_zero() {
+                    tokio::time::sleep(pause).await;
+                }
+                frame
+            })
+            .map(move |frame| {
+                let kind = frame["type"].as_str().unwrap_or_default();
+                if kind == "message_stop" {
+                    seen.usage.set(Some(usage));
+                }
+                Ok::<_, Infallible>(Bytes::from(format!("event: {kind}\ndata: {frame}\n\n")))
+            });
+        HttpResponse::Ok()
+            .content_type("text/event-stream")
+            .streaming(frames)
     }
 }
 
 /// The events of one streamed message, each with the pause before it.
-fn frames(model: &str, Script { blocks, cut }: Script) -> Vec<(Duration, Value)> {
+fn frames(model: &str, reply: Reply) -> Vec<(Duration, Value)> {
     let now = |frame| (Duration::ZERO, frame);
-    let usage = json!({"input_tokens": 100, "cache_read_input_tokens": 20, "output_tokens": 0});
+    let usage = json!({
+        "input_tokens": reply.usage.input_tokens,
+        "cache_read_input_tokens": reply.usage.cache_read_tokens,
+        "cache_creation_input_tokens": reply.usage.cache_write_tokens,
+        "output_tokens": 0,
+    });
     let message = json!({"id": crate::base::new_id(), "type": "message", "role": "assistant", "model": model, "content": [], "usage": usage});
     let mut frames = vec![now(json!({"type": "message_start", "message": message}))];
-    let stop_reason = if blocks
-        .iter()
-        .any(|block| matches!(block, Block::Call { .. }))
-    {
-        "tool_use"
-    } else {
-        "end_turn"
+    let is_call = |block: &Block| matches!(block, Block::Call { .. });
+    let stop_reason = match reply.ending {
+        Ending::MaxTokens => "max_tokens",
+        _ if reply.blocks.iter().any(is_call) => "tool_use",
+        _ => "end_turn",
     };
-    for (index, block) in blocks.into_iter().enumerate() {
+    for (index, block) in reply.blocks.into_iter().enumerate() {
         let (start, pause, deltas): (Value, Duration, Vec<Value>) = match block {
             Block::Text { parts, pause } => {
                 let deltas = parts
@@ -128,6 +164,11 @@ fn frames(model: &str, Script { blocks, cut }: Script) -> Vec<(Duration, Value)>
                     .map(|text| json!({"type": "text_delta", "text": text}));
                 (json!({"type": "text", "text": ""}), pause, deltas.collect())
             }
+            Block::Reasoning(text) => (
+                json!({"type": "thinking", "thinking": ""}),
+                Duration::ZERO,
+                vec![json!({"type": "thinking_delta", "thinking": text})],
+            ),
             Block::Call { name, arguments } => {
                 let start = json!({"type": "tool_use", "id": format!("call_{}", crate::base::new_id()), "name": name, "input": {}});
                 (
@@ -146,13 +187,13 @@ fn frames(model: &str, Script { blocks, cut }: Script) -> Vec<(Duration, Value)>
                 json!({"type": "content_block_delta", "index": index, "delta": delta}),
             )
         }));
-        if cut {
+        if reply.ending == Ending::Cut {
             return frames;
         }
         frames.push(now(json!({"type": "content_block_stop", "index": index})));
     }
     frames.push(now(
-        json!({"type": "message_delta", "delta": {"stop_reason": stop_reason}, "usage": {"output_tokens": 10}}),
+        json!({"type": "message_delta", "delta": {"stop_reason": stop_reason}, "usage": {"output_tokens": reply.usage.output_tokens}}),
     ));
     frames.push(now(json!({"type": "message_stop"})));
     frames

@@ -1,133 +1,13 @@
-//! What the scripted model says. Each line of the newest prompt that starts with `@` is a directive, and
-//! `docs/testing.md` lists them. With none, it echoes the prompt; after a tool call, it repeats the result.
+//! What the scripted model says. Each line of a prompt that starts with `@` is a directive, and `docs/testing.md`
+//! lists them. With none due, it echoes the prompt; after a tool call, it repeats the result.
 
-use serde::Deserialize;
-use serde_json::value::RawValue;
+use super::input::Input;
+use super::plan;
+use serde::Serialize;
 use serde_json::{Value, json};
 use std::collections::HashSet;
 use std::time::Duration;
 use tokio::sync::watch;
-
-/// How the texts begin that dsh adds to a user's message.
-const ADDED_BY_DSH: [&str; 9] = [
-    "<system-reminder",
-    "<available_skills",
-    "Current runtime context",
-    "Time sampled",
-    "The approval policy changed",
-    "The user switched",
-    "Your parent agent id is",
-    "[image omitted",
-    "[model changed",
-];
-
-/// What the user's side has sent since the model last spoke.
-#[derive(Default)]
-pub struct Input {
-    pub model: String,
-    pub texts: Vec<String>,
-    pub images: usize,
-    /// In the whole conversation.
-    pub messages: usize,
-    results: Vec<String>,
-    tools: Vec<Tool>,
-    system: String,
-}
-
-#[derive(Deserialize)]
-struct Tool {
-    name: String,
-}
-
-impl Input {
-    pub fn read(body: &[u8]) -> serde_json::Result<Self> {
-        #[derive(Deserialize)]
-        struct Message<'a> {
-            role: &'a str,
-            #[serde(borrow)]
-            content: &'a RawValue,
-        }
-        #[derive(Deserialize)]
-        struct Body<'a> {
-            model: String,
-            #[serde(borrow)]
-            messages: Vec<Message<'a>>,
-            #[serde(default)]
-            tools: Vec<Tool>,
-            #[serde(default)]
-            system: Value,
-        }
-        let Body {
-            model,
-            messages,
-            tools,
-            system,
-        } = serde_json::from_slice(body)?;
-        let mut input = Self {
-            model,
-            tools,
-            messages: messages.len(),
-            system: text_of(&system),
-            ..Self::default()
-        };
-        let newest = messages
-            .iter()
-            .rposition(|message| message.role == "assistant")
-            .map_or(0, |at| at + 1);
-        for message in messages[newest..]
-            .iter()
-            .filter(|message| message.role == "user")
-        {
-            match serde_json::from_str(message.content.get())? {
-                Value::Array(blocks) => blocks.iter().for_each(|block| input.take(block)),
-                text => input.take(&json!({"type": "text", "text": text})),
-            }
-        }
-        Ok(input)
-    }
-
-    fn take(&mut self, block: &Value) {
-        let text = block["text"].as_str().unwrap_or_default();
-        let is_added = ADDED_BY_DSH
-            .iter()
-            .any(|start| text.trim_start().starts_with(start))
-            || (text.starts_with("Image ") && text.contains("sha256:"));
-        match block["type"].as_str() {
-            Some("text") if !is_added => self.texts.push(text.to_owned()),
-            Some("image") => self.images += 1,
-            Some("tool_result") => {
-                let label = if block["is_error"] == true {
-                    "tool-error"
-                } else {
-                    "tool-result"
-                };
-                self.results
-                    .push(format!("{label}: {}", text_of(&block["content"])));
-                self.images += block["content"]
-                    .as_array()
-                    .into_iter()
-                    .flatten()
-                    .filter(|part| part["type"] == "image")
-                    .count();
-            }
-            _ => {}
-        }
-    }
-}
-
-fn text_of(content: &Value) -> String {
-    let parts = content
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(|part| part["text"].as_str());
-    content
-        .as_str()
-        .into_iter()
-        .chain(parts)
-        .collect::<Vec<_>>()
-        .join("\n")
-}
 
 /// Lets a test hold a turn for exactly as long as it needs.
 #[derive(Default)]
@@ -141,13 +21,31 @@ impl Gates {
 
 pub enum Block {
     Text { parts: Vec<String>, pause: Duration },
+    Reasoning(String),
     Call { name: String, arguments: String },
 }
 
-pub struct Script {
-    pub blocks: Vec<Block>,
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Usage {
+    pub input_tokens: usize,
+    pub output_tokens: usize,
+    pub cache_read_tokens: usize,
+    pub cache_write_tokens: usize,
+}
+
+#[derive(PartialEq)]
+pub enum Ending {
+    Whole,
+    MaxTokens,
     /// The stream breaks off in its first block.
-    pub cut: bool,
+    Cut,
+}
+
+pub struct Reply {
+    pub blocks: Vec<Block>,
+    pub ending: Ending,
+    pub usage: Usage,
 }
 
 fn say(text: String) -> Block {
@@ -164,103 +62,122 @@ fn call(name: &str, arguments: Value) -> Block {
     }
 }
 
+fn bash(command: &str, mut arguments: Value) -> Block {
+    arguments["description"] = "Run a scripted command".into();
+    arguments["command"] = command.into();
+    call("bash", arguments)
+}
+
+/// Updates the goal that a tool's result last showed.
+fn update_goal(input: &Input, mut arguments: Value) -> Block {
+    let mut results = input.exchanges().flat_map(|exchange| &exchange.results);
+    let shown = |result: &str| {
+        let value: Value = serde_json::from_str(result.strip_prefix("tool-result: ")?).ok()?;
+        value.get("goal").cloned()
+    };
+    let goal = results
+        .rfind(|result| shown(result).is_some())
+        .and_then(|result| shown(result))
+        .unwrap_or_default();
+    arguments["goal_id"] = goal["id"].clone();
+    arguments["revision"] = goal["revision"].clone();
+    call("update_goal", arguments)
+}
+
+fn millis(text: &str) -> Duration {
+    Duration::from_millis(text.parse().unwrap_or(0))
+}
+
+/// The block of a directive that says or calls something.
+fn block(input: &Input, verb: &str, rest: &str) -> Block {
+    let (first, second) = rest.split_once(' ').unwrap_or((rest, ""));
+    let count: usize = first.parse().unwrap_or(0);
+    match verb {
+        "echo" => say(rest.to_owned()),
+        "think" => Block::Reasoning(rest.to_owned()),
+        "kb" => Block::Text {
+            parts: (0..count).map(|line| format!("{line:x<1023}\n")).collect(),
+            pause: Duration::ZERO,
+        },
+        "drip" => Block::Text {
+            parts: (0..count).map(|part| format!("{part} ")).collect(),
+            pause: millis(second),
+        },
+        "images" => say(format!("images: {}", input.newest.images)),
+        "tools" => say(format!("tools: {}", input.tools.join(","))),
+        "system" => say(input.system.clone()),
+        "bash" => bash(rest, json!({})),
+        "background" => bash(rest, json!({"run_in_background": true})),
+        "slow" => bash(second, json!({"timeoutMs": count})),
+        "approve" => bash(
+            rest,
+            json!({"sandbox_permissions": "danger-full-access", "justification": "The script asks for wider access."}),
+        ),
+        "ask" => call(
+            "ask_user_question",
+            json!({"questions": [{"id": "q1", "question": rest, "options": [{"label": "A"}, {"label": "B"}]}]}),
+        ),
+        "tool" => Block::Call {
+            name: first.to_owned(),
+            arguments: if second.is_empty() { "{}" } else { second }.to_owned(),
+        },
+        "goal-done" => update_goal(input, json!({"action": "complete"})),
+        "goal-blocked" => update_goal(input, json!({"action": "blocked", "blocked_reason": rest})),
+        "delegate" => {
+            let session = json!({"cwd": rest, "provider": "deepseek-official", "model": input.model, "preset": "standard", "task": input.newest.prompt()});
+            call("rice_session_create", session)
+        }
+        _ => say(format!("unknown directive @{verb}")),
+    }
+}
+
+/// What the model says when no directive is due.
+fn echo(input: &Input) -> Block {
+    let mut lines = input.newest.results.clone();
+    let prompt = input.newest.prompt();
+    if prompt.is_some() || lines.is_empty() {
+        lines.push(format!("echo: {}", prompt.unwrap_or_default()));
+    }
+    say(lines.join("\n"))
+}
+
 /// The reply, or the HTTP status to fail with.
-pub async fn follow(input: &Input, gates: &Gates) -> Result<Script, u16> {
-    let mut script = Script {
+pub async fn follow(input: &Input, gates: &Gates) -> Result<Reply, u16> {
+    let mut reply = Reply {
         blocks: Vec::new(),
-        cut: false,
+        ending: Ending::Whole,
+        usage: Usage {
+            input_tokens: 100,
+            output_tokens: 10,
+            cache_read_tokens: 20,
+            cache_write_tokens: 0,
+        },
     };
     // A request for a title or a summary has no tools, and only quotes the directives in it.
     if input.tools.is_empty() {
-        script.blocks.push(say("Scripted summary".into()));
-        return Ok(script);
+        reply.blocks.push(say("Scripted summary".into()));
+        return Ok(reply);
     }
-    let prompt = input.texts.last().map_or("", String::as_str);
-    // dsh quotes a goal in the turns that it starts for it.
-    let goal = prompt
-        .lines()
-        .find_map(|line| serde_json::from_str::<String>(line.strip_prefix("Objective: ")?).ok());
-    for line in goal
-        .as_deref()
-        .unwrap_or(prompt)
-        .lines()
-        .filter_map(|line| line.strip_prefix('@'))
-    {
-        let (verb, rest) = line.split_once(' ').unwrap_or((line, ""));
-        let (first, second) = rest.split_once(' ').unwrap_or((rest, ""));
-        let (count, ms) = (first.parse().unwrap_or(0), |text: &str| {
-            Duration::from_millis(text.parse().unwrap_or(0))
-        });
-        let bash = json!({"description": "Run a scripted command", "command": rest});
-        let block = match verb {
-            "sleep" => {
-                tokio::time::sleep(ms(first)).await;
-                continue;
-            }
+    for directive in plan::due(input.exchanges()) {
+        let (verb, rest) = directive.split_once(' ').unwrap_or((&directive, ""));
+        let argument = rest.split(' ').next().unwrap_or_default();
+        match verb {
+            "sleep" => tokio::time::sleep(millis(argument)).await,
             "gate" => {
-                let _ = gates
-                    .0
-                    .subscribe()
-                    .wait_for(|open| open.contains(first))
-                    .await;
-                continue;
+                let mut open = gates.0.subscribe();
+                let _ = open.wait_for(|open| open.contains(argument)).await;
             }
-            "cut" => {
-                script.cut = true;
-                continue;
-            }
-            "fail" => return Err(first.parse().unwrap_or(500)),
-            "echo" => say(rest.to_owned()),
-            "kb" => Block::Text {
-                parts: (0..count).map(|line| format!("{line:x<1023}\n")).collect(),
-                pause: Duration::ZERO,
-            },
-            "drip" => Block::Text {
-                parts: (0..count).map(|part| format!("{part} ")).collect(),
-                pause: ms(second),
-            },
-            "images" => say(format!("images: {}", input.images)),
-            "tools" => say(format!(
-                "tools: {}",
-                input
-                    .tools
-                    .iter()
-                    .map(|tool| &*tool.name)
-                    .collect::<Vec<_>>()
-                    .join(",")
-            )),
-            "system" => say(input.system.clone()),
-            "bash" => call("bash", bash),
-            "approve" => {
-                let wider = json!({"sandbox_permissions": "danger-full-access", "justification": "The script asks for wider access."});
-                call("bash", crate::tools::reply::merge(bash, wider))
-            }
-            "ask" => call(
-                "ask_user_question",
-                json!({"questions": [{"id": "q1", "question": rest, "options": [{"label": "A"}, {"label": "B"}]}]}),
-            ),
-            "tool" => Block::Call {
-                name: first.to_owned(),
-                arguments: if second.is_empty() { "{}" } else { second }.to_owned(),
-            },
-            "delegate" => {
-                let session = json!({"cwd": rest, "provider": "deepseek-official", "model": input.model, "preset": "standard", "task": prompt});
-                call("rice_session_create", session)
-            }
-            _ => say(format!("unknown directive @{verb}")),
-        };
-        script.blocks.push(block);
+            "cut" => reply.ending = Ending::Cut,
+            "max-tokens" => reply.ending = Ending::MaxTokens,
+            "tokens" => reply.usage.input_tokens = argument.parse().unwrap_or(0),
+            "cache" => reply.usage.cache_write_tokens = argument.parse().unwrap_or(0),
+            "fail" => return Err(argument.parse().unwrap_or(500)),
+            "again" => {}
+            _ => reply.blocks.push(block(input, verb, rest)),
+        }
     }
-    if script.blocks.is_empty() {
-        let echo = (!input.texts.is_empty() || input.results.is_empty())
-            .then(|| format!("echo: {prompt}"));
-        script.blocks.push(say(input
-            .results
-            .iter()
-            .cloned()
-            .chain(echo)
-            .collect::<Vec<_>>()
-            .join("\n")));
+    if reply.blocks.is_empty() {
+        reply.blocks.push(echo(input));
     }
-    Ok(script)
+    Ok(reply)
 }

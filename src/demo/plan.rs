@@ -50,8 +50,10 @@ impl Plan {
     /// `None` if the message has no directive.
     fn read(message: &str) -> Option<Self> {
         // dsh quotes a goal in the turns that it starts for it.
-        let goal: Option<String> =
-            field(message, "Objective: ").and_then(|quoted| serde_json::from_str(quoted).ok());
+        let round = field(message, "Round: ").and_then(|of| of.split('/').next()?.parse().ok());
+        let goal: Option<String> = round
+            .and(field(message, "Objective: "))
+            .and_then(|quoted| serde_json::from_str(quoted).ok());
         let lines = goal.as_deref().unwrap_or(message).lines();
         let mut directives = lines.filter_map(|line| line.strip_prefix('@')).peekable();
         directives.peek()?;
@@ -75,7 +77,6 @@ impl Plan {
             at: None,
             used: 0,
         };
-        let round = field(message, "Round: ").and_then(|of| of.split('/').next()?.parse().ok());
         for _ in 1..goal.and(round).unwrap_or(1) {
             plan.take_next_part();
         }

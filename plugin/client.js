@@ -8,6 +8,7 @@ window.__ModuleLoader__.load({
     const ID = 'dsh-rice-on-a-stick';
     const PAGE = `_dsh/${ID}/`;
     const RETRY_MS = 2000;
+    const GLANCE_MS = 3000;
     const WORDS = {
       en: { name: 'Rice on a Stick', waiting: 'Waiting for you' },
       zh: { name: '白饭钓竿', waiting: '等待你处理' },
@@ -15,11 +16,18 @@ window.__ModuleLoader__.load({
     const BOWL =
       'M1.75 9h12.5c0 2.3-1.4 4.1-3.5 4.8v.7h-5.5v-.7C3.15 13.1 1.75 11.3 1.75 9ZM3.5 9a4.5 3.6 0 0 1 9 0M8 5.4V1.5l6.5 2';
     // At the top edge, clear of a session's messages and its composer.
+    const LAYER_STYLE = {
+      inset: '6px 0 auto',
+      display: 'grid',
+      justifyItems: 'center',
+      gap: 6,
+      margin: '0 auto',
+      padding: 0,
+      border: 0,
+      overflow: 'visible',
+      background: 'none',
+    };
     const BADGE_STYLE = {
-      position: 'absolute',
-      top: 6,
-      left: '50%',
-      translate: '-50%',
       display: 'flex',
       alignItems: 'center',
       gap: 8,
@@ -33,6 +41,13 @@ window.__ModuleLoader__.load({
       boxShadow: '0 4px 16px #0003',
       color: 'var(--dsw-alias-label-primary-foreground)',
       background: 'var(--dsw-alias-button-primary-fill)',
+    };
+    const REFUSAL_STYLE = {
+      ...BADGE_STYLE,
+      height: 'auto',
+      padding: '7px 14px',
+      color: '#fff',
+      background: 'var(--dsw-alias-state-error-primary)',
     };
     const COUNT_STYLE = {
       minWidth: 10,
@@ -62,10 +77,12 @@ window.__ModuleLoader__.load({
       );
 
     /**
-     * Reports how many requests wait, for as long as this tab is visible. Returns what stops it.
+     * Reports how many requests wait. Returns what stops it. A browser has only six connections for all of dsh, so
+     * while this tab is hidden, or the panel has a stream of its own, it only looks now and then.
+     * @param {boolean} isPanelOpen
      * @param {(count: number) => void} report
      */
-    function watchWaiting(report) {
+    function watchWaiting(isPanelOpen, report) {
       /** @type {EventSource | undefined} */
       let source;
       let retry = 0;
@@ -75,12 +92,14 @@ window.__ModuleLoader__.load({
       };
       const open = () => {
         close();
-        if (document.hidden) return;
         source = new EventSource(`${PAGE}api/events?only=waiting`);
-        source.onmessage = ({ data }) =>
-          report(
-            /** @type {Panel.Live} */ (JSON.parse(data)).waiting.filter(({ held }) => held).length,
-          );
+        source.onmessage = ({ data }) => {
+          const { waiting } = /** @type {Panel.Live} */ (JSON.parse(data));
+          report(waiting.filter(({ held }) => held).length);
+          if (!document.hidden && !isPanelOpen) return;
+          close();
+          retry = window.setTimeout(open, GLANCE_MS);
+        };
         // EventSource would give up for good on the 503 that it gets while rice is down.
         source.onerror = () => {
           close();
@@ -94,6 +113,73 @@ window.__ModuleLoader__.load({
         close();
         document.removeEventListener('visibilitychange', open);
       };
+    }
+
+    /**
+     * Keeps a count in front of the tab's title, which dsh rewrites as it likes. Returns what takes it out.
+     * @param {number} count
+     */
+    function countInTitle(count) {
+      const prefix = `(${count}) `;
+      const add = () => {
+        if (!document.title.startsWith(prefix)) document.title = prefix + document.title;
+      };
+      const observer = new MutationObserver(add);
+      observer.observe(document.head, { subtree: true, childList: true, characterData: true });
+      add();
+      return () => {
+        observer.disconnect();
+        document.title = document.title.replace(prefix, '');
+      };
+    }
+
+    /**
+     * Why a setting that the panel left behind is not saved, if it is not. One that was on its way is sent again.
+     * @param {Page.Unsaved} unsaved
+     */
+    async function refusalOf({ lead, cause, values, meanings }) {
+      if (cause) return lead + cause;
+      try {
+        const response = await fetch(`${PAGE}api/settings`, {
+          method: 'POST',
+          headers: { 'content-type': 'application/json' },
+          body: JSON.stringify(values),
+        });
+        const { code, error } = await response.json();
+        return response.ok ? '' : lead + (meanings?.[code] ?? error);
+      } catch (error) {
+        return lead + error;
+      }
+    }
+
+    /**
+     * Lies in the browser's top layer, over dsh's dialogs.
+     * @param {{children: unknown}} props
+     */
+    function TopLayer({ children }) {
+      const layer = useRef();
+      useEffect(() => layer.current.showPopover(), []);
+      return h(
+        'div',
+        { ref: layer, popover: 'manual', 'aria-live': 'polite', style: LAYER_STYLE },
+        children,
+      );
+    }
+
+    function Refusals() {
+      const [texts, setTexts] = useState([]);
+      useEffect(() => {
+        const receive = async (/** @type {Event} */ event) => {
+          const { detail } = /** @type {CustomEvent<Page.Unsaved[]>} */ (event);
+          const refusals = [];
+          for (const unsaved of structuredClone(detail)) refusals.push(await refusalOf(unsaved));
+          setTexts(refusals.filter(Boolean));
+        };
+        window.addEventListener('rice-unsaved', receive);
+        return () => window.removeEventListener('rice-unsaved', receive);
+      }, []);
+      const props = { type: 'button', style: REFUSAL_STYLE, onClick: () => setTexts([]) };
+      return texts.length > 0 && h('button', props, `${texts.join(' ')} ×`);
     }
 
     /** @param {Dsh} ctx */
@@ -118,7 +204,7 @@ window.__ModuleLoader__.load({
       function Frame({ place, close }) {
         const frame = useRef();
         const [firstTab] = useState(
-          place === 'settings' ? 'settings' : wantsWaiting ? 'waiting' : 'live',
+          place === 'settings' ? 'settings' : wantsWaiting ? 'waiting' : '',
         );
         useEffect(() => {
           if (wantsWaiting) frame.current.focus();
@@ -149,28 +235,28 @@ window.__ModuleLoader__.load({
 
       function Badge() {
         const [waiting, setWaiting] = useState(0);
-        // An open panel shows the count on its own tab, and a browser has only six connections for all of dsh.
         const isPanelOpen = useSyncExternalStore(watchFrames, () => frames > 0);
-        useEffect(
-          () => (isPanelOpen ? void setWaiting(0) : watchWaiting(setWaiting)),
-          [isPanelOpen],
-        );
+        useEffect(() => watchWaiting(isPanelOpen, setWaiting), [isPanelOpen]);
+        useEffect(() => (waiting > 0 ? countInTitle(waiting) : undefined), [waiting]);
         const onClick = () => {
           wantsWaiting = true;
+          // dsh has no call that closes its Settings, which would cover the panel.
+          const escape = new KeyboardEvent('keydown', { key: 'Escape', bubbles: true });
+          document.querySelector('[role=dialog]')?.dispatchEvent(escape);
           ctx.get('layout')?.selectPanel(ID);
         };
-        return h(
-          'div',
-          { 'aria-live': 'polite' },
+        // An open panel shows the count on its own tab.
+        return (
           waiting > 0 &&
-            h(
-              'button',
-              { type: 'button', style: BADGE_STYLE, onClick },
-              h(Icon),
-              t('waiting'),
-              ' ',
-              h('span', { style: COUNT_STYLE }, waiting),
-            ),
+          !isPanelOpen &&
+          h(
+            'button',
+            { type: 'button', style: BADGE_STYLE, onClick },
+            h(Icon),
+            t('waiting'),
+            ' ',
+            h('span', { style: COUNT_STYLE }, waiting),
+          )
         );
       }
 
@@ -187,7 +273,7 @@ window.__ModuleLoader__.load({
       fill('sidebar.panellist', entry, Icon);
       fill('main', { key: ID }, () => h(Frame, { place: 'main' }));
       fill('settings.section', entry, ({ close }) => h(Frame, { place: 'settings', close }));
-      fill('shell.overlay', { id: ID }, Badge);
+      fill('shell.overlay', { id: ID }, () => h(TopLayer, null, h(Badge), h(Refusals)));
     }
 
     return { inject: ['slots', 'locale'], apply };

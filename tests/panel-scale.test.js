@@ -127,7 +127,7 @@ test('the page stays small, pages through the record, and reaches the oldest unf
   await press('Cancel', job('old-runner'));
   await press('Cancel job');
   await panel.getByText('No such jobs').waitFor();
-  await panel.getByLabel('Finished').selectOption('cancelled');
+  await panel.getByLabel('By outcome').selectOption('cancelled');
   await shows(job('old-runner'), 'cancelled');
   assert.deepEqual(await ids(), ['old-runner', 'stopped']);
 });

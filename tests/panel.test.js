@@ -7,11 +7,15 @@ import net from 'node:net';
 import path from 'node:path';
 import { test } from 'node:test';
 import {
+  badge,
   frameOf,
   hasCount,
   isFocused,
+  job,
   NAME,
+  openInSettings,
   openPanel,
+  press,
   shows,
   useBrowser,
 } from './support/browser.js';
@@ -36,9 +40,6 @@ const config = async () => (await call('dsh_status')).config;
 const configured = (key, value) =>
   until(`${key} to be ${value}`, async () => String((await config())[key]) === String(value));
 const settingsFile = () => fs.readFileSync(host.settingsFile, 'utf8');
-const press = (scope, name) => scope.getByRole('button', { name, exact: true }).click();
-const job = (panel, id) => panel.locator(`[data-job="${id}"]`);
-const badge = (page) => page.getByRole('button', { name: /^Waiting for you/ });
 const restore = (t, ...keys) =>
   t.after(() => host.operator('settings', Object.fromEntries(keys.map((key) => [key, null]))));
 
@@ -317,7 +318,8 @@ test('the model picker and the bridge checklist set what callers may do', async 
     assert.ok(await box(name).isDisabled(), name);
     assert.match(await box(name).locator('..').textContent(), new RegExp(why));
   }
-  await box('All of session').check();
+  await box('All of session').click();
+  await press(panel, 'Allow 2');
   await configured('bridgeWriteAllowlist', ['session/cancel', 'session/rename']);
   await box('session/cancel').uncheck();
   await configured('bridgeWriteAllowlist', ['session/rename']);
@@ -460,9 +462,7 @@ test('the link of `rice panel` opens the page alone, once, and the keyboard move
 
 test("in dsh's settings it follows the theme and the language, fits the width, and lets Escape close the dialog", async (t) => {
   const page = await browser.dsh(t);
-  await press(page, 'Settings');
-  await page.getByRole('dialog').getByRole('button', { name: NAME }).click();
-  const panel = frameOf(page, 'settings');
+  const panel = await openInSettings(page);
   await panel.getByRole('switch', { name: 'Serve MCP' }).waitFor();
   const colour = (locator) => locator.evaluate((element) => getComputedStyle(element).color);
   const light = await colour(panel.locator('h1'));

@@ -2,15 +2,15 @@
 
 import { get, post } from './api.js';
 import { h } from './dom.js';
+import { closeDialog, openDialog } from './overlays.js';
 import {
+  act,
   button,
-  closeDialog,
   confirm,
   copyable,
   empty,
   fault,
   form,
-  openDialog,
   section,
   select,
   table,
@@ -42,7 +42,8 @@ const permissions = () => ({
 function reveal(name, token) {
   openDialog(t('Token {0}', name), () => [
     h('p', null, t('Copy it now. rice keeps only its hash, and cannot show it again.')),
-    copyable(token, t('Token {0}', name)),
+    // An Enter too many copies the token, and does not close its only showing.
+    copyable(token, t('Token {0}', name), { autofocus: true }),
     h('div.actions', null, button(t('Done'), closeDialog, { class: 'primary' })),
   ]);
 }
@@ -62,7 +63,16 @@ function edit(existing) {
             .split('\n')
             .map((root) => root.trim())
             .filter(Boolean);
-    const { token } = await post(existing ? 'tokens/limit' : 'tokens/create', { ...draft, roots });
+    const { token } = await post(
+      existing ? 'tokens/limit' : 'tokens/create',
+      { ...draft, roots },
+      {
+        conflict: t('That name is taken.'),
+        invalid_argument: t(
+          'A name has up to 64 letters, digits, dots, dashes and underscores, and each folder must exist.',
+        ),
+      },
+    );
     closeDialog();
     if (token) reveal(draft.name, token);
   };
@@ -114,12 +124,12 @@ function edit(existing) {
 function row(token) {
   const { name, permission, roots, createdAt } = token;
   const revoke = () =>
-    confirm(
-      t('Revoke {0}?', name),
-      t('Clients that use it are refused from now on.'),
-      t('Revoke'),
-      () => post('tokens/revoke', { name }),
-    );
+    confirm({
+      title: t('Revoke {0}?', name),
+      text: t('Clients that use it are refused from now on.'),
+      verb: t('Revoke'),
+      action: () => post('tokens/revoke', { name }),
+    });
   return {
     key: name,
     cells: [
@@ -129,7 +139,7 @@ function row(token) {
         ? roots.map((root) => h('code.path', null, root))
         : h('span.hint', null, t('Anywhere')),
       clock(createdAt),
-      [button(t('Limit'), () => edit(token)), button(t('Revoke'), revoke)],
+      [act(t('Limit'), () => edit(token)), act(t('Revoke'), revoke)],
     ],
   };
 }
@@ -156,7 +166,7 @@ export function load() {
 }
 
 /** @param {Panel.Live} live */
-export function view({ tokens, status }) {
+export function view({ tokens, status, config }) {
   if (endpoint !== status.endpoint) setups.load();
   endpoint = status.endpoint;
   const setup = setups.value?.[chosen];
@@ -168,6 +178,14 @@ export function view({ tokens, status }) {
     ),
   );
   return [
+    !config.authEnabled &&
+      h(
+        'div.banner',
+        { role: 'alert' },
+        h('strong', null, t('Tokens are switched off')),
+        t('Any program on this machine has full access without one, whatever the limits below.'),
+        h('a', { href: '#settings' }, t('Settings')),
+      ),
     section(
       t('Connect an agent'),
       clients,
@@ -186,10 +204,10 @@ export function view({ tokens, status }) {
         : table(
             'tokens',
             [
-              [t('Name'), 'caller'],
+              [t('Name'), 'lead'],
               [t('Permission'), 'time'],
               [t('Folders')],
-              [t('Created'), 'time wide'],
+              [t('Created'), 'time'],
               ['', 'buttons'],
             ],
             tokens.map(row),

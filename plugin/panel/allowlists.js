@@ -3,9 +3,11 @@
 import { get, tool } from './api.js';
 import { saveEntries, setting } from './config.js';
 import { h } from './dom.js';
-import { checkbox, fault, textInput } from './parts.js';
+import { kept } from './kept.js';
+import { checkbox, confirm, fault, textInput } from './parts.js';
 import { changing, Fetched } from './state.js';
-import { t, word } from './words.js';
+import { isChinese, t, word } from './words.js';
+import { ENDPOINTS_ZH } from './zh-reference.js';
 
 /** @typedef {{id: string, group: string, name: string, about?: string, lock?: string}} Item A `lock` says why it cannot be chosen. */
 
@@ -15,7 +17,7 @@ export const providers = new Fetched(async () => (await tool('model_list')).prov
 export const endpoints = new Fetched(async () => (await get('endpoints')).endpoints);
 
 /** @type {Record<string, string>} The text in each list's filter. */
-const filters = {};
+const filters = kept('checklists', {});
 /** @type {Map<string, boolean>} Groups that the operator has opened or closed. */
 const opened = new Map();
 
@@ -40,6 +42,26 @@ function choice(key, { id, name, about, lock }) {
 }
 
 /**
+ * One click can let many endpoints run unasked, so it names them first.
+ * @param {string} key
+ * @param {string[]} ids
+ * @param {boolean} wanted
+ */
+function saveAll(key, ids, wanted) {
+  if (key !== 'bridgeWriteAllowlist' || !wanted) return saveEntries(key, ids, wanted);
+  const added = ids.filter((id) => !setting(key).includes(id));
+  confirm({
+    title: t('Let these run without asking?'),
+    text: [
+      t('Callers could then use these writing endpoints with no approval:'),
+      added.map((id) => h('code.path', null, id)),
+    ],
+    verb: t('Allow {0}', added.length),
+    action: () => saveEntries(key, added, true),
+  });
+}
+
+/**
  * @param {string} key
  * @param {Item[]} items
  * @param {string} label
@@ -55,7 +77,7 @@ function tickAll(key, items, label) {
   return {
     box: checkbox(
       ticked > 0 && ticked === free.length,
-      (wanted) => saveEntries(key, free, wanted),
+      (wanted) => saveAll(key, free, wanted),
       props,
     ),
     tally: h(
@@ -117,7 +139,7 @@ function checklist(key, offered, filterLabel, startsOpen) {
   return h(
     'div.checklist',
     null,
-    h('div.choice', null, box, search, tally),
+    h('div.choice', null, search, h('label.choice.all', null, box, t('All that are shown')), tally),
     groups,
     groups.length === 0 && h('p.hint.group.choice', null, t('Nothing matches')),
   );
@@ -133,9 +155,11 @@ export function modelList() {
     })),
   );
   const allowsNothing = setting('allowedModelsEnabled') && setting('allowedModels').length === 0;
+  const isIgnored = !setting('allowedModelsEnabled') && setting('allowedModels').length > 0;
   return [
     fault(providers.error),
     allowsNothing && h('p.fault', null, t('No model is ticked, so callers can use none.')),
+    isIgnored && h('p.fault', null, t('“Restrict models” is off, so these ticks do not count.')),
     items && checklist('allowedModels', items, t('Filter models'), true),
   ];
 }
@@ -157,7 +181,7 @@ export function bridgeList() {
         id: endpoint.endpoint,
         group,
         name,
-        about: endpoint.summary,
+        about: (isChinese() && ENDPOINTS_ZH[endpoint.endpoint]) || endpoint.summary,
         lock: lockOf(endpoint),
       };
     });

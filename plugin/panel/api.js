@@ -1,17 +1,16 @@
 // The operator's API. URLs are relative, so the page works behind dsh's route and on rice's own port.
 
+import { explain } from './refusal.js';
 import { t } from './words.js';
 
-/** @param {any} body A refusal from rice, from its guard or from the shim. */
-const explain = (body) =>
-  [body?.error?.message ?? body?.error, body?.hint].filter(Boolean).join('. ');
+/** @import { Meanings } from './refusal.js' */
 
 /**
  * @param {string} route
  * @param {RequestInit} [options]
- * @param {(body: any) => boolean} [isAnswer] Accepts a body although its status is an error's.
+ * @param {Meanings} [meanings]
  */
-export async function send(route, options, isAnswer) {
+export async function send(route, options, meanings) {
   const response = await fetch(`api/${route}`, options).catch(() => {
     throw new Error(t('The connection was lost.'));
   });
@@ -19,9 +18,10 @@ export async function send(route, options, isAnswer) {
   const body = await response
     .clone()
     .json()
-    .catch(() => undefined);
-  if (body && isAnswer?.(body)) return response;
-  throw new Error(explain(body) || `HTTP ${response.status}`);
+    .catch(() => ({}));
+  // The result of a job that errored is an answer like any other.
+  if (body.status === 'errored') return response;
+  throw new Error(explain(body, meanings) || `HTTP ${response.status}`);
 }
 
 /** @param {object} body */
@@ -31,25 +31,32 @@ const posting = (body) => ({
   body: JSON.stringify(body),
 });
 
-/** @param {Record<string, string | number | undefined>} values */
+/** @param {Record<string, string | number | boolean | undefined>} values Blank ones are left out. */
 export const query = (values) =>
   new URLSearchParams(
-    Object.entries(values).flatMap(([name, value]) => (value ? [[name, String(value)]] : [])),
+    Object.entries(values)
+      .map(([name, value]) => [name, String(value || '').trim()])
+      .filter(([, value]) => value),
   );
 
-/** @param {string} route */
-export const get = async (route) => (await send(route)).json();
+/**
+ * @param {string} route
+ * @param {Meanings} [meanings]
+ */
+export const get = async (route, meanings) => (await send(route, {}, meanings)).json();
 
 /**
  * @param {string} route
  * @param {object} body
+ * @param {Meanings} [meanings]
  */
-export const post = async (route, body) => (await send(route, posting(body))).json();
+export const post = async (route, body, meanings) =>
+  (await send(route, posting(body), meanings)).json();
 
 /**
- * Runs a tool as the caller `operator`. The result of a job that errored is an answer like any other.
+ * Runs a tool as the caller `operator`.
  * @param {string} name
  * @param {object} [args]
+ * @param {Meanings} [meanings]
  */
-export const tool = async (name, args = {}) =>
-  (await send('call', posting({ tool: name, args }), (body) => body.status === 'errored')).json();
+export const tool = (name, args = {}, meanings) => post('call', { tool: name, args }, meanings);

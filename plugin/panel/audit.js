@@ -2,51 +2,35 @@
 
 import { get, query } from './api.js';
 import { h } from './dom.js';
-import { button, empty, fault, pager, status, table, textInput } from './parts.js';
+import { kept } from './kept.js';
+import { button, empty, fault, filterInput, pager, status, table } from './parts.js';
 import { Fetched } from './state.js';
 import { clock, plain, t } from './words.js';
 
-const TYPING_MS = 200;
-
-/** @type {Record<string, string>} */
-const filter = { caller: '', action: '', target: '', outcome: '' };
-/** @type {number[]} */
-let cursors = [];
-let typing = 0;
+const filter = kept('audit filter', { caller: '', action: '', target: '', outcome: '' });
+const place = kept('audit page', { cursors: /** @type {number[]} */ ([]) });
 
 /** @type {Fetched<{records: Panel.AuditRecord[], pageSize: number}>} */
-const page = new Fetched(() => get(`audit?${query({ ...filter, before: cursors.at(-1) })}`));
+const page = new Fetched(() => get(`audit?${query({ ...filter, before: place.cursors.at(-1) })}`));
 
 export const title = () => t('Audit');
 
-export function load() {
-  cursors = [];
-  page.load();
-}
+export const load = () => page.load();
 
-/**
- * @param {string} column
- * @param {string} label
- */
-function filterBy(column, label) {
-  const set = (/** @type {string} */ text) => {
-    filter[column] = text;
-    clearTimeout(typing);
-    typing = window.setTimeout(load, TYPING_MS);
-  };
-  return textInput(filter[column], set, { placeholder: label, 'aria-label': label });
+function restart() {
+  place.cursors = [];
+  load();
 }
 
 /** @param {Panel.AuditRecord} record */
 const row = ({ id, time, caller, action, target, outcome }) => ({
   key: id,
-  // Outcomes stay in English, as the filter matches them.
   cells: [
     clock(time, true),
     caller,
     h('code', null, action),
     h('code.path', null, plain(target)),
-    { ...status(outcome), children: [outcome] },
+    status(outcome),
   ],
 });
 
@@ -56,11 +40,11 @@ export function view() {
     h(
       'div.filters',
       { role: 'search' },
-      filterBy('caller', t('Caller')),
-      filterBy('action', t('Action')),
-      filterBy('target', t('Target')),
-      filterBy('outcome', t('Outcome')),
-      button(t('Refresh'), load),
+      filterInput(filter, 'caller', t('Caller'), restart),
+      filterInput(filter, 'action', t('Action'), restart),
+      filterInput(filter, 'target', t('Target'), restart),
+      filterInput(filter, 'outcome', t('Outcome'), restart),
+      button(t('Refresh'), restart),
     ),
     fault(page.error),
     records &&
@@ -79,8 +63,6 @@ export function view() {
             ],
             records.map(row),
           )),
-    pager(cursors, records?.length === pageSize ? records?.at(-1)?.id : undefined, () =>
-      page.load(),
-    ),
+    pager(place.cursors, records?.length === pageSize ? records?.at(-1)?.id : undefined, load),
   ];
 }

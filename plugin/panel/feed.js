@@ -1,12 +1,15 @@
-// The page's one event stream. It is closed while the page is hidden, and retried for as long as rice is down.
+// The page's one event stream. It is retried for as long as rice is down. A browser has only six connections for all
+// of dsh, so a hidden page holds none, and only looks now and then at what waits, for its title.
 
 import { query, send } from './api.js';
+import { isFramed } from './frame.js';
 import { redraw, state } from './state.js';
 import { t } from './words.js';
 
 const RETRY_MS = 1000;
 /** rice sends an update every second. */
 const SILENCE_MS = 15_000;
+const HIDDEN_MS = 5000;
 const SAMPLES_KEPT = 300;
 
 let current = new AbortController();
@@ -64,6 +67,15 @@ async function read(stopped) {
   return t('The connection was lost.');
 }
 
+function glance() {
+  const source = new EventSource('api/events?only=waiting');
+  source.onerror = () => source.close();
+  source.onmessage = ({ data }) => {
+    source.close();
+    if (state.live) take(JSON.parse(data), false);
+  };
+}
+
 async function connect() {
   current.abort();
   const { signal } = (current = new AbortController());
@@ -80,15 +92,15 @@ async function connect() {
 export function startFeed(connected) {
   onConnect = connected;
   document.addEventListener('visibilitychange', connect);
+  if (!isFramed) setInterval(() => document.hidden && glance(), HIDDEN_MS);
   connect();
 }
 
 /**
  * Chooses the page of jobs that the feed keeps current.
- * @param {string} status
- * @param {number | undefined} cursor
+ * @param {Parameters<typeof query>[0]} wanted
  */
-export function followJobs(status, cursor) {
-  jobPage = query({ status, cursor });
-  connect();
+export function followJobs(wanted) {
+  jobPage = query(wanted);
+  if (state.live) connect();
 }

@@ -35,6 +35,16 @@ export function tellDsh(message) {
   if (frame) window.parent.postMessage(message, location.origin);
 }
 
+/**
+ * Hands client.js the settings whose fate the operator has not seen. It is called as the frame goes, when a message
+ * would be too late.
+ * @param {Page.Unsaved[]} unsaved
+ */
+export function leaveWithDsh(unsaved) {
+  const dsh = /** @type {typeof window} */ (window.parent);
+  if (frame) dsh.dispatchEvent(new dsh.CustomEvent('rice-unsaved', { detail: unsaved }));
+}
+
 export function followSurroundings() {
   root.dataset.place = frame ? frame.dataset.place : 'alone';
   root.lang = navigator.language;

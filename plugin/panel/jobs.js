@@ -3,35 +3,38 @@
 import { tool } from './api.js';
 import { h } from './dom.js';
 import { followJobs } from './feed.js';
+import { cancel, resume } from './job-actions.js';
+import { kept } from './kept.js';
+import { openDialog } from './overlays.js';
 import {
+  act,
   button,
-  confirm,
   empty,
   facts,
   fault,
-  openDialog,
   pager,
   section,
   select,
-  sessionLink,
   status,
   table,
 } from './parts.js';
+import { sessionLink } from './sessions.js';
 import { Fetched, now, state } from './state.js';
 import { clock, count, duration, plain, t, word } from './words.js';
 
 const UNFINISHED = ['running', 'pending', 'parked'];
 const SETTLED = ['completed', 'errored', 'blocked', 'cancelled', 'interrupted'];
 
-let filter = '';
-/** @type {number[]} */
-let cursors = [];
+const filter = kept('job filter', { status: '' });
+const place = kept('job page', { cursors: /** @type {number[]} */ ([]) });
 
-const follow = () => followJobs(filter, cursors.at(-1));
+const follow = () => followJobs({ ...filter, cursor: place.cursors.at(-1) });
+follow();
 
 /** @param {string} wanted */
 function setFilter(wanted) {
-  [filter, cursors] = [wanted, []];
+  filter.status = wanted;
+  place.cursors = [];
   follow();
 }
 
@@ -76,7 +79,7 @@ function openResult(job) {
         t('Denied'),
         value.denied?.map(
           (/** @type {{tool: string, cause: string}} */ denial) =>
-            `${denial.tool}: ${denial.cause}`,
+            `${denial.tool}: ${word(denial.cause)}`,
         ),
       ),
       listing(
@@ -96,11 +99,6 @@ function openResult(job) {
 /** @param {Panel.Job} job */
 function row(job) {
   const { requestId, sessionId } = job;
-  const cancel = () =>
-    confirm(t('Cancel this job?'), `${requestId}: ${plain(job.task)}`, t('Cancel job'), () =>
-      tool('session_cancel', { requestId }),
-    );
-  const resume = () => tool('session_queue', { sessionId, action: 'resume', itemId: requestId });
   const took =
     job.settledAt === undefined
       ? Math.floor((now() - job.createdAt) / 1000) * 1000
@@ -114,7 +112,6 @@ function row(job) {
           class: 'link task',
           title: requestId,
         }),
-        h('div.hint.narrow', null, `${job.caller} · ${plain(job.title ?? sessionId)}`),
       ],
       job.caller,
       sessionLink(sessionId, job.title),
@@ -122,8 +119,8 @@ function row(job) {
       clock(job.createdAt),
       job.status === 'parked' ? '–' : duration(took),
       [
-        job.status === 'parked' && button(t('Resume'), resume),
-        UNFINISHED.includes(job.status) && button(t('Cancel'), cancel),
+        job.status === 'parked' && act(t('Resume'), () => resume(job)),
+        UNFINISHED.includes(job.status) && act(t('Cancel'), () => cancel(job)),
       ],
     ],
   };
@@ -132,23 +129,23 @@ function row(job) {
 /** @param {Panel.Live} live */
 export function jobs({ jobs: { rows, next }, status: { stats } }) {
   const chip = (/** @type {string} */ name, /** @type {string} */ label) =>
-    button(label, () => setFilter(name), { 'aria-pressed': filter === name });
+    button(label, () => setFilter(name), { 'aria-pressed': filter.status === name });
   const labels = [t('Running'), t('Queued'), t('Parked')];
-  const isSettled = SETTLED.includes(filter);
+  const isSettled = SETTLED.includes(filter.status);
   const filters = h(
     'div.chips',
     null,
     chip('', t('All')),
     UNFINISHED.map((name, at) => chip(name, `${labels[at]} ${count(stats.jobs[name])}`)),
     select(
-      isSettled ? filter : '',
-      [['', t('Finished')], ...SETTLED.map((name) => [name, word(name)])],
+      isSettled ? filter.status : '',
+      [['', t('By outcome')], ...SETTLED.map((name) => [name, word(name)])],
       setFilter,
-      { 'aria-label': t('Finished'), 'data-chosen': isSettled },
+      { 'aria-label': t('By outcome'), 'data-chosen': isSettled },
     ),
   );
   const nothing =
-    filter || cursors.length > 0
+    filter.status || place.cursors.length > 0
       ? empty(t('No such jobs'))
       : empty(
           t('No jobs yet'),
@@ -163,16 +160,16 @@ export function jobs({ jobs: { rows, next }, status: { stats } }) {
       : table(
           'jobs',
           [
-            [t('Task')],
-            [t('Caller'), 'caller wide'],
-            [t('Session'), 'session wide'],
+            [t('Task'), 'lead'],
+            [t('Caller'), 'caller'],
+            [t('Session'), 'session'],
             [t('Status'), 'state'],
-            [t('Sent'), 'time wide'],
+            [t('Sent'), 'time'],
             [t('Duration'), 'number'],
             ['', 'buttons'],
           ],
           rows.map(row),
         ),
-    pager(cursors, next, follow),
+    pager(place.cursors, next, follow),
   );
 }

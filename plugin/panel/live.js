@@ -5,7 +5,7 @@ import { jobs } from './jobs.js';
 import { empty, section, status, table } from './parts.js';
 import { plots } from './plots.js';
 import { changing, now } from './state.js';
-import { clock, count, duration, t, word } from './words.js';
+import { clock, count, duration, plain, t, word } from './words.js';
 
 /** @type {Set<string>} The supervisors whose children are hidden. */
 const folded = new Set();
@@ -61,7 +61,7 @@ const actors = (supervisors) =>
     table(
       'actors',
       [
-        [t('Actor')],
+        [t('Actor'), 'lead'],
         [t('State'), 'state'],
         [t('Age'), 'number'],
         [t('Waiters'), 'number'],
@@ -77,7 +77,7 @@ function clients({ clients: shown, status: { stats } }) {
   const row = (/** @type {Panel.Client} */ client) => ({
     cells: [
       client.caller,
-      h('span', { title: client.userAgent }, client.userAgent || '–'),
+      plain(client.userAgent) || '–',
       clock(client.connectedAt),
       t('{0} ago', age(now() - client.lastActivity)),
       count(client.requests),
@@ -95,12 +95,12 @@ function clients({ clients: shown, status: { stats } }) {
       : table(
           'clients',
           [
-            [t('Caller')],
+            [t('Caller'), 'lead'],
             [t('Program')],
-            [t('Connected'), 'time wide'],
+            [t('Connected'), 'time'],
             [t('Last call'), 'time'],
             [t('Requests'), 'number'],
-            [t('Subscriptions'), 'number time wide'],
+            [t('Subscriptions'), 'number time'],
           ],
           shown.map(row),
         ),

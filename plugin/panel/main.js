@@ -5,8 +5,10 @@ import * as audit from './audit.js';
 import { draw, h } from './dom.js';
 import { startFeed } from './feed.js';
 import { followSurroundings, isFramed, tellDsh } from './frame.js';
+import { guardClicks, guarded } from './guard.js';
+import { kept } from './kept.js';
 import * as overview from './live.js';
-import { overlays } from './parts.js';
+import { notify, overlays } from './overlays.js';
 import * as settings from './settings.js';
 import { onRedraw, redraw, state } from './state.js';
 import * as waiting from './waiting.js';
@@ -16,12 +18,14 @@ import { duration, t } from './words.js';
 const TABS = { live: overview, waiting, settings, access, audit };
 const NAMES = Object.keys(TABS);
 
+const last = kept('place', { hash: '' });
 let tab = NAMES[0];
 
 /** @param {string} name */
 function show(name) {
   if (!NAMES.includes(name)) return;
   tab = name;
+  last.hash = name;
   history.replaceState(null, '', `#${name}`);
   if (state.live) TABS[tab].load?.();
   document.querySelector('main')?.scrollTo(0, 0);
@@ -100,7 +104,7 @@ function banners() {
   );
 }
 
-onRedraw(() => {
+function drawPage() {
   const { live, problem } = state;
   const held = (!problem && live?.waiting.filter((request) => request.held).length) || 0;
   document.title = `${held > 0 ? `(${held}) ` : ''}${t('Rice on a Stick')}`;
@@ -120,7 +124,12 @@ onRedraw(() => {
     ),
     overlays(),
   );
-});
+}
+
+onRedraw(() => guarded(drawPage));
+guardClicks(() =>
+  notify(t('That had just moved, so nothing was done. Check it, and click again.')),
+);
 
 window.addEventListener('hashchange', () => show(location.hash.slice(1)));
 window.addEventListener('keydown', (event) => {
@@ -130,5 +139,5 @@ window.addEventListener('keydown', (event) => {
 });
 
 followSurroundings();
-show(NAMES.find((name) => location.hash === `#${name}`) ?? tab);
+show([location.hash.slice(1), last.hash].find((name) => NAMES.includes(name)) ?? tab);
 startFeed(() => TABS[tab].load?.());

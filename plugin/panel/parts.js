@@ -1,13 +1,14 @@
 // The pieces that several views are made of.
 
 import { h } from './dom.js';
-import { isFramed, tellDsh } from './frame.js';
-import { changing, redraw } from './state.js';
-import { plain, t, word } from './words.js';
+import { attempt, closeDialog, notify, openDialog, withdraw } from './overlays.js';
+import { changing } from './state.js';
+import { t, word } from './words.js';
 
 /** @import { Content, Props } from './dom.js' */
 
-const NOTICE_MS = 5000;
+const PATIENCE_MS = 2000;
+const TYPING_MS = 200;
 const TONES = {
   busy: ['running', 'routing', 'loading'],
   good: ['completed', 'ok', 'allowed-once', 'answered'],
@@ -29,18 +30,40 @@ export const section = (title, aside, ...content) =>
   );
 
 /**
+ * Runs a control's action, one at a time, and shows that it is under way.
+ * @param {Element} control
+ * @param {() => unknown} action
+ */
+async function run(control, action) {
+  if (control.hasAttribute('aria-busy')) return;
+  control.setAttribute('aria-busy', 'true');
+  const slow = t('Sent. rice has not answered yet.');
+  const timer = setTimeout(() => notify(slow), PATIENCE_MS);
+  await attempt(action);
+  clearTimeout(timer);
+  withdraw(slow);
+  control.removeAttribute('aria-busy');
+}
+
+/**
  * @param {string} label
  * @param {() => unknown} action A failure is shown as a notice.
  * @param {Props} [props]
  */
 export function button(label, action, props) {
-  const onclick = async (/** @type {MouseEvent} */ event) => {
-    // The second half of a double click could land on whatever has moved under the pointer.
-    if (event.detail > 1 && !props?.['data-repeats']) return;
-    await attempt(action);
+  const onclick = (/** @type {MouseEvent} */ { detail, currentTarget }) => {
+    // The second half of a double click could land on whatever the first has brought there.
+    if (detail > 1 && !props?.['data-repeats']) return;
+    run(/** @type {Element} */ (currentTarget), action);
   };
   return h('button', { type: 'button', onclick, ...props }, label);
 }
+
+/**
+ * A button that changes something outside the page, which guard.js therefore watches.
+ * @type {typeof button}
+ */
+export const act = (label, action, props) => button(label, action, { 'data-acts': true, ...props });
 
 /**
  * @param {() => unknown} action
@@ -48,9 +71,9 @@ export function button(label, action, props) {
  * @param {Content[]} content
  */
 export function form(action, props, ...content) {
-  const onsubmit = (/** @type {Event} */ event) => {
+  const onsubmit = (/** @type {SubmitEvent} */ event) => {
     event.preventDefault();
-    attempt(action);
+    run(event.submitter ?? /** @type {Element} */ (event.target), action);
   };
   return h('form', { onsubmit, ...props }, content);
 }
@@ -69,6 +92,25 @@ export const textInput = (value, set, props) =>
     oninput: changing((input) => set(input.value)),
     ...props,
   });
+
+let typing = 0;
+
+/**
+ * A field that filters a list.
+ * @template {string} K
+ * @param {Record<K, string>} filter It is changed in place.
+ * @param {K} name
+ * @param {string} label
+ * @param {() => unknown} load Called when the typing pauses.
+ */
+export function filterInput(filter, name, label, load) {
+  const set = (/** @type {string} */ text) => {
+    filter[name] = text;
+    clearTimeout(typing);
+    typing = window.setTimeout(load, TYPING_MS);
+  };
+  return textInput(filter[name], set, { placeholder: label, 'aria-label': label });
+}
 
 /**
  * @param {string} value
@@ -92,6 +134,7 @@ export const checkbox = (checked, set, props) =>
   h('input', {
     type: 'checkbox',
     checked,
+    'data-acts': true,
     onchange: changing((input) => set(input.checked)),
     ...props,
   });
@@ -103,6 +146,7 @@ export function status(name) {
 }
 
 /**
+ * In a narrow page each row becomes a block, whose cells carry their column's label.
  * @param {string} name Its class.
  * @param {[label: string, classes?: string][]} columns
  * @param {{key?: string | number, cells: Content[], props?: Props}[]} rows
@@ -111,8 +155,10 @@ export function table(name, columns, rows) {
   const row = (/** @type {(typeof rows)[0]} */ { key, cells, props }) =>
     h(
       'tr',
-      { key, ...props },
-      cells.map((cell, at) => h('td', { class: columns[at][1] }, cell)),
+      { key, 'data-row': true, ...props },
+      cells.map((cell, at) =>
+        h('td', { class: columns[at][1], 'data-label': columns[at][0] }, cell),
+      ),
     );
   const head = h(
     'tr',
@@ -167,22 +213,11 @@ export const facts = (pairs) =>
   );
 
 /**
- * A session's name. Inside dsh, it opens the session.
- * @param {string} session
- * @param {string | undefined} title
- */
-export function sessionLink(session, title) {
-  const name = plain(title ?? session);
-  return isFramed
-    ? button(name, () => tellDsh({ session }), { class: 'link', title: session })
-    : h('span', { title: session }, name);
-}
-
-/**
  * @param {string} text
  * @param {string} label What it is, for those who cannot see it.
+ * @param {Props} [props] For its button.
  */
-export function copyable(text, label) {
+export function copyable(text, label, props) {
   const copy = async () => {
     if (!navigator.clipboard)
       throw new Error(t('This browser allows no copying here. Select the text instead.'));
@@ -193,82 +228,23 @@ export function copyable(text, label) {
     'div.copyable',
     null,
     h('code', null, text),
-    button(t('Copy'), copy, { 'aria-label': `${t('Copy')}: ${label}` }),
+    button(t('Copy'), copy, { 'aria-label': `${t('Copy')}: ${label}`, ...props }),
   );
 }
 
-let notice = { text: '', timer: 0 };
-
-/** @param {string} text */
-export function notify(text) {
-  clearTimeout(notice.timer);
-  notice = { text, timer: text ? window.setTimeout(() => notify(''), NOTICE_MS) : 0 };
-  redraw();
-}
-
-/** @param {() => unknown} action */
-async function attempt(action) {
-  if (dialog) dialog.error = '';
-  try {
-    await action();
-  } catch (error) {
-    const { message } = /** @type {Error} */ (error);
-    if (dialog) dialog.error = message;
-    else notify(message);
-  }
-  redraw();
-}
-
-/** @type {{title: string, body: () => Content, error?: string} | undefined} */
-let dialog;
-const dialogElement = () => /** @type {HTMLDialogElement} */ (document.querySelector('dialog'));
-
 /**
- * @param {string} title
- * @param {() => Content} body
+ * Asks before it acts.
+ * @param {{title: string, text: Content, verb: string, action: () => Promise<unknown>, isSafe?: boolean}} question
  */
-export function openDialog(title, body) {
-  dialog = { title, body };
-  redraw();
-  queueMicrotask(() => dialogElement().showModal());
-}
-
-export function closeDialog() {
-  dialogElement().close();
-  dialog = undefined;
-  redraw();
-}
-
-/**
- * Asks before something that cannot be undone.
- * @param {string} title
- * @param {string} text
- * @param {string} verb
- * @param {() => Promise<unknown>} action
- */
-export function confirm(title, text, verb, action) {
+export function confirm({ title, text, verb, action, isSafe }) {
   const proceed = () => action().then(closeDialog);
   openDialog(title, () => [
     h('p', null, text),
     h(
       'div.actions',
       null,
-      button(t('Keep it'), closeDialog),
-      button(verb, proceed, { class: 'danger' }),
+      button(t('Not now'), closeDialog),
+      button(verb, proceed, { class: isSafe ? 'primary' : 'danger' }),
     ),
   ]);
-}
-
-/** The dialog and the notice, which lie over every view. */
-export function overlays() {
-  const toast = h('div.notice', { role: 'status' }, notice.text && h('span', null, notice.text));
-  const onclose = () => dialogElement().open || closeDialog();
-  const close = button('×', closeDialog, { class: 'close', 'aria-label': t('Close') });
-  const content = dialog && [
-    h('div.heading', null, h('h2', null, dialog.title), close),
-    fault(dialog.error),
-    h('div.body', null, dialog.body()),
-    toast,
-  ];
-  return [h('dialog', { 'aria-label': dialog?.title, onclose }, content), !dialog && toast];
 }

@@ -7,6 +7,7 @@ import { clock, compact, t } from './words.js';
 /** @typedef {[field: keyof Panel.Sample, label: string]} Series */
 
 const SHORTEST_MS = 60_000;
+const RECENT_SECONDS = 10;
 /** The drawing's own units. CSS stretches it. */
 const SIZE = 100;
 /** A logarithmic scale is linear below this, so that it reaches zero. */
@@ -19,7 +20,7 @@ let pointer;
  * The least of 1, 2, 5, 10, 20… that is at least `value`.
  * @param {number} value
  */
-function ceiling(value) {
+export function ceiling(value) {
   const power = 10 ** Math.floor(Math.log10(Math.max(value, 1)));
   return power * ([1, 2, 5].find((step) => step * power >= value) ?? 10);
 }
@@ -35,9 +36,9 @@ function point(event) {
  * @param {string} title
  * @param {Series[]} series
  * @param {Panel.Sample[]} samples
- * @param {{smoothing?: number, isLog?: boolean}} [options] The figure shown is the mean of `smoothing` seconds.
+ * @param {{isMean?: boolean, isLog?: boolean}} [options] The figure is the recent seconds' mean, or else their last value.
  */
-function plot(title, series, samples, { smoothing = 1, isLog = false } = {}) {
+function plot(title, series, samples, { isMean = false, isLog = false } = {}) {
   const end = samples.at(-1)?.time ?? 0;
   const span = Math.max(SHORTEST_MS, end - (samples[0]?.time ?? 0));
   const top = ceiling(
@@ -57,9 +58,10 @@ function plot(title, series, samples, { smoothing = 1, isLog = false } = {}) {
       (sample) =>
         `${x(sample).toFixed(2)},${(SIZE * (1 - scale(Number(sample[field])) / scale(top))).toFixed(1)}`,
     );
-    const read = (pointed ? [pointed] : known.slice(-smoothing)).flatMap(
+    const recent = (pointed ? [pointed] : samples.slice(-RECENT_SECONDS)).flatMap(
       (sample) => sample[field] ?? [],
     );
+    const read = isMean ? recent : recent.slice(-1);
     const figure =
       read.length > 0
         ? compact(Math.round((100 * read.reduce((sum, value) => sum + value)) / read.length) / 100)
@@ -110,7 +112,7 @@ export const plots = (samples) =>
   h(
     'div.plots',
     null,
-    plot(t('Calls per second'), [['calls', '']], samples, { smoothing: 10 }),
+    plot(t('Calls per second'), [['calls', '']], samples, { isMean: true }),
     plot(
       t('Latency, ms'),
       [
@@ -129,5 +131,5 @@ export const plots = (samples) =>
       ],
       samples,
     ),
-    plot(t('Model tokens per second'), [['tokens', '']], samples, { smoothing: 10 }),
+    plot(t('Model tokens per second'), [['tokens', '']], samples, { isMean: true }),
   );

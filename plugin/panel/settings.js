@@ -3,10 +3,11 @@
 import { bridgeList, endpoints, modelList, providers } from './allowlists.js';
 import { refusals, save, setting } from './config.js';
 import { h } from './dom.js';
-import { button, checkbox, fault, section, select, textInput } from './parts.js';
+import { withdraw } from './overlays.js';
+import { act, checkbox, fault, section, select, textInput } from './parts.js';
 import { redraw } from './state.js';
-import { duration, isChinese, t, word } from './words.js';
-import { SETTINGS_ZH } from './zh.js';
+import { duration, isChinese, t } from './words.js';
+import { SETTINGS_ZH } from './zh-reference.js';
 
 /** @returns {[title: string, labels: Record<string, string>][]} */
 const groups = () => [
@@ -47,6 +48,26 @@ const groups = () => [
 /** @type {Record<string, () => import('./dom.js').Content>} Lists that have a picker in place of a control. */
 const PICKERS = { allowedModels: modelList, bridgeWriteAllowlist: bridgeList };
 
+/**
+ * What a setting's value means, in words.
+ * @param {unknown} value
+ */
+function meaning(value) {
+  if (typeof value === 'boolean') return value ? t('On') : t('Off');
+  /** @type {Record<string, string>} */
+  const options = {
+    exclusive: t('The caller or this panel'),
+    fallback: t('Those, or dsh’s own prompt'),
+    off: t('Only dsh’s own prompt'),
+    full: t('Everything'),
+    core: t('The core tools'),
+    jobs: t('Only the job tools'),
+    summary: t('A summary'),
+    normal: t('With tool calls'),
+  };
+  return options[String(value)] ?? ([value].flat().join(', ') || t('Not set'));
+}
+
 /** @type {Map<string, string>} What has been typed and not yet saved. The feed never overwrites it. */
 const drafts = new Map();
 /** @type {Map<string, string>} Drafts that were sent, so that Enter and then leaving the field save once. */
@@ -54,6 +75,7 @@ const sent = new Map();
 
 /** @param {string} key */
 function discard(key) {
+  withdraw(t('{0} was not saved: {1}', key, refusals.get(key) ?? ''));
   for (const kept of [drafts, sent, refusals]) kept.delete(key);
   redraw();
 }
@@ -83,7 +105,7 @@ function control(key, field) {
   if (field.enum)
     return select(
       value,
-      field.enum.map((option) => [option, word(option)]),
+      field.enum.map((option) => [option, meaning(option)]),
       (option) => save(key, option),
       props,
     );
@@ -100,7 +122,11 @@ function control(key, field) {
   const onblur = (/** @type {FocusEvent} */ { target }) =>
     (document.activeElement !== target || window.top?.document.hasFocus()) && commit(key);
   const text = drafts.get(key) ?? (isSecret ? '' : [value].flat().join(', '));
-  const input = textInput(text, (draft) => drafts.set(key, draft), {
+  const edit = (/** @type {string} */ draft) => {
+    drafts.set(key, draft);
+    withdraw(t('Saved'));
+  };
+  const input = textInput(text, edit, {
     ...props,
     onkeydown,
     onblur,
@@ -132,9 +158,13 @@ function control(key, field) {
 function row(key, label, field) {
   const about = (isChinese() && SETTINGS_ZH[key]) || field.description;
   const picker = PICKERS[key];
-  const isTyped = !(key in PICKERS) && !field.enum && field.type !== 'boolean';
+  const standard =
+    key === 'allowedModelsEnabled' ? setting('allowedModels').length > 0 : field.default;
   const isChanged =
-    key === 'authToken' ? setting('authTokenSet') : String(setting(key)) !== String(field.default);
+    key === 'authToken'
+      ? setting('authTokenSet')
+      : String(setting(key) ?? '') !== String(standard ?? '');
+  const refusal = refusals.get(key);
   const reset = () => {
     discard(key);
     return save(key, null);
@@ -150,12 +180,14 @@ function row(key, label, field) {
         null,
         h('label', { for: key in PICKERS ? undefined : key }, label),
         h('code.key', null, key),
-        isTyped &&
-          isChanged &&
-          button(t('Reset'), reset, {
-            class: 'link reset',
-            'aria-label': `${t('Reset')}: ${label}`,
-          }),
+        !picker &&
+          isChanged && [
+            act(t('Reset'), reset, {
+              class: 'link reset',
+              'aria-label': `${t('Reset')}: ${label}`,
+            }),
+            h('span.hint', null, t('Default: {0}', meaning(standard))),
+          ],
       ),
       h(
         'p.hint',
@@ -164,7 +196,7 @@ function row(key, label, field) {
       ),
     ),
     !picker && control(key, field),
-    fault(refusals.get(key)),
+    fault(refusal && t('Not saved: {0}', refusal)),
     picker?.(),
   );
 }

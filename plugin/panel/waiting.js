@@ -2,34 +2,35 @@
 
 import { get, post, query } from './api.js';
 import { h } from './dom.js';
-import { button, checkbox, empty, facts, fault, form, sessionLink, textInput } from './parts.js';
+import { kept } from './kept.js';
+import { act, button, checkbox, empty, facts, fault, form, textInput } from './parts.js';
+import { sessionLink } from './sessions.js';
 import { Fetched, now } from './state.js';
 import { clock, duration, plain, t } from './words.js';
 
 /**
  * @typedef {{id: string, selected: string[], custom: string}} Answer
- * @typedef {{request: Fetched<Panel.Waiting | undefined>, answers: Map<string, Answer>}} Card
+ * @typedef {{answers: Answer[]}} Draft
  */
 
 const AT_A_TIME = 20;
 const URGENT_MS = 20_000;
 
-/** @type {Map<string, Card>} The feed has only ids. Each request is fetched once, since its arguments may be large. */
-const cards = new Map();
-let limit = AT_A_TIME;
+/** @type {Map<string, Fetched<Panel.Waiting | undefined>>} The feed has only ids. Each request is fetched once, since its arguments may be large. */
+const requests = new Map();
+/** @type {Record<string, Draft>} */
+const drafts = kept('drafts', {});
+const shown = kept('cards', { limit: AT_A_TIME });
 
 /** @param {string} id */
-function cardOf(id) {
-  let card = cards.get(id);
-  if (!card) {
-    card = {
-      request: new Fetched(async () => (await get(`waiting?${query({ id })}`)).waiting[0]),
-      answers: new Map(),
-    };
-    cards.set(id, card);
-    card.request.load();
+function requestOf(id) {
+  let request = requests.get(id);
+  if (!request) {
+    request = new Fetched(async () => (await get(`waiting?${query({ id })}`)).waiting[0]);
+    requests.set(id, request);
+    request.load();
   }
-  return card;
+  return request;
 }
 
 /** @param {unknown} value */
@@ -53,11 +54,11 @@ function members(value) {
 /**
  * @param {Panel.Waiting} request
  * @param {Panel.Question} asked
- * @param {Card['answers']} answers
+ * @param {Answer[]} answers
  */
 function question(request, { id, question: text, options = [], multiSelect, ...rest }, answers) {
-  const answer = answers.get(id) ?? { id, selected: [], custom: '' };
-  answers.set(id, answer);
+  const answer = answers.find((given) => given.id === id) ?? { id, selected: [], custom: '' };
+  if (!answers.includes(answer)) answers.push(answer);
   const choose = (/** @type {string} */ label) => (/** @type {boolean} */ isChosen) => {
     answer.selected = [
       ...(multiSelect ? answer.selected.filter((other) => other !== label) : []),
@@ -102,7 +103,8 @@ function countdown({ expiresAt, held }) {
 
 /** @param {string} id */
 function card(id) {
-  const { request: fetched, answers } = cardOf(id);
+  const fetched = requestOf(id);
+  const { answers } = (drafts[id] ??= { answers: [] });
   const request = fetched.value;
   if (!request)
     return (
@@ -116,21 +118,29 @@ function card(id) {
     );
   const isQuestion = request.kind === 'question';
   const decide = (/** @type {string} */ decision) =>
-    post('decide', {
-      id,
-      decision,
-      answers: [...answers.values()].map((answer) => ({
-        ...answer,
-        custom: answer.custom.trim() || undefined,
-      })),
-    });
+    post(
+      'decide',
+      {
+        id,
+        decision,
+        answers: answers.map((answer) => ({
+          ...answer,
+          custom: answer.custom.trim() || undefined,
+        })),
+      },
+      {
+        not_found: t('Too late: it is no longer waiting.'),
+        conflict: t('Too late: it is no longer waiting.'),
+        invalid_argument: t('Each question needs a choice or an answer of your own.'),
+      },
+    );
   const kind = { bridge: t('Bridge call'), approval: t('Approval'), question: t('Question') }[
     request.kind
   ];
   const name = request.endpoint ?? request.toolName;
   const grant = isQuestion
-    ? h('button.primary', { type: 'submit' }, t('Send answer'))
-    : button(t('Allow once'), () => decide('allow'), { class: 'primary' });
+    ? h('button.primary', { type: 'submit', 'data-acts': true }, t('Send answer'))
+    : act(t('Allow once'), () => decide('allow'), { class: 'primary' });
   return h(
     'article.card',
     { key: id, 'aria-label': [kind, name].join(' ').trim() },
@@ -155,7 +165,7 @@ function card(id) {
         ? h(
             'div.actions',
             null,
-            button(t('Reject'), () => decide('reject')),
+            act(t('Reject'), () => decide('reject')),
             grant,
           )
         : h('p.hint', null, t('rice does not hold this one. Answer it in its session.')),
@@ -168,7 +178,10 @@ export const title = () => t('Waiting');
 /** @param {Panel.Live} live */
 export function view({ waiting }) {
   const ids = new Set(waiting.map(({ id }) => id));
-  for (const id of cards.keys()) if (!ids.has(id)) cards.delete(id);
+  for (const id of Object.keys(drafts).filter((known) => !ids.has(known))) {
+    requests.delete(id);
+    delete drafts[id];
+  }
   if (ids.size === 0)
     return empty(
       t('Nothing is waiting'),
@@ -181,12 +194,12 @@ export function view({ waiting }) {
       ),
     );
   return [
-    h('div.cards', null, [...ids].slice(0, limit).map(card)),
-    ids.size > limit &&
+    h('div.cards', null, [...ids].slice(0, shown.limit).map(card)),
+    ids.size > shown.limit &&
       h(
         'div.pager',
         null,
-        button(t('Show more'), () => (limit += AT_A_TIME)),
+        button(t('Show more'), () => (shown.limit += AT_A_TIME)),
       ),
   ];
 }

@@ -5,6 +5,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { after, before } from 'node:test';
 import { chromium } from 'playwright-core';
+import { PLUGIN } from './host.js';
 import { until } from './wait.js';
 
 /** Only so that a broken test ends. */
@@ -65,7 +66,15 @@ export function useBrowser(host) {
     return { page, panel: await openPanel(page, tab) };
   }
 
-  return { blank, dsh, panel };
+  /** The panel in a tab of its own, behind dsh's login. It loads much faster than dsh's UI. */
+  async function alone(test, hash = '', options) {
+    const page = await blank(test, options);
+    await page.request.get(host.ui.link);
+    await page.goto(`${host.ui.origin}/_dsh/${PLUGIN}/#${hash}`);
+    return page;
+  }
+
+  return { blank, dsh, panel, alone };
 }
 
 export const frameOf = (page, place = 'main') => page.frameLocator(`iframe[data-place=${place}]`);
@@ -78,6 +87,31 @@ export async function openPanel(page, tab) {
 
 /** Waits until an element's text has `expected`, a string or a pattern. */
 export const shows = (locator, expected) => locator.filter({ hasText: expected }).first().waitFor();
+
+export const press = (scope, name) => scope.getByRole('button', { name, exact: true }).click();
+export const openTab = (panel, name) => panel.getByRole('tab', { name }).click();
+export const job = (panel, id) => panel.locator(`[data-job="${id}"]`);
+export const card = (panel, text) => panel.getByRole('article').filter({ hasText: text });
+export const badge = (page) => page.getByRole('button', { name: /^Waiting for you/ });
+
+/** Opens the panel inside dsh's Settings. */
+export async function openInSettings(page) {
+  await press(page, 'Settings');
+  await page.getByRole('dialog').getByRole('button', { name: NAME }).click();
+  return frameOf(page, 'settings');
+}
+
+/** Keeps the page's requests to a route of the operator's API from rice, until `release` is called. */
+export async function holdRequests(page, route) {
+  const { promise, resolve } = Promise.withResolvers();
+  const held = { count: 0, release: resolve };
+  await page.route(`**/api/${route}`, async (request) => {
+    held.count++;
+    await promise;
+    await request.continue();
+  });
+  return held;
+}
 
 export const hasCount = (locator, count) =>
   until(`${count} of ${locator}`, async () => (await locator.count()) === count);

@@ -1,0 +1,55 @@
+// The Chinese for what rice and dsh describe in English, by each thing's name.
+
+/** @type {Record<string, string>} What each setting does. The English is in rice's schema. */
+export const SETTINGS_ZH = {
+  http: '通过 HTTP 提供 MCP。关闭后，面板、原生工具和 `rice` 命令仍可使用。',
+  host: '要监听的地址：IP 地址或 `localhost`。',
+  port: '要监听的端口。0 表示自动选择空闲端口，只要仍空闲，重启后沿用。',
+  authEnabled: '仅在监听回环地址时可以关闭；关闭后，沙箱中的会话可借此越出沙箱。',
+  authToken:
+    '额外的完全访问令牌，调用方名为 `config`。会话能读到它，建议改用 `rice token create`。',
+  allowedHosts: '`Host` 和 `Origin` 中额外接受的名称，不区分大小写。',
+  sessionTtlMs: 'MCP 传输会话空闲这么久后失效，0 表示永不失效。不影响 dsh 会话。',
+  toolset: '向 MCP 客户端列出的工具；URL 中的 `?toolset=` 优先。',
+  selfToolsEnabled: '以 `rice_*` 的名称把工具提供给 dsh 自己的会话。',
+  selfToolset: 'dsh 自己的会话获得的工具。',
+  maxDelegationDepth: '会话之间逐层委派的最大层数。0 表示禁止会话委派。',
+  defaultDetail: '调用方未指定时，结果包含多少内容。',
+  defaultWaitMs: '调用方未指定时，提示或轮询等待多久。',
+  allowedModelsEnabled: '只允许 `allowedModels` 中的模型。开启且列表为空时，不允许任何模型。',
+  allowedModels: '调用方可以使用的模型，写作 `provider/model`。',
+  approvalControl: '调用方发起的轮次中，审批和提问由谁应答：仅调用方、调用方或 dsh 界面、仅界面。',
+  approvalTimeoutMs: '审批、提问或桥接调用等待这么久后被拒绝：1000 至 600000，0 表示不限时。',
+  bridgeWriteAllowlist: '`bridge_call` 无需审批即可调用的写端点，写作 `namespace/method`。',
+  attachmentAllowedHosts: '即使位于回环、内网或链路本地地址，图片 URL 也可以指向的主机。',
+};
+
+/** @type {Record<string, string>} What each endpoint that can be ticked does. */
+export const ENDPOINTS_ZH = {
+  'agentPresets/select': '为会话选择智能体预设。',
+  'fileUploads/upload': '上传文件，供提示使用。',
+  'goals/clear': '清除会话的目标。',
+  'goals/complete': '把目标标记为已完成。',
+  'goals/create': '为会话设定目标并开始执行。',
+  'goals/edit': '修改会话的目标。',
+  'goals/pause': '暂停目标。',
+  'goals/resume': '继续执行已暂停的目标。',
+  'job/kill': '终止后台命令。',
+  'schedule/delete': '删除定时任务。',
+  'schedule/update': '修改定时任务。',
+  'session/cancel': '停止会话当前的轮次。',
+  'session/rename': '重命名会话。',
+  'subagents/interruptByParent': '中断子智能体。',
+  'subagents/prompt': '向子智能体发送提示。',
+  'userQuestions/attachWait': '接管对限时提问的等待。',
+  'workspace/archiveSession': '归档会话。',
+  'workspace/create': '把文件夹添加为工作区。',
+  'workspace/delete': '移除工作区。',
+  'workspace/initializeDefault': '创建默认工作区。',
+  'workspace/insertBefore': '调整工作区的顺序。',
+  'workspace/insertSessionBefore': '调整会话在工作区中的顺序。',
+  'workspace/pinSession': '置顶会话。',
+  'workspace/rename': '重命名工作区。',
+  'workspace/unarchiveSession': '恢复已归档的会话。',
+  'workspace/unpinSession': '取消置顶会话。',
+};

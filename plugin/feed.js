@@ -1,6 +1,7 @@
 // What rice mirrors: session events, live and from the log, and word of changes to dsh's lists.
 
 import { member } from './methods.js';
+import { relaySubagents } from './records.js';
 
 /** @typedef {{seq: number, time: number, type: string, data?: any}} SessionEvent */
 
@@ -30,13 +31,15 @@ function slim({ seq, time, type, data }) {
       const content = data.message?.content?.map((/** @type {Dsh} */ block) =>
         block.type === 'text' ? block : { type: block.type },
       );
-      return {
-        seq,
-        time,
-        type,
-        data: { ...data, stream: undefined, message: { content, source: { provider, model } } },
-      };
+      const message = { content, source: { provider, model } };
+      const last = data.stream?.findLast(
+        (/** @type {Dsh} */ { chunk }) => chunk?.type === 'finish',
+      );
+      const finish = last?.chunk.reason.kind;
+      return { seq, time, type, data: { ...data, stream: undefined, message, finish } };
     }
+    case 'compaction/summary':
+      return { seq, time, type, data: { usage: data.usage } };
     case 'tool/result':
     case 'tool/ptc-dispatch':
       return {
@@ -97,6 +100,7 @@ export function feed(ctx, server) {
       server.link?.event(session.id, slim(event)),
     { prepend: true },
   );
+  relaySubagents(ctx);
   ctx.on('api-session/added', (/** @type {Dsh} */ summary) => {
     const session = ctx.sessions.get(summary.sessionId);
     if (session)

@@ -2,6 +2,7 @@
 // for what no endpoint does.
 
 import { failure } from './link.js';
+import { driven } from './records.js';
 
 /**
  * A method of a dsh service. If this dsh lacks it, only the feature that needs it fails, and by name.
@@ -91,6 +92,7 @@ export function methods(ctx) {
           ...(image.name && { name: image.name }),
         });
       }
+      driven.add((await agentOf(sessionId)).session);
       await invoke('session/prompt', { request: { sessionId, requestId, mode, content } });
     },
 

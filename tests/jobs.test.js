@@ -375,6 +375,7 @@ test('queued jobs can be edited, steered, removed and cleared', async () => {
   );
 });
 
+const lastMessage = (result) => result.assistantTail.split('\n\n').at(-1);
 const subagent = (gate) =>
   `@tool subagent ${JSON.stringify({ description: 'helper', prompt: `@gate ${gate}\n@echo ${gate} answered` })}`;
 
@@ -393,7 +394,7 @@ test('a job stays running while its subagent works, and its result is the final 
   await host.model.open('helper');
   const [result] = await host.mcp.settle('boss');
   assert.deepEqual(
-    [result.status, result.turn, result.assistantTail],
+    [result.status, result.turn, lastMessage(result)],
     ['completed', 1, 'echo: helper answered'],
   );
 
@@ -427,7 +428,7 @@ test('a job stays running while its subagent works, and its result is the final 
   );
   assert.deepEqual(await host.mcp.statuses('boss-again'), ['running']);
   await host.model.open('again');
-  assert.equal((await host.mcp.settle('boss-again'))[0].assistantTail, 'echo: second answer');
+  assert.equal(lastMessage((await host.mcp.settle('boss-again'))[0]), 'echo: second answer');
 });
 
 test("a workflow's subagents, which send no report, do not hold its job", async () => {
@@ -447,7 +448,7 @@ test("a workflow's subagents, which send no report, do not hold its job", async 
   );
   assert.deepEqual(await host.mcp.statuses('flow'), ['running']);
   await host.model.open('beside');
-  assert.equal((await host.mcp.settle('flow'))[0].assistantTail, 'echo: beside answered');
+  assert.equal(lastMessage((await host.mcp.settle('flow'))[0]), 'echo: beside answered');
 });
 
 test('a subagent that is started under ptc holds its job too', async () => {
@@ -460,7 +461,7 @@ test('a subagent that is started under ptc holds its job too', async () => {
   );
   assert.deepEqual(await host.mcp.statuses('coder'), ['running']);
   await host.model.open('coded');
-  assert.equal((await host.mcp.settle('coder'))[0].assistantTail, 'echo: coded answer');
+  assert.equal(lastMessage((await host.mcp.settle('coder'))[0]), 'echo: coded answer');
 });
 
 test('cancelling a job stops its subagent too', async () => {

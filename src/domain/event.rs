@@ -1,5 +1,6 @@
 //! dsh's session events, typed as far as rice reads them. Unknown types and shapes become [`Kind::Other`].
 
+use super::record::Record;
 use crate::base::Id;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer, Serialize};
@@ -27,7 +28,18 @@ pub enum Kind {
     Assistant {
         message: Message,
         usage: Usage,
+        /// The model reached its output limit.
+        cut: bool,
     },
+    /// A model call has failed, and dsh waits before it tries again.
+    RetryScheduled(TurnError),
+    RetryStarted,
+    CompactionStarted,
+    /// What the model's summary cost.
+    Compacted(Usage),
+    CompactionEnded,
+    Goal(GoalChange),
+    Record(Record),
     ToolCall(ToolCall),
     ToolResult(ToolResult),
     CommandStarted(Command),
@@ -66,7 +78,23 @@ pub struct Usage {
     pub input_tokens: u64,
     pub output_tokens: u64,
     pub cache_read_tokens: u64,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub cache_write_tokens: u64,
     pub total_tokens: u64,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
+}
+
+impl std::ops::AddAssign for Usage {
+    fn add_assign(&mut self, more: Self) {
+        self.input_tokens += more.input_tokens;
+        self.output_tokens += more.output_tokens;
+        self.cache_read_tokens += more.cache_read_tokens;
+        self.cache_write_tokens += more.cache_write_tokens;
+        self.total_tokens += more.total_tokens;
+    }
 }
 
 /// An image in dsh's attachment store.
@@ -204,9 +232,27 @@ pub struct ResultMeta {
 #[serde(rename_all = "camelCase", default)]
 pub struct Command {
     pub job_id: String,
+    pub kind: String,
     pub label: String,
     pub tool_call: Option<CallRef>,
+    /// How it ended: `completed`, `failed` or `killed`.
+    pub status: String,
+    /// What ended it: `producer`, `kill`, or the `teardown` of its session.
+    pub cause: String,
     pub detail: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct GoalChange {
+    pub operation: String,
+    pub goal: Goal,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Goal {
+    pub blocked_reason: TurnError,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -251,14 +297,27 @@ struct Small {
     context_window: u64,
 }
 
-fn parse(name: &str, data: &str) -> serde_json::Result<Kind> {
+#[derive(Deserialize)]
+struct Reply {
+    #[serde(default)]
+    message: Message,
+    usage: Option<Usage>,
+    finish: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Retry {
+    failure: TurnError,
+}
+
+pub(super) fn parse(name: &str, data: &str) -> serde_json::Result<Kind> {
     use serde_json::from_str;
     #[derive(Deserialize)]
     struct Wrapped<M, X = IgnoredAny> {
         #[serde(alias = "reason", alias = "config")]
         message: M,
-        #[serde(alias = "meta")]
-        usage: Option<X>,
+        meta: Option<X>,
     }
     let small = || from_str::<Small>(data);
     Ok(match name {
@@ -276,19 +335,23 @@ fn parse(name: &str, data: &str) -> serde_json::Result<Kind> {
         "step/end" => Kind::StepEnd,
         "user/message" => Kind::User(from_str(data)?),
         "assistant/message" => {
-            let Wrapped { message, usage } = from_str::<Wrapped<Message, Usage>>(data)?;
+            let reply: Reply = from_str(data)?;
             Kind::Assistant {
-                message,
-                usage: usage.unwrap_or_default(),
+                message: reply.message,
+                usage: reply.usage.unwrap_or_default(),
+                cut: reply.finish.as_deref() == Some("max-tokens"),
             }
         }
+        "llm/retry" => Kind::RetryScheduled(from_str::<Retry>(data)?.failure),
+        "llm/retry-started" => Kind::RetryStarted,
+        "compaction/start" => Kind::CompactionStarted,
+        "compaction/summary" => Kind::Compacted(from_str::<Reply>(data)?.usage.unwrap_or_default()),
+        "compaction/end" => Kind::CompactionEnded,
+        "goal/change" => Kind::Goal(from_str(data)?),
         "tool/call" | "tool/ptc-dispatch-start" => Kind::ToolCall(from_str(data)?),
         "tool/ptc-dispatch" => Kind::ToolResult(from_str(data)?),
         "tool/result" => {
-            let Wrapped {
-                message,
-                usage: meta,
-            } = from_str::<Wrapped<ToolResult, ResultMeta>>(data)?;
+            let Wrapped { message, meta } = from_str::<Wrapped<ToolResult, ResultMeta>>(data)?;
             Kind::ToolResult(ToolResult {
                 meta: meta.unwrap_or_default(),
                 ..message
@@ -310,7 +373,7 @@ fn parse(name: &str, data: &str) -> serde_json::Result<Kind> {
         "request/header" => Kind::ModelUsed(from_str::<Wrapped<Model>>(data)?.message),
         "request/context" => Kind::ContextWindow(small()?.context_window),
         "session/end-seed" => Kind::Resumed,
-        _ => Kind::Other,
+        _ => Record::parse(name, data)?.map_or(Kind::Other, Kind::Record),
     })
 }
 

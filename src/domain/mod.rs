@@ -5,3 +5,4 @@ pub mod event;
 pub mod fold;
 pub mod job;
 pub mod policy;
+pub mod record;

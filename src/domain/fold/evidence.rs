@@ -1,137 +1,191 @@
-//! The part of the fold that follows tools: calls, commands, changed files, approvals and subagents.
+//! The part of the fold that follows tools: calls, changed files and denials, a subagent's as well as the session's.
 
-use super::work::Status;
-use super::{Fold, OpenCall};
+use super::work::{BackgroundKind, Problem, UNANSWERED};
+use super::{Fold, Tracked};
 use crate::base::Id;
-use crate::domain::event::{Command, ToolCall, ToolResult};
+use crate::domain::event::{ToolCall, ToolResult};
+use crate::domain::record::Descendant;
 use serde::Deserialize;
 
 const DECISIONS_KEPT: usize = 32;
+/// The tools that wait for a person without an approval in the log.
+pub(super) const ASKING_TOOLS: [&str; 2] = ["ask_user_question", "exit_plan_mode"];
+
+/// Whose event it is: a subagent's, or with `None` the session's own.
+pub(super) type Author<'a> = Option<&'a Descendant>;
+
+/// A call's id is unique only in its own session.
+pub(super) type CallKey = (Option<Id>, String);
+
+pub(super) fn key(author: Author, call_id: &str) -> CallKey {
+    (author.map(|from| from.session.clone()), call_id.to_owned())
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct OpenCall {
+    pub call: ToolCall,
+    pub child: Option<Id>,
+    /// dsh's id for the command that it started.
+    pub command: Option<String>,
+    /// The sandbox refused something that its command tried.
+    pub refused: bool,
+    denied: bool,
+    /// The idle subagent that this call sets to work again.
+    woke: Option<Id>,
+    /// How many subagents the session had when the call began.
+    catalogued: usize,
+}
 
 /// The arguments of dsh's own tools that say what a call touched.
 #[derive(Default, Deserialize)]
-struct Arguments {
-    command: Option<String>,
+pub(super) struct Arguments {
+    pub command: Option<String>,
     #[serde(alias = "path")]
-    file_path: Option<String>,
+    pub file_path: Option<String>,
     agent_id: Option<Id>,
+    #[serde(default)]
+    pub run_in_background: bool,
 }
 
 impl Arguments {
-    fn of(call: &ToolCall) -> Self {
+    pub fn of(call: &ToolCall) -> Self {
         serde_json::from_str(&call.arguments).unwrap_or_default()
     }
 }
 
-/// The last "exit code: N" or "exit code N" in a text.
-fn exit_code(text: &str) -> Option<i64> {
-    let rest = text
-        .rsplit_once("exit code")?
-        .1
-        .trim_start_matches([':', ' ']);
-    rest.split(|c: char| !c.is_ascii_digit() && c != '-')
-        .next()?
-        .parse()
-        .ok()
+/// What `schedule_create` and `schedule_delete` answer. Their failures are answers too, without an `id`.
+#[derive(Deserialize)]
+struct Schedule {
+    id: String,
+    #[serde(default)]
+    prompt: String,
+}
+
+/// The exit code with which a persistent shell ends its output. A note on its reset may follow.
+fn shell_exit_code(output: &str) -> Option<i64> {
+    const MARKS: [&str; 3] = [
+        "[Command finished with exit code ",
+        "[shell exited: code ",
+        "[exit code: ",
+    ];
+    output.lines().rev().take(2).find_map(|line| {
+        let rest = MARKS.iter().find_map(|mark| line.strip_prefix(mark))?;
+        rest.strip_suffix(']')?.parse().ok()
+    })
 }
 
 impl Fold {
-    pub(super) fn call_tool(&mut self, call: &ToolCall) {
-        // Noted at the call, not at its result: the subagent's report can come between the two.
-        let addressed = (call.name == "send_message")
-            .then(|| Arguments::of(call).agent_id)
-            .flatten();
-        let addressed = addressed.filter(|child| self.subagents.contains_key(child));
-        let mut woke = None;
-        self.each_in_turn(|job| {
-            job.work.call(&call.name, &call.arguments);
-            if let Some(child) = addressed
-                .as_ref()
-                .filter(|child| !job.subagents.contains(child))
-            {
-                job.subagents.push(child.clone());
-                woke = Some(child.clone());
-            }
-        });
-        self.stats.last_tool = Some(call.name.clone());
-        self.calls.insert(
-            call.call_id.clone(),
-            OpenCall {
-                call: call.clone(),
-                registered: false,
-                woke,
-                catalogued: self.subagents.len(),
-            },
-        );
+    /// The jobs that an event belongs to. The first pays for it.
+    pub(super) fn jobs_of(&self, author: Author) -> Vec<Id> {
+        match author {
+            None => self
+                .turn
+                .iter()
+                .flat_map(|turn| turn.jobs.clone())
+                .collect(),
+            Some(from) => self.jobs_where(|job| job.children.contains(&from.child)),
+        }
     }
 
-    pub(super) fn finish_tool(&mut self, result: &ToolResult) {
-        // dsh logs a result again when it shortens an old one.
-        let Some(OpenCall {
-            call,
-            registered,
+    pub(super) fn jobs_where(&self, wanted: impl Fn(&Tracked) -> bool) -> Vec<Id> {
+        let jobs = self.jobs.iter().filter(|(_, job)| wanted(job));
+        jobs.map(|(id, _)| id.clone()).collect()
+    }
+
+    pub(super) fn each_of(&mut self, author: Author, mut change: impl FnMut(&mut Tracked)) {
+        for id in self.jobs_of(author) {
+            if let Some(job) = self.jobs.get_mut(&id) {
+                change(job);
+            }
+        }
+    }
+
+    pub(super) fn own_calls(&self) -> impl DoubleEndedIterator<Item = &ToolCall> {
+        let own = self.calls.values().filter(|open| open.child.is_none());
+        own.map(|open| &open.call)
+    }
+
+    pub(super) fn call_tool(&mut self, author: Author, call: &ToolCall) {
+        self.each_of(author, |job| {
+            job.work.call(&call.name, &call.arguments);
+            // An answer that may have been read is only ever added to.
+            if author.is_none() && job.settled.is_none() {
+                job.work.go_on(&call.name);
+            }
+        });
+        let mut woke = None;
+        if author.is_none() {
+            self.stats.last_tool = Some(call.name.clone());
+            // Noted at the call, not at its result: the subagent's report can come between the two.
+            if call.name == "send_message" {
+                woke = Arguments::of(call)
+                    .agent_id
+                    .filter(|child| self.address(child));
+            }
+        }
+        let open = OpenCall {
+            call: call.clone(),
+            child: author.map(|from| from.child.clone()),
+            command: None,
+            refused: false,
+            denied: false,
             woke,
-            catalogued,
-        }) = self.calls.remove(&result.call_id)
-        else {
+            catalogued: self.subagents.len(),
+        };
+        self.calls.insert(key(author, &call.call_id), open);
+    }
+
+    pub(super) fn finish_tool(&mut self, author: Author, result: &ToolResult) {
+        // dsh logs a result again when it shortens an old one.
+        let Some(open) = self.calls.shift_remove(&key(author, &result.call_id)) else {
             return;
         };
+        let call = &open.call;
         let output = result.content.text();
-        self.each_in_turn(|job| job.work.result(&output));
+        self.each_of(author, |job| {
+            job.work.result(&output);
+            if open.refused || (result.is_error && !open.denied) {
+                job.work.fail_tool(&call.name, &output);
+            }
+        });
+        if let Some(command) = &open.command {
+            return self.detach_command(command);
+        }
         match (call.name.as_str(), result.is_error) {
-            ("send_message", true) => {
-                self.each_in_turn(|job| job.subagents.retain(|child| Some(child) != woke.as_ref()))
-            }
-            ("ask_user_question", true) => {
-                self.each_in_turn(|job| job.work.deny(&call.name, "unanswered"))
-            }
+            ("send_message", true) => self.each_of(author, |job| {
+                job.awaited
+                    .retain(|child| Some(child) != open.woke.as_ref());
+            }),
             // The `minimal` preset's shell reports no commands of its own.
-            ("bash" | "pwsh", false) if !registered => {
-                let command = Arguments::of(&call).command.unwrap_or_default();
-                self.each_in_turn(|job| job.work.ran(&command, exit_code(&output)));
+            ("bash" | "pwsh", false) => {
+                let command = Arguments::of(call).command.unwrap_or_default();
+                self.each_of(author, |job| {
+                    job.work.ran(&command, shell_exit_code(&output))
+                });
             }
             ("write" | "edit" | "str_replace_editor", false) => {
-                let Arguments {
-                    command, file_path, ..
-                } = Arguments::of(&call);
-                if let Some(path) = result
-                    .meta
-                    .path
-                    .clone()
-                    .or(file_path)
-                    .filter(|_| command.as_deref() != Some("view"))
+                let arguments = Arguments::of(call);
+                if let Some(path) = result.meta.path.clone().or(arguments.file_path)
+                    && arguments.command.as_deref() != Some("view")
                 {
-                    self.each_in_turn(|job| job.work.change_file(&path));
+                    self.each_of(author, |job| job.work.change_file(&path));
+                }
+            }
+            ("schedule_create", false) => {
+                if let Ok(Schedule { id, prompt }) = serde_json::from_str(&output) {
+                    let kind = BackgroundKind::Schedule;
+                    self.each_of(author, |job| job.work.leave_running(kind, &id, &prompt));
+                }
+            }
+            ("schedule_delete", false) => {
+                if let Ok(Schedule { id, .. }) = serde_json::from_str(&output) {
+                    self.end_schedule(&id, false);
                 }
             }
             ("workflow" | "run_code", _) | (_, true) => {}
-            (_, false) => self.await_subagents(catalogued, &output),
+            (_, false) if author.is_none() => self.await_subagents(open.catalogued, &output),
+            (_, false) => {}
         }
-    }
-
-    pub(super) fn start_command(&mut self, command: &Command) {
-        if let Some(open) = command
-            .tool_call
-            .as_ref()
-            .and_then(|call| self.calls.get_mut(&call.call_id))
-        {
-            open.registered = true;
-        }
-        self.each_in_turn(|job| job.work.start_command(&command.job_id, &command.label));
-    }
-
-    pub(super) fn end_command(&mut self, command: &Command) {
-        let code = command.detail.as_deref().and_then(exit_code);
-        let mut amended = Vec::new();
-        for (id, job) in &mut self.jobs {
-            if job.work.end_command(&command.job_id, code) {
-                job.ended_commands.push(command.job_id.clone());
-                amended.extend(job.settled.map(|_| id.clone()));
-            }
-        }
-        amended
-            .iter()
-            .for_each(|id| self.settle(id, Status::Completed, None));
     }
 
     pub(super) fn decide(&mut self, id: &str, outcome: &str) {
@@ -143,26 +197,48 @@ impl Fold {
         let asked = self.asked.remove(at);
         let cause = match outcome {
             "allowed-once" => return,
-            "unavailable" => "unanswered",
+            "unavailable" => UNANSWERED,
             other => other,
         };
-        self.each_in_turn(|job| job.work.deny(&asked.tool_name, cause));
+        self.deny(None, &asked.tool_name, asked.call_id.as_deref(), cause);
     }
 
-    /// A subagent will report back if the call that started it answers with its id. A workflow's do not: they answer
-    /// to the workflow.
-    fn await_subagents(&mut self, catalogued_before: usize, output: &str) {
-        let has_reported = |child: &Id| {
-            self.steered
-                .iter()
-                .chain(&self.queued)
-                .any(|item| item.last_word_of.as_ref() == Some(child))
+    pub(super) fn deny_question(&mut self, call_id: Option<&str>, cause: &str) {
+        // A question need not say which call asked it.
+        let is_it = |call: &&ToolCall| match call_id {
+            Some(id) => call.call_id == id,
+            None => ASKING_TOOLS.contains(&call.name.as_str()),
         };
-        let started = self.subagents.keys().skip(catalogued_before);
-        let awaited: Vec<Id> = started
-            .filter(|child| output.contains(&***child) && !has_reported(child))
-            .cloned()
-            .collect();
-        self.each_in_turn(|job| job.subagents.extend(awaited.iter().cloned()));
+        let call = self.own_calls().rfind(is_it).cloned();
+        match call {
+            Some(call) => self.deny(None, &call.name, Some(&call.call_id), cause),
+            None => self.deny(None, ASKING_TOOLS[0], None, cause),
+        }
+    }
+
+    /// Denies what still waits for a person when its turn ends.
+    pub(super) fn deny_the_rest(&mut self, cause: &str) {
+        for asked in std::mem::take(&mut self.asked) {
+            self.deny(None, &asked.tool_name, asked.call_id.as_deref(), cause);
+        }
+        let is_waiting =
+            |open: &&OpenCall| !open.denied && ASKING_TOOLS.contains(&open.call.name.as_str());
+        let waiting: Vec<OpenCall> = self.calls.values().filter(is_waiting).cloned().collect();
+        for open in waiting.iter().filter(|open| open.child.is_none()) {
+            self.deny_question(Some(&open.call.call_id), cause);
+        }
+    }
+
+    pub(super) fn deny(&mut self, author: Author, tool: &str, call_id: Option<&str>, cause: &str) {
+        if let Some(open) = call_id.and_then(|id| self.calls.get_mut(&key(author, id))) {
+            open.denied = true;
+        }
+        self.each_of(author, |job| {
+            job.work.deny(tool, cause);
+            // `ok` is as final as the status.
+            if cause == UNANSWERED && job.settled.is_none() {
+                job.work.add_problem(Problem::Unanswered);
+            }
+        });
     }
 }

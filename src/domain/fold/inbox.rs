@@ -42,9 +42,11 @@ impl Fold {
                     .iter()
                     .filter_map(|item| Some((item.request.clone()?, Progress::Discarded))),
             );
-            if removed.iter().any(|item| item.from_subagent) {
-                let (status, error) = Status::interrupted();
-                self.settle_stranded(status, error, false);
+            // dsh empties the inbox when it shuts down.
+            for id in removed.iter().flat_map(|item| &item.about) {
+                if self.is_active(id) && !self.is_in_turn(id) && !self.is_held(id) {
+                    self.jobs[id].decide(Status::interrupted());
+                }
             }
         }
         for message in &splice.inserted {
@@ -74,27 +76,24 @@ impl Fold {
     fn admit(&mut self, message: &Message) -> Item {
         let source = &message.source;
         let whole = message.content.text();
-        let last_word_of = source
-            .sender_session_id
-            .clone()
-            .filter(|_| source.kind == "subagent-settled");
-        let mut about = Vec::new();
-        for (id, job) in &mut self.jobs {
-            let concerns = match &source.sender_session_id {
-                Some(sender) => job.subagents.contains(sender),
-                None => {
-                    source.kind == "tool-jobs"
-                        && job
-                            .ended_commands
-                            .iter()
-                            .any(|command| whole.contains(command))
-                }
-            };
-            if concerns {
-                about.push(id.clone());
-            }
-            job.subagents
-                .retain(|child| Some(child) != last_word_of.as_ref());
+        let about =
+            self.jobs_where(
+                |job| match (&source.sender_session_id, source.kind.as_str()) {
+                    (Some(sender), _) => {
+                        job.awaited.contains(sender) || job.children.contains(sender)
+                    }
+                    (None, "tool-jobs") => job
+                        .ended_commands
+                        .iter()
+                        .any(|command| whole.contains(command)),
+                    (None, "goal") => job.has_goal,
+                    _ => false,
+                },
+            );
+        if let Some(sender) = &source.sender_session_id
+            && source.kind == "subagent-settled"
+        {
+            self.end_subagent(sender);
         }
         let text = text::head(&whole, QUEUED_CHARS).to_owned();
         Item {
@@ -104,8 +103,6 @@ impl Fold {
             truncated: text.len() < whole.len(),
             text,
             about,
-            from_subagent: source.sender_session_id.is_some(),
-            last_word_of,
         }
     }
 
@@ -124,7 +121,7 @@ impl Fold {
                 .extract_if(.., |id| !about.contains(&&*id))
                 .collect::<Vec<_>>()
             {
-                self.conclude(&id, Status::Completed, None);
+                self.conclude(&id, (Status::Completed, None));
             }
         }
         for item in items.iter().filter(|item| item.is_prompt) {
@@ -141,24 +138,16 @@ impl Fold {
                 started_at: self.stats.last_event_time,
                 ..Work::default()
             };
-            let (message, subagents, ended_commands) =
-                (item.message.clone(), Vec::new(), Vec::new());
-            self.changes.insert(
-                request.clone(),
-                Progress::Running {
-                    message: message.clone(),
-                },
-            );
-            self.jobs.insert(
-                request.clone(),
-                Tracked {
-                    message,
-                    settled: None,
-                    work,
-                    subagents,
-                    ended_commands,
-                },
-            );
+            let message = item.message.clone();
+            let job = Tracked {
+                message: message.clone(),
+                moved_at: work.started_at,
+                work,
+                ..Tracked::default()
+            };
+            self.jobs.insert(request.clone(), job);
+            self.changes
+                .insert(request.clone(), Progress::Running { message });
             if !turn.jobs.contains(request) {
                 turn.jobs.push(request.clone());
             }
@@ -171,9 +160,9 @@ impl Fold {
                 turn.jobs.push(id.clone());
             }
         }
-        // A settled job gains only the turns that are its alone.
-        if has_prompt || turn.jobs.iter().any(|id| self.is_running(id)) {
-            turn.jobs.retain(|id| self.is_running(id));
+        // A job that is over gains only the turns that are its alone.
+        if has_prompt || turn.jobs.iter().any(|id| self.is_active(id)) {
+            turn.jobs.retain(|id| self.is_active(id));
         }
         self.turn = Some(turn);
     }

@@ -1,21 +1,31 @@
 //! The fold from a session's events to its inbox, its turns and the results of its jobs. It does no I/O and reads
 //! no clock, and live events and stored ones go through the same code, so recovery cannot disagree with it.
 //!
-//! A job is a prompt that carries a `requestId`. It belongs to the turn that takes it from the inbox, and to the
-//! turns that its subagents and background commands wake. The fold forgets a job once nothing more can come of it.
+//! A job is a prompt that carries a `requestId`. It belongs to the turn that takes it from the inbox, to the rounds
+//! of a goal that it sets, and to the turns that its subagents and commands wake. The fold forgets a job once nothing
+//! more can come of it.
 
+pub mod activity;
+pub mod commands;
+pub mod ending;
 mod evidence;
 pub mod history;
 mod inbox;
+mod subagents;
 #[cfg(test)]
 mod tests;
 pub mod traits;
 pub mod work;
 
 use crate::base::{Id, text};
-use crate::domain::event::{Asked, Event, Kind, Message, Model, Reason, Subagent, ToolCall, Usage};
+use crate::domain::event::{Asked, Event, Kind, Message, Model, Subagent, ToolCall, Usage};
+use crate::domain::record::Record;
+use activity::Awaiting;
+use commands::Running;
+use ending::Verdict;
+use evidence::{Author, CallKey, OpenCall};
 use indexmap::IndexMap;
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use traits::Traits;
 use work::{Status, Work};
 
@@ -50,11 +60,8 @@ pub struct Item {
     pub is_prompt: bool,
     pub text: String,
     pub truncated: bool,
-    /// The jobs whose subagent or background command this notice is about.
+    /// The jobs whose subagent, command or goal this notice is about.
     about: Vec<Id>,
-    from_subagent: bool,
-    /// The subagent whose end this notice reports.
-    last_word_of: Option<Id>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -68,6 +75,10 @@ pub struct Turn {
     pub step_open: bool,
     /// The model's last message called no tool, so the turn goes on only if something is steered into it.
     answered: bool,
+    had_cut_reply: bool,
+    /// It is being cancelled for one job, and the shim will wake the session for the others.
+    others_go_on: bool,
+    awaiting: Awaiting,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -102,26 +113,25 @@ pub struct Stats {
     pub last_request: Option<(Id, i64)>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 struct Tracked {
     message: Id,
+    /// How it will settle, once its work has been stopped.
+    verdict: Option<Verdict>,
     settled: Option<Status>,
     work: Work,
-    /// Subagents that will report back.
-    subagents: Vec<Id>,
-    /// Background commands that have ended, and whose notice may still come.
+    /// Its subagents, as long as they may be at work.
+    children: Vec<Id>,
+    /// Subagents whose report it waits for.
+    awaited: Vec<Id>,
+    commands: Vec<Running>,
+    /// Commands that have just ended, and whose notice may still come.
     ended_commands: Vec<String>,
-}
-
-#[derive(Clone, Debug)]
-struct OpenCall {
-    call: ToolCall,
-    /// dsh reported it as a command of its own.
-    registered: bool,
-    /// The idle subagent that this call sets to work again.
-    woke: Option<Id>,
-    /// How many subagents the session had when the call began.
-    catalogued: usize,
+    /// dsh will run more rounds of a goal that it set.
+    has_goal: bool,
+    /// When it began what it is doing now.
+    moved_at: i64,
+    heard_at: i64,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -142,7 +152,9 @@ pub struct Fold {
     inherited: u64,
     stalled: bool,
     jobs: IndexMap<Id, Tracked>,
-    calls: HashMap<String, OpenCall>,
+    calls: IndexMap<CallKey, OpenCall>,
+    /// The last event that the fold understood was the end of a command.
+    notice_due: bool,
     changes: IndexMap<Id, Progress>,
 }
 
@@ -165,10 +177,11 @@ impl Fold {
 
     /// Prompts in the inbox, in the order in which dsh would take them.
     pub fn prompts(&self) -> impl Iterator<Item = &Item> {
-        self.steered
-            .iter()
-            .chain(&self.queued)
-            .filter(|item| item.is_prompt)
+        self.inbox().filter(|item| item.is_prompt)
+    }
+
+    fn inbox(&self) -> impl Iterator<Item = &Item> {
+        self.steered.iter().chain(&self.queued)
     }
 
     /// Nothing will empty the inbox until another prompt arrives.
@@ -184,11 +197,7 @@ impl Fold {
 
     /// Whether more may come of this session's jobs, counting background commands.
     pub fn is_quiet(&self) -> bool {
-        !self.is_busy()
-            && self
-                .jobs
-                .values()
-                .all(|job| job.work.background.is_empty() && job.subagents.is_empty())
+        !self.is_busy() && !self.jobs.values().any(Tracked::has_work)
     }
 
     /// Jobs that have started and not settled.
@@ -225,12 +234,12 @@ impl Fold {
             .jobs
             .iter()
             .filter(|(id, _)| request.is_none_or(|request| request == &***id));
-        jobs.flat_map(|(_, job)| job.subagents.iter().cloned())
+        jobs.flat_map(|(_, job)| job.awaited.iter().cloned())
             .collect()
     }
 
     pub fn open_call(&self, call_id: &str) -> Option<&ToolCall> {
-        self.calls.get(call_id).map(|open| &open.call)
+        self.own_calls().find(|call| call.call_id == call_id)
     }
 
     pub fn decision(&self, approval: &str) -> Option<&str> {
@@ -249,6 +258,7 @@ impl Fold {
             Kind::Resumed => return self.halt(),
             _ => self.stats.last_event_time = event.time,
         }
+        self.mark_time(&event.kind);
         match &event.kind {
             Kind::Spliced(splice) => self.splice(splice, event.seq >= self.inherited),
             Kind::TurnStart { turn } => {
@@ -268,65 +278,73 @@ impl Fold {
                     turn.step_open = starts;
                 }
             }
-            Kind::Assistant { message, usage } => self.speak(message, *usage),
-            Kind::ModelUsed(model) => self.each_in_turn(|job| job.work.model = Some(model.clone())),
+            Kind::Assistant {
+                message,
+                usage,
+                cut,
+            } => self.speak(message, *usage, *cut),
+            Kind::Compacted(usage) => self.charge(None, *usage, 0),
+            Kind::Goal(change) => self.change_goal(change),
+            Kind::Record(record) => self.take_record(record),
+            Kind::ModelUsed(model) => {
+                self.each_of(None, |job| job.work.model = Some(model.clone()))
+            }
             Kind::ContextWindow(tokens) => {
                 self.stats.context_window = Some(*tokens).filter(|tokens| *tokens > 0)
             }
-            Kind::ToolCall(call) => self.call_tool(call),
-            Kind::ToolResult(result) => self.finish_tool(result),
-            Kind::CommandStarted(command) => self.start_command(command),
+            Kind::ToolCall(call) => self.call_tool(None, call),
+            Kind::ToolResult(result) => self.finish_tool(None, result),
+            Kind::CommandStarted(command) => self.start_command(None, command),
             Kind::CommandSettled(command) => self.end_command(command),
             Kind::ApprovalAsked(asked) => self.asked.push(asked.clone()),
             Kind::ApprovalDecided { id, outcome } => self.decide(id, outcome),
-            Kind::Subagent(subagent) if event.seq >= self.inherited => {
-                self.subagents
-                    .insert(subagent.child_id.clone(), subagent.clone());
-            }
+            Kind::Subagent(subagent) if event.seq >= self.inherited => self.catalogue(subagent),
             _ => {}
         }
+        if !matches!(event.kind, Kind::Other) {
+            self.notice_due = matches!(event.kind, Kind::CommandSettled(_));
+        }
+        self.review(self.notice_due);
     }
 
-    /// The session is not in dsh's memory, so whatever the log leaves open is over.
-    pub fn halt(&mut self) {
-        let mut bereft = Vec::new();
-        for (id, job) in &mut self.jobs {
-            if job.work.background.drain(..).count() > 0 && job.settled.is_some() {
-                bereft.push(id.clone());
+    fn take_record(&mut self, record: &Record) {
+        match record {
+            Record::Relayed { from, kind } => {
+                let now = self.stats.last_event_time;
+                self.each_of(Some(from), |job| job.heard_at = now);
+                self.relay(from, kind);
             }
-        }
-        bereft
-            .iter()
-            .for_each(|id| self.settle(id, Status::Completed, None));
-        if self.turn.is_some() {
-            self.end_turn(&Reason {
-                kind: "interrupted".into(),
-                ..Reason::default()
-            });
-        }
-        let (status, error) = Status::interrupted();
-        for id in self.running().cloned().collect::<Vec<_>>() {
-            self.settle(&id, status, error.clone());
-        }
-        self.jobs.clear();
-        self.stalled = true;
-    }
-
-    fn each_in_turn(&mut self, mut change: impl FnMut(&mut Tracked)) {
-        for id in self.turn.iter().flat_map(|turn| &turn.jobs) {
-            self.jobs.get_mut(id).map(&mut change);
+            Record::Stopping(stopping) => self.begin_stop(stopping),
+            Record::Stopped(stopped) => self.finish_stop(stopped),
+            Record::Overdue { command } => self.give_up_on_command(command),
+            Record::Denied { call_id, cause } => self.deny_question(call_id.as_deref(), cause),
+            Record::Delegated { request } => self.each_of(None, |job| job.work.delegate(request)),
         }
     }
 
-    fn speak(&mut self, message: &Message, usage: Usage) {
+    /// Counts a call to the model once, however many jobs it served.
+    fn charge(&mut self, author: Author, usage: Usage, steps: u64) {
+        if let Some(payer) = self.jobs_of(author).first()
+            && let Some(job) = self.jobs.get_mut(payer)
+        {
+            job.work.usage += usage;
+            job.work.steps += steps;
+        }
+    }
+
+    fn speak(&mut self, message: &Message, usage: Usage, cut: bool) {
+        self.charge(None, usage, 1);
         let said = message.content.text();
         let model = message
             .source
             .provider
             .clone()
             .zip(message.source.model.clone());
-        self.each_in_turn(|job| {
-            job.work.say(&said, usage);
+        self.each_of(None, |job| {
+            job.work.say(&said);
+            if job.settled.is_none() {
+                job.work.cut = cut;
+            }
             if let Some((provider, model)) = model.clone()
                 && job
                     .work
@@ -342,7 +360,8 @@ impl Fold {
             }
         });
         if let Some(turn) = &mut self.turn {
-            turn.answered = !message.content.calls_tools();
+            turn.answered = cut || !message.content.calls_tools();
+            turn.had_cut_reply |= cut;
         }
         if !said.is_empty() {
             self.stats.last_message = text::head(&said, LAST_MESSAGE_CHARS).to_owned();
@@ -351,104 +370,5 @@ impl Fold {
         self.stats.context_tokens = Some(usage.total_tokens)
             .filter(|tokens| *tokens > 0)
             .or(self.stats.context_tokens);
-    }
-
-    fn end_turn(&mut self, reason: &Reason) {
-        let (status, error) = Status::of(reason);
-        let cause = if status == Status::Interrupted {
-            "interrupted"
-        } else {
-            "cancelled"
-        };
-        for asked in std::mem::take(&mut self.asked) {
-            self.each_in_turn(|job| job.work.deny(&asked.tool_name, cause));
-        }
-        let Some(turn) = self.turn.take() else { return };
-        for id in &turn.jobs {
-            self.conclude(id, status, error.clone());
-        }
-        self.calls.clear();
-        // dsh goes on to the next message only after a turn that took a step and ran to its end.
-        self.stalled =
-            turn.steps == 0 || !matches!(reason.kind.as_str(), "completed" | "max-tokens");
-        if self.stalled {
-            self.settle_stranded(status, error.clone(), true);
-        }
-        self.stats.turns_ended += 1;
-        self.stats.last_turn = Some(Ended {
-            turn: turn.number,
-            reason: reason.kind.clone(),
-            error,
-        });
-
-        let noticed: Vec<&Id> = self
-            .steered
-            .iter()
-            .chain(&self.queued)
-            .flat_map(|item| &item.about)
-            .collect();
-        self.jobs.retain(|id, job| {
-            job.ended_commands.clear();
-            job.settled.is_none()
-                || !job.subagents.is_empty()
-                || !job.work.background.is_empty()
-                || noticed.contains(&id)
-        });
-    }
-
-    fn has_subagent_notice(&self, id: &Id) -> bool {
-        self.steered
-            .iter()
-            .chain(&self.queued)
-            .any(|item| item.from_subagent && item.about.contains(id))
-    }
-
-    /// A job's part in a turn is over.
-    fn conclude(&mut self, id: &Id, status: Status, error: Option<String>) {
-        let Some(job) = self.jobs.get(id) else { return };
-        let waits = !job.subagents.is_empty() || self.has_subagent_notice(id);
-        if job.settled.is_some() || status != Status::Completed || !waits {
-            self.settle(id, status, error);
-        }
-    }
-
-    /// Settles the jobs that wait between turns for a report which can no longer wake the session.
-    fn settle_stranded(&mut self, status: Status, error: Option<String>, inbox_is_stalled: bool) {
-        let in_turn = |id: &Id| {
-            self.turn
-                .as_ref()
-                .is_some_and(|turn| turn.jobs.contains(id))
-        };
-        let stranded = self.running().filter(|id| {
-            !in_turn(id)
-                && self.jobs[*id].subagents.is_empty()
-                && (inbox_is_stalled || !self.has_subagent_notice(id))
-        });
-        for id in stranded.cloned().collect::<Vec<_>>() {
-            self.settle(&id, status, error.clone());
-        }
-    }
-
-    /// Reports a job's result. Its status is fixed the first time; later calls only add to its work.
-    fn settle(&mut self, id: &Id, status: Status, error: Option<String>) {
-        let Some(job) = self.jobs.get_mut(id) else {
-            return;
-        };
-        if job.settled.is_some() {
-            job.work.revision += 1;
-        } else {
-            job.work.error = error;
-            job.work.ended_at = self.stats.last_event_time;
-        }
-        let status = *job.settled.get_or_insert(status);
-        let work = Box::new(job.work.clone());
-        self.changes.insert(
-            id.clone(),
-            Progress::Settled {
-                message: job.message.clone(),
-                status,
-                work,
-            },
-        );
     }
 }

@@ -1,7 +1,7 @@
 //! What one job did: its text, its evidence and its usage. The store keeps this as JSON, so members may be added
 //! with a default but never renamed.
 
-use crate::base::text;
+use crate::base::{Id, text};
 use crate::domain::event::{Model, Reason, Usage};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -10,6 +10,12 @@ const CALLS_KEPT: usize = 50;
 const RESULTS_KEPT: usize = 20;
 const EVIDENCE_KEPT: usize = 1_000;
 const CHARS_KEPT: usize = 2_000;
+const ERROR_CHARS: usize = 300;
+
+/// The cause of a denial that nobody chose.
+pub(super) const UNANSWERED: &str = "unanswered";
+/// The tool with which an agent hands in its result. What it said on the way there is still its answer.
+const REPORT_TOOL: &str = "rice_report";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -62,6 +68,7 @@ impl Status {
             ("interrupted", _) => Self::interrupted(),
             ("aborted", _) if shutdown => Self::interrupted(),
             ("aborted" | "canceled" | "cancelled", _) => (Self::Cancelled, None),
+            ("max-tokens", _) => Self::cut(),
             (_, Some(error)) => {
                 let status = error.status.map(|status| format!("HTTP {status}"));
                 let codes: Vec<String> = error.code.iter().cloned().chain(status).collect();
@@ -78,12 +85,40 @@ impl Status {
         }
     }
 
+    pub fn cut() -> (Self, Option<String>) {
+        (
+            Self::Errored,
+            Some(
+                "the model reached its output limit (max-tokens), so its answer is cut off".into(),
+            ),
+        )
+    }
+
     pub fn interrupted() -> (Self, Option<String>) {
         (
             Self::Interrupted,
             Some("dsh stopped before the job ended; it may be partly done".into()),
         )
     }
+}
+
+/// Why a job is not `ok`, whatever its status.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::IntoStaticStr,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Problem {
+    /// An approval or a question timed out.
+    Unanswered,
+    /// A slow command outlasted the time for which it may hold a job.
+    Unfinished,
+    GaveUp,
+    Verify,
+    Output,
+    Limit,
+    Dependency,
+    Conflict,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -98,16 +133,55 @@ pub struct Command {
     pub command: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i64>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub killed: bool,
 }
 
+impl Command {
+    pub fn has_failed(&self) -> bool {
+        self.killed || self.exit_code.is_some_and(|code| code != 0)
+    }
+}
+
+/// Something that went on after the tool call that started it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Background {
     pub job_id: String,
+    /// A command line, a workflow's name or a schedule's prompt.
     pub command: String,
-    /// Its place in `commands`.
-    #[serde(skip)]
-    index: usize,
+    #[serde(default, skip_serializing_if = "BackgroundKind::is_command")]
+    pub kind: BackgroundKind,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub killed: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum BackgroundKind {
+    #[default]
+    Command,
+    Workflow,
+    Schedule,
+}
+
+impl BackgroundKind {
+    fn is_command(&self) -> bool {
+        *self == Self::Command
+    }
+}
+
+/// Tool calls that failed, or that the sandbox refused. Those in `denied` are not among them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolErrors {
+    pub count: u64,
+    pub last: ToolError,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolError {
+    pub tool: String,
+    pub error: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -127,12 +201,22 @@ pub struct Work {
     pub preset: Option<String>,
     pub started_at: i64,
     pub ended_at: i64,
+    /// With its subagents'. A step that jobs share counts for the first of them.
     pub usage: Usage,
+    /// Replies of the model, counted as `usage` is.
+    pub steps: u64,
     /// Every message of the model, with a blank line between.
     pub text: String,
-    /// Where the last message starts in `text`.
+    /// Where the answer starts in `text`: after the last tool call.
     pub final_at: usize,
+    /// The answer stops at the model's output limit.
+    pub cut: bool,
     pub error: Option<String>,
+    /// Read it with [`Work::problems`].
+    pub problems: Vec<Problem>,
+    pub tool_errors: Option<ToolErrors>,
+    /// The jobs that it handed to other sessions.
+    pub delegated: Vec<Id>,
     pub tool_call_count: u64,
     pub tool_result_count: u64,
     pub tool_names: Vec<String>,
@@ -140,7 +224,7 @@ pub struct Work {
     pub tool_results: Vec<String>,
     pub files_changed: Vec<String>,
     pub commands: Vec<Command>,
-    /// Commands that have started and not ended.
+    /// What still goes on, and what was killed before its end.
     pub background: Vec<Background>,
     pub denied: Vec<Denied>,
     /// Some evidence did not fit above.
@@ -156,23 +240,64 @@ fn keep<T>(list: &mut Vec<T>, item: T, overflowed: &mut bool) {
 }
 
 impl Work {
+    /// All that the agent said after its last tool call.
     pub fn final_message(&self) -> &str {
         &self.text[self.final_at..]
     }
 
-    pub(super) fn say(&mut self, message: &str, usage: Usage) {
-        self.usage.input_tokens += usage.input_tokens;
-        self.usage.output_tokens += usage.output_tokens;
-        self.usage.cache_read_tokens += usage.cache_read_tokens;
-        self.usage.total_tokens += usage.total_tokens;
+    pub fn problems(&self) -> Vec<Problem> {
+        let unanswered = self.denied.iter().any(|denied| denied.cause == UNANSWERED);
+        let mut problems = self.problems.clone();
+        // A result that was stored before steps and problems were counted has only the denial.
+        if unanswered && self.steps == 0 && !problems.contains(&Problem::Unanswered) {
+            problems.insert(0, Problem::Unanswered);
+        }
+        problems
+    }
+
+    pub fn add_problem(&mut self, problem: Problem) {
+        if !self.problems.contains(&problem) {
+            self.problems.push(problem);
+        }
+    }
+
+    pub fn is_ok(&self, status: Status) -> bool {
+        status == Status::Completed && self.problems().is_empty()
+    }
+
+    /// `None` if dsh stopped during the job, since no log says when.
+    pub fn duration_ms(&self, status: Status, now: i64) -> Option<i64> {
+        match status {
+            Status::Interrupted => None,
+            _ if self.turn.is_none() => Some(0),
+            _ if status.is_settled() => Some(self.ended_at - self.started_at),
+            _ => Some(now - self.started_at),
+        }
+    }
+
+    pub fn still_running(&self) -> impl Iterator<Item = &Background> {
+        self.background.iter().filter(|item| !item.killed)
+    }
+
+    pub(super) fn say(&mut self, message: &str) {
         if message.is_empty() {
             return;
         }
+        let starts_answer = self.final_message().is_empty();
         if !self.text.is_empty() {
             self.text.push_str("\n\n");
         }
-        self.final_at = self.text.len();
+        if starts_answer {
+            self.final_at = self.text.len();
+        }
         self.text.push_str(message);
+    }
+
+    /// What the agent said before it called `tool` is not its answer.
+    pub(super) fn go_on(&mut self, tool: &str) {
+        if tool != REPORT_TOOL {
+            self.final_at = self.text.len();
+        }
     }
 
     pub(super) fn call(&mut self, name: &str, arguments: &str) {
@@ -206,37 +331,53 @@ impl Work {
         }
     }
 
+    pub(super) fn fail_tool(&mut self, tool: &str, error: &str) {
+        self.tool_errors = Some(ToolErrors {
+            count: self.tool_errors.as_ref().map_or(0, |errors| errors.count) + 1,
+            last: ToolError {
+                tool: tool.to_owned(),
+                error: text::head(error, ERROR_CHARS).to_owned(),
+            },
+        });
+    }
+
     pub(super) fn ran(&mut self, command: &str, exit_code: Option<i64>) {
         let command = Command {
             command: text::head(command, CHARS_KEPT).to_owned(),
             exit_code,
+            killed: false,
         };
         keep(&mut self.commands, command, &mut self.overflowed);
     }
 
-    pub(super) fn start_command(&mut self, job_id: &str, command: &str) {
-        let shown = text::head(command, CHARS_KEPT).to_owned();
-        self.background.push(Background {
-            job_id: job_id.to_owned(),
-            command: shown,
-            index: self.commands.len(),
-        });
-        self.ran(command, None);
+    pub(super) fn leave_running(&mut self, kind: BackgroundKind, id: &str, command: &str) {
+        let item = Background {
+            job_id: id.to_owned(),
+            command: text::head(command, CHARS_KEPT).to_owned(),
+            kind,
+            killed: false,
+        };
+        keep(&mut self.background, item, &mut self.overflowed);
     }
 
-    /// Returns whether the command was this job's.
-    pub(super) fn end_command(&mut self, job_id: &str, exit_code: Option<i64>) -> bool {
-        let Some(at) = self
-            .background
-            .iter()
-            .position(|running| running.job_id == job_id)
-        else {
+    /// Returns whether it was running.
+    pub(super) fn end_background(&mut self, id: &str, killed: bool) -> bool {
+        let is_it = |item: &Background| item.job_id == id && !item.killed;
+        let Some(at) = self.background.iter().position(is_it) else {
             return false;
         };
-        if let Some(command) = self.commands.get_mut(self.background.remove(at).index) {
-            command.exit_code = exit_code;
+        if killed {
+            self.background[at].killed = true;
+        } else {
+            self.background.remove(at);
         }
         true
+    }
+
+    pub(super) fn delegate(&mut self, request: &Id) {
+        if !self.delegated.contains(request) {
+            keep(&mut self.delegated, request.clone(), &mut self.overflowed);
+        }
     }
 
     pub(super) fn deny(&mut self, tool: &str, cause: &str) {

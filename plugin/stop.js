@@ -1,0 +1,119 @@
+// Stops work that rice names: a turn, a goal, subagents, commands and schedules.
+
+import { failure } from './link.js';
+import { member } from './methods.js';
+import { record } from './records.js';
+
+/** dsh kills a command that ignores the first signal well within this. */
+const COMMAND_DEADLINE_MS = 20_000;
+
+/**
+ * @typedef {object} Work
+ * @property {number | null} turn Cancelled only if it is still the open one.
+ * @property {boolean} goal
+ * @property {string[]} subagents
+ * @property {string[]} commands
+ * @property {string[]} schedules
+ * @property {string[]} notices
+ */
+
+/**
+ * Withholds the messages of subagents, which would wake their parent with word of their end.
+ * @param {Dsh} agent
+ * @param {string[]} subagents
+ * @returns {() => void} Lets them through again.
+ */
+function mute(agent, subagents) {
+  const { send } = agent;
+  agent.send = (/** @type {Dsh} */ message, /** @type {unknown[]} */ ...rest) => {
+    if (!subagents.includes(message.source.senderSessionId)) send.call(agent, message, ...rest);
+  };
+  return () => delete agent.send;
+}
+
+/**
+ * @param {Dsh} ctx
+ * @returns {Record<string, Handler>}
+ */
+export function stopping(ctx) {
+  const liveCommands = (/** @type {Dsh} */ agent) =>
+    (ctx.get('jobs')?.list(agent.id) ?? []).filter(
+      (/** @type {Dsh} */ job) => job.owner === agent.id && job.finishedAt === undefined,
+    );
+  const goalOf = (/** @type {Dsh} */ agent) => ctx.get('goals')?.get(agent);
+
+  /** dsh sends no notice of a command that somebody is waiting for. */
+  const endCommand = async (/** @type {Dsh} */ agent, /** @type {Dsh} */ { id, label }) => {
+    const ended = member(ctx, 'jobs', 'wait')(id, COMMAND_DEADLINE_MS, agent.id);
+    member(ctx, 'jobs', 'kill')(id, agent.id, 'its job was stopped');
+    if ((await ended).finishedAt === undefined)
+      throw failure('shim/unstoppable', `a command does not end: ${label}`);
+  };
+
+  /**
+   * Everything is told to stop in one tick, so that no part can start another in between.
+   * @param {Dsh} agent
+   * @param {Work} work
+   */
+  async function stop(agent, { turn, goal, subagents, commands, schedules, notices }) {
+    if (goal && goalOf(agent)) member(ctx, 'goals', 'disarm')(agent);
+    for (const notice of notices) agent.inbox.remove(notice);
+    const ending = liveCommands(agent)
+      .filter((/** @type {Dsh} */ job) => commands.includes(job.id))
+      .map((/** @type {Dsh} */ job) => endCommand(agent, job));
+    if (turn !== null) {
+      agent.cancel({ kind: 'user' }, { keepInbox: true });
+      ending.push(turnEnd(agent, turn));
+    }
+    if (subagents.length > 0)
+      ending.push(member(ctx, 'subagents', 'drainChildren')(agent, subagents));
+    for (const id of schedules)
+      ending.push(member(ctx, 'schedule', 'delete')({ sessionId: agent.id, id }));
+    const failed = (await Promise.allSettled(ending)).find(({ status }) => status === 'rejected');
+    if (failed?.status === 'rejected') throw failed.reason;
+    record(agent.session, 'stopped', { subagents, schedules, goal });
+  }
+
+  /** Resolves once dsh has left the turn behind. It may be in the next by then. */
+  const turnEnd = (/** @type {Dsh} */ agent, /** @type {number} */ turn) =>
+    new Promise((resolve) => {
+      const off = ctx.on('agent/status', (/** @type {Dsh} */ change) => {
+        if (change.agent.id !== agent.id) return;
+        off();
+        resolve(turn);
+      });
+    });
+
+  return {
+    // Without a `requestId` it is all the session's work, whether or not a job started it.
+    async 'work.stop'({ sessionId, requestId, work }) {
+      const { agent, error } = await member(ctx, 'sessionController', 'resolveAgent')(sessionId);
+      if (error) throw error;
+      const openTurn = agent.status === 'running' ? agent.phase.turn : null;
+      const turn = requestId && work.turn !== openTurn ? null : openTurn;
+      const commands = requestId
+        ? work.commands
+        : liveCommands(agent).map((/** @type {Dsh} */ job) => job.id);
+      // After a cancel, dsh drops the goal and leaves the inbox alone. Other jobs need both.
+      const othersGoOn = requestId && turn !== null;
+      const keepsGoal = othersGoOn && !work.goal && goalOf(agent)?.activation === 'armed';
+
+      record(agent.session, 'stopping', { requestId, turn: othersGoOn ? turn : null });
+      const unmute = mute(agent, work.subagents);
+      try {
+        await stop(agent, { ...work, turn, commands });
+      } finally {
+        unmute();
+        if (othersGoOn && agent.inbox.hasPending) agent.wakeDriver();
+        const goal = keepsGoal && goalOf(agent);
+        if (goal && goal.activation !== 'armed')
+          member(ctx, 'goals', 'resume')(agent, { id: goal.id, revision: goal.revision });
+      }
+    },
+
+    'session.record'({ sessionId, type, data }) {
+      const session = ctx.sessions.get(sessionId);
+      if (session) record(session, type, data);
+    },
+  };
+}

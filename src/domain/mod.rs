@@ -1,5 +1,7 @@
 //! The rules, as pure functions and plain data: no I/O, no runtime and no clock.
 
+#[allow(dead_code)]
+pub mod changes;
 pub mod config;
 pub mod event;
 pub mod fold;

@@ -153,8 +153,9 @@ pub async fn follow(input: &Input, gates: &Gates) -> Result<Reply, u16> {
             cache_write_tokens: 0,
         },
     };
-    // A request for a title or a summary has no tools, and only quotes the directives in it.
-    if input.tools.is_empty() {
+    // A request for a title has no tools. Like one for a summary, it only quotes the directives in it.
+    let prompt = input.newest.prompt().unwrap_or_default();
+    if input.tools.is_empty() || prompt.starts_with("You are now acting as a compaction engine") {
         reply.blocks.push(say("Scripted summary".into()));
         return Ok(reply);
     }

@@ -3,17 +3,11 @@
 import { readFile } from 'node:fs/promises';
 import http from 'node:http';
 import { pipeline } from 'node:stream';
+import shared from './shared.json' with { type: 'json' };
 
 const PREFIX = '/_dsh/dsh-rice-on-a-stick';
 /** @type {Record<string, string>} */
-const MEDIA_TYPES = {
-  html: 'text/html',
-  js: 'text/javascript',
-  css: 'text/css',
-  svg: 'image/svg+xml',
-};
-const POLICY =
-  "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'self'";
+const MEDIA_TYPES = shared.mediaTypes;
 
 /**
  * @param {http.ServerResponse} response
@@ -35,15 +29,15 @@ function answer(response, status, body) {
  * @param {string} problem
  */
 async function standIn(response, path, problem) {
-  const [, name, extension] =
-    /^\/([\w-]+\.(html|js|css|svg))$/.exec(path === '/' ? '/index.html' : path) ?? [];
+  const [, name, extension] = /^\/([\w-]+\.(\w+))$/.exec(path === '/' ? '/index.html' : path) ?? [];
   const file =
-    name && (await readFile(new URL(`panel/${name}`, import.meta.url)).catch(() => undefined));
+    Object.hasOwn(MEDIA_TYPES, extension) &&
+    (await readFile(new URL(`panel/${name}`, import.meta.url)).catch(() => undefined));
   if (!file || response.headersSent)
     return answer(response, 503, { error: problem, code: 'host_unavailable' });
   const headers = {
-    'content-type': `${MEDIA_TYPES[extension]}; charset=utf-8`,
-    'content-security-policy': POLICY,
+    'content-type': MEDIA_TYPES[extension],
+    'content-security-policy': shared.contentPolicy,
     'cache-control': 'no-store',
   };
   response.writeHead(200, headers).end(file);

@@ -6,6 +6,7 @@ import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { Link } from './link.js';
+import shared from './shared.json' with { type: 'json' };
 
 const FIRST_DELAY_MS = 100;
 const LONGEST_DELAY_MS = 10_000;
@@ -18,8 +19,8 @@ const PLATFORM = `${process.platform}-${process.arch}`;
 /** An installed plugin has its own binary. One that is linked from a checkout uses the checkout's build. */
 function findBinary() {
   const file = process.platform === 'win32' ? 'rice.exe' : 'rice';
-  const folders = ['bin', `bin/${PLATFORM}`, '../target/debug', '../target/release'];
-  return folders
+  return shared.binaryFolders
+    .map((folder) => folder.replace('{platform}', PLATFORM))
     .map((folder) => fileURLToPath(new URL(`${folder}/${file}`, import.meta.url)))
     .find((path) => existsSync(path));
 }

@@ -8,7 +8,7 @@ import path from 'node:path';
 import { test } from 'node:test';
 import { Client } from '@modelcontextprotocol/sdk/client/index.js';
 import { StdioClientTransport } from '@modelcontextprotocol/sdk/client/stdio.js';
-import { launch } from './clients/process.js';
+import { launch, launchOnTerminal } from './clients/process.js';
 import { DSH, RICE, run, useHost } from './support/host.js';
 import { toolReply } from './support/mcp.js';
 import { until } from './support/wait.js';
@@ -115,21 +115,31 @@ test('wait stops for an approval of a job that was sent over MCP, unless told wh
 
 test('on a terminal, wait shows a progress line, and no control character of a result', async (t) => {
   await create('seen', '@gate seen\n@echo plain \u001b[31mred');
-  const inTerminal = [
-    '-c',
-    'import pty, sys; sys.exit(pty.spawn(sys.argv[1:]) >> 8)',
-    RICE,
-    'wait',
-    'seen',
-  ];
-  const waiting = launch(t, 'python3', inTerminal, { env: host.env });
-  await waiting.printed(/ 1 running, \d+ s/);
+  const waiting = launchOnTerminal(t, RICE, ['wait', 'seen'], { env: host.env });
+  await waiting.printed(/ 1 running, \d+s/);
   await host.model.open('seen');
   assert.equal(await waiting.ended, 0);
   assert.ok(
-    waiting.stdout.endsWith('\r\u001b[Kseen: completed\r\nplain \ufffd[31mred\r\n'),
+    waiting.stdout.endsWith('\u001b[2Kseen: completed\nplain \ufffd[31mred\n'),
     waiting.stdout,
   );
+});
+
+test('no command passes on what a terminal acts on, and JSON keeps its value', async () => {
+  const text = 'a\u202eb\u009b31mc\u2066d';
+  const acted = /[\u0080-\u009f\u202a-\u202e\u2066-\u2069]/;
+  await create('marks', `@echo ${text}`);
+  assert.equal(await host.rice('wait', 'marks'), 'marks: completed\na\ufffdb\ufffd31mc\ufffdd');
+  for (const args of [
+    ['wait', 'marks', '--json'],
+    ['call', 'session_result', '{"requestId": "marks"}'],
+    ['call', 'echo', JSON.stringify({ text }), '--json'],
+  ]) {
+    const printed = await host.rice(...args);
+    assert.doesNotMatch(printed, acted);
+    assert.ok(JSON.stringify(JSON.parse(printed)).includes(text), printed);
+  }
+  assert.doesNotMatch(await host.rice('call', 'echo', JSON.stringify({ text })), acted);
 });
 
 test('tokens apply to the running server, and are not kept', async () => {

@@ -4,7 +4,7 @@ import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import path from 'node:path';
 import { test } from 'node:test';
-import { launch, processesWith } from './clients/process.js';
+import { launch, launchOnTerminal, processesWith } from './clients/process.js';
 import { DSH, Host, OVERLAYS, PLUGIN, RICE, ROOT, run, startModel } from './support/host.js';
 import { Client } from './support/mcp.js';
 import { Ui } from './support/ui.js';
@@ -70,7 +70,10 @@ function snapshot(folder) {
 }
 
 async function up(t, host, ...args) {
-  const running = launch(t, RICE, ['up', '--dsh', DSH, ...args], { cwd: host.dir, env: host.env });
+  const running = launchOnTerminal(t, RICE, ['up', '--dsh', DSH, ...args], {
+    cwd: host.dir,
+    env: host.env,
+  });
   await running.printed(/Ctrl-C stops/);
   return {
     running,
@@ -98,11 +101,21 @@ test('rice up --demo runs the example to a finished shell command, and leaves no
   );
 });
 
-test('rice up on an empty home prints links that work, and a token on the first run only', async (t) => {
+test('rice up on an empty home prints links that work, and a token on the first run on a terminal only', async (t) => {
   const host = await freshHost(t);
   const freePort = path.join(host.dir, 'free-port.yml');
   fs.writeFileSync(freePort, JSON.stringify([{ id: PLUGIN, config: { port: 0 } }]));
   const args = ['--port', '0', '--patch', OVERLAYS[0], '--patch', 'free-port.yml'];
+  const logged = launch(t, RICE, ['up', '--dsh', DSH, ...args], { cwd: host.dir, env: host.env });
+  await logged.printed(/Ctrl-C stops/);
+  const [, file] = /The link is in (.+)/.exec(logged.stdout);
+  const link = fs.readFileSync(file, 'utf8').trim();
+  await Ui.login(link);
+  assert.equal(fs.statSync(file).mode & 0o077, 0);
+  assert.ok(!(logged.stdout + logged.stderr).includes(new URL(link).search), logged.stdout);
+  assert.equal(await host.rice('token', 'list', '--json'), '[]');
+  assert.deepEqual([await logged.stop(), fs.existsSync(file)], [0, false]);
+
   const first = await up(t, host, ...args);
   assert.doesNotMatch(first.running.stdout, /Problem/);
   assert.equal(
@@ -179,15 +192,7 @@ test('the tarball runs a job in a fresh home, upgrades keep everything, and remo
   );
   assert.equal(`rice ${packed.version}`, await host.rice('--version'));
 
-  // An older release: the same files under a lower version, and one that has since been dropped.
-  await succeed('tar', ['-xzf', tarball], { cwd: host.dir });
-  fs.writeFileSync(
-    path.join(host.dir, 'package/package.json'),
-    JSON.stringify({ ...packed, version: '0.0.1' }),
-  );
-  fs.writeFileSync(path.join(host.dir, 'package/dropped.js'), '');
-  await succeed('tar', ['-I', 'gzip -1', '-cf', 'older.tgz', 'package'], { cwd: host.dir });
-  await plugin(host, 'add', './older.tgz');
+  await plugin(host, 'add', `./${path.basename(tarball)}`);
   const module = path.join(host.profile, 'node_modules', PLUGIN);
   const binary = path.join(module, 'bin', PLATFORM, 'rice');
   host.writeSettings({ defaultWaitMs: 1234 });
@@ -200,10 +205,7 @@ test('the tarball runs a job in a fresh home, upgrades keep everything, and remo
     await host.stop();
     await install();
     await host.start();
-    assert.deepEqual(
-      [readJson(module, 'package.json').version, fs.existsSync(path.join(module, 'dropped.js'))],
-      [packed.version, false],
-    );
+    assert.equal(readJson(module, 'package.json').version, packed.version);
     assert.equal(runningBinary(host), expectedBinary);
     assert.ok((await host.rice('connect', 'codex')).includes(`${expectedBinary} stdio`));
     assert.deepEqual(

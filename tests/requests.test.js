@@ -28,7 +28,6 @@ test('a wrong model, preset, permission or cwd lists what is valid, and leaves n
     ],
     [{ model: '' }, /model is required/],
     [{ task: ' \n' }, /blank/],
-    // Case 17.
     ...[`${host.dir}/missing`, 'project', './project', 'C:\\Users\\me\\project', file].map(
       (cwd) => [{ cwd }, /existing absolute folder.*\/home\/me\/project/],
     ),

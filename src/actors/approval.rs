@@ -112,6 +112,11 @@ impl Seat<Approval> {
         matches!(self.subject, Subject::Questions(_))
     }
 
+    /// When it was asked, and when it will be denied.
+    pub fn times(&self) -> (i64, Option<i64>) {
+        (self.requested_at, self.deadline.map(|(_, at)| at))
+    }
+
     fn is_overdue(&self) -> bool {
         self.deadline
             .is_some_and(|(deadline, _)| deadline <= Instant::now())

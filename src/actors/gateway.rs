@@ -4,18 +4,17 @@
 //! end even if the caller leaves: leaving ends a wait, never a command.
 
 use super::supervisor::{Child, Life, Roster, Seat};
-use crate::base::error::{Code, Error};
+use crate::base::error::{Code, Error, Result};
 use crate::base::{Id, limits};
 use crate::domain::policy::Caller;
 use crate::host;
 use crate::server::app::App;
 use crate::service::Call;
+use crate::tools::dispatch::Request;
 use crate::tools::reply::Reply;
 use actix::{prelude::*, spawn};
 use futures_util::FutureExt;
 use parking_lot::RwLock;
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
@@ -31,27 +30,6 @@ pub enum Who {
     /// Proved its right some other way.
     Trusted(Arc<Caller>),
     Session(Id),
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub enum Request {
-    Tool {
-        name: String,
-        args: Map<String, Value>,
-    },
-    ListResources {
-        cursor: Option<String>,
-    },
-    ReadResource {
-        uri: String,
-    },
-    /// Values for a variable of a resource template.
-    Complete {
-        variable: String,
-        prefix: String,
-    },
-    /// The toolset that the settings choose for MCP clients.
-    Toolset,
 }
 
 /// How any thread reaches the gateway, whichever actor that is by now.
@@ -77,7 +55,7 @@ impl Door {
         who: Who,
         request: Request,
         cancel: CancellationToken,
-    ) -> impl Future<Output = Reply> + Send + use<> {
+    ) -> impl Future<Output = Result<Reply>> + Send + use<> {
         let (answer, answered) = oneshot::channel();
         match (
             self.places.clone().try_acquire_owned(),
@@ -91,16 +69,16 @@ impl Door {
                 _place,
             }),
             (Ok(_), None) => {}
-            (Err(TryAcquireError::Closed), _) => drop(answer.send(host::stopping().into())),
+            (Err(TryAcquireError::Closed), _) => drop(answer.send(Err(host::stopping()))),
             (Err(TryAcquireError::NoPermits), _) => {
                 let full = Code::Overloaded.error(format!(
                     "rice is at its limit of {} open calls",
                     limits::OPEN_CALLS
                 ));
-                let _ = answer.send(full.hint("Retry shortly.").into());
+                let _ = answer.send(Err(full.hint("Retry shortly.")));
             }
         }
-        answered.map(|reply| reply.unwrap_or_else(|_| Error::from(MailboxError::Closed).into()))
+        answered.map(|reply| reply.unwrap_or_else(|_| Err(Error::from(MailboxError::Closed))))
     }
 
     pub fn open_calls(&self) -> usize {
@@ -122,7 +100,7 @@ struct Envelope {
     who: Who,
     request: Request,
     cancel: CancellationToken,
-    answer: oneshot::Sender<Reply>,
+    answer: oneshot::Sender<Result<Reply>>,
     _place: OwnedSemaphorePermit,
 }
 
@@ -165,14 +143,13 @@ impl Handler<Envelope> for Gateway {
                 answer,
                 _place,
             } = envelope;
-            let served = AssertUnwindSafe(Call::serve(app, who, request, cancel))
-                .catch_unwind()
-                .await;
-            let failed = |_| {
-                Code::HostError
-                    .error("rice failed on this call; its log has the cause")
-                    .into()
+            let serve = async {
+                let call = Call::begin(app.clone(), who, cancel).await?;
+                app.dispatcher.serve(&call, request).await
             };
+            let served = AssertUnwindSafe(serve).catch_unwind().await;
+            let failed =
+                |_| Err(Code::HostError.error("rice failed on this call; its log has the cause"));
             let _ = answer.send(served.unwrap_or_else(failed));
         });
         if call.as_mut().now_or_never().is_none() {

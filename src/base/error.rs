@@ -1,12 +1,13 @@
 //! The one error form that callers see: `{error, code, hint?}`.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use std::fmt::{self, Display};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(into = "&str")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Code {
     InvalidArgument,
     NotFound,
@@ -19,22 +20,6 @@ pub enum Code {
     HostError,
 }
 
-impl From<Code> for &'static str {
-    fn from(code: Code) -> Self {
-        match code {
-            Code::InvalidArgument => "invalid_argument",
-            Code::NotFound => "not_found",
-            Code::Forbidden => "forbidden",
-            Code::Conflict => "conflict",
-            Code::Denied => "denied",
-            Code::TooLarge => "too_large",
-            Code::Overloaded => "overloaded",
-            Code::HostUnavailable => "host_unavailable",
-            Code::HostError => "host_error",
-        }
-    }
-}
-
 impl Code {
     pub fn error(self, message: impl Into<String>) -> Error {
         Error {
@@ -45,7 +30,7 @@ impl Code {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Error {
     pub error: String,
     pub code: Code,

@@ -3,11 +3,14 @@
 pub mod cache;
 pub mod error;
 pub mod home;
+pub mod json;
 pub mod limits;
+pub mod lines;
 pub mod package;
 pub mod rpc;
 pub mod schema;
 pub mod secret;
+pub mod signal;
 pub mod stdio;
 pub mod text;
 

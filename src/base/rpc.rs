@@ -2,18 +2,18 @@
 //!
 //! A call that is dropped sends `$/cancel`. When the input ends, open calls fail and open requests are cancelled.
 
+use crate::base::error;
+use crate::base::{json, lines, text};
+use futures_util::StreamExt;
 use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use std::collections::HashMap;
 use std::sync::Arc;
-use tokio::io::{
-    AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, BufWriter,
-};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
-
-const BUFFER_BYTES: usize = 64 * 1024;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Failure {
@@ -62,7 +62,16 @@ pub struct Incoming<'a> {
 
 impl<'a> Incoming<'a> {
     pub fn params<T: Deserialize<'a>>(&self) -> serde_json::Result<T> {
-        serde_json::from_str(self.params.map_or("null", RawValue::get))
+        serde_json::from_str(self.raw_params())
+    }
+
+    /// For parameters that a caller wrote, whose size has a limit.
+    pub fn callers_params<T: DeserializeOwned>(&self) -> error::Result<T> {
+        json::parse(self.raw_params(), "the call is not valid")
+    }
+
+    fn raw_params(&self) -> &'a str {
+        self.params.map_or("null", RawValue::get)
     }
 }
 
@@ -78,6 +87,7 @@ impl Responder {
         self.finish("result", result);
     }
 
+    #[cfg(test)]
     pub fn fail(self, failure: &Failure) {
         self.finish("error", failure);
     }
@@ -128,17 +138,7 @@ struct Line<'a> {
 impl Peer {
     /// Starts writing to `output`. The caller drives the other direction with [`Peer::read`].
     pub fn new(output: impl AsyncWrite + Send + Unpin + 'static) -> Self {
-        let (lines, mut queued) = mpsc::unbounded_channel::<String>();
-        tokio::spawn(async move {
-            let mut output = BufWriter::with_capacity(BUFFER_BYTES, output);
-            while let Some(line) = queued.recv().await {
-                output.write_all(line.as_bytes()).await?;
-                if queued.is_empty() {
-                    output.flush().await?;
-                }
-            }
-            std::io::Result::Ok(())
-        });
+        let (lines, _writer) = lines::write(output);
         Self {
             lines,
             open: Arc::default(),
@@ -148,8 +148,8 @@ impl Peer {
     fn send(&self, head: std::fmt::Arguments, body: &impl Serialize) {
         // A failed write means that the other side is gone, and the reader is about to find out.
         let _ = self.lines.send(format!(
-            "{{\"jsonrpc\":\"2.0\",{head}:{}}}\n",
-            crate::base::text::json(body)
+            "{{\"jsonrpc\":\"2.0\",{head}:{}}}",
+            text::json(body)
         ));
     }
 
@@ -184,8 +184,8 @@ impl Peer {
         self.open.lock().closed
     }
 
-    /// Hands each request and notification to `handle`, in order, until the input ends, a line is longer than
-    /// `max_line`, or a line is not ours.
+    /// Hands each request and notification to `handle`, in order, until the input ends. A line that is longer than
+    /// `max_line`, or is not ours, ends the link too, and standard error is told why.
     pub async fn read(
         &self,
         input: impl AsyncRead + Unpin,
@@ -193,21 +193,23 @@ impl Peer {
         mut handle: impl FnMut(Incoming),
     ) {
         let _closer = Closer(self);
-        let mut input = BufReader::with_capacity(BUFFER_BYTES, input);
-        let mut line = Vec::new();
-        while (&mut input)
-            .take(max_line as u64)
-            .read_until(b'\n', &mut line)
-            .await
-            .is_ok()
-            && line.ends_with(b"\n")
-        {
-            match serde_json::from_slice(&line) {
-                Ok(line) => self.dispatch(line, &mut handle),
-                Err(error) => return tracing::warn!(%error, "unreadable line; closing the link"),
+        let mut lines = lines::read(input, max_line);
+        while let Some(Ok(line)) = lines.next().await {
+            let read = line.and_then(|line| {
+                // serde's own message may quote the line.
+                let unreadable = |error: serde_json::Error| {
+                    format!("a line is not JSON-RPC at column {}", error.column())
+                };
+                self.dispatch(
+                    serde_json::from_str(&line).map_err(unreadable)?,
+                    &mut handle,
+                );
+                Ok(())
+            });
+            if let Err(fault) = read {
+                tracing::error!(fault, "closing the link");
+                return eprintln!("rice: closing the link: {fault}");
             }
-            line.clear();
-            line.shrink_to(BUFFER_BYTES);
         }
     }
 

@@ -2,7 +2,7 @@
 //! Tool arguments and settings both go through here.
 
 use crate::base::error::{Code, Error, Result};
-use crate::base::text;
+use crate::base::{json, text};
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
@@ -92,7 +92,9 @@ pub fn read(schema: &Value, name: &str, value: Value) -> Result<Value> {
         ("array", Value::String(text)) if !text.trim_start().starts_with(['[', '{']) => {
             json!([text])
         }
-        (_, Value::String(text)) => serde_json::from_str(&text).unwrap_or_default(),
+        (_, Value::String(text)) => {
+            serde_json::from_slice(&json::admit(text.as_bytes())?).unwrap_or_default()
+        }
         (_, value) => value,
     };
     match (declared, value) {

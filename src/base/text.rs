@@ -85,17 +85,28 @@ pub fn nearest<'a>(given: &str, candidates: impl IntoIterator<Item = &'a str>) -
         .map(|(_, name)| name)
 }
 
-/// Text from a caller or a model, made safe to print: a terminal acts on control characters.
+/// Whether a terminal acts on `c`: the C0 and C1 controls, and the marks that reorder or break the text around them.
+fn is_acted_on(c: char) -> bool {
+    let is_layout = matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    is_layout || (c.is_control() && c != '\n' && c != '\t')
+}
+
+/// Text from a caller or a model, made safe to print.
 pub fn printable(text: &str) -> String {
-    text.chars()
-        .map(|c| {
-            if c.is_control() && c != '\n' && c != '\t' {
-                '\u{fffd}'
-            } else {
-                c
-            }
-        })
-        .collect()
+    text.replace("\r\n", "\n").replace(is_acted_on, "\u{fffd}")
+}
+
+/// JSON made safe to print, with the same value. Such characters can stand only inside its strings.
+pub fn printable_json(json: &str) -> String {
+    let mut safe = String::with_capacity(json.len());
+    for c in json.chars() {
+        if is_acted_on(c) {
+            safe += &format!("\\u{:04x}", u32::from(c));
+        } else {
+            safe.push(c);
+        }
+    }
+    safe
 }
 
 #[cfg(test)]

@@ -1,14 +1,15 @@
 //! `rice doctor`: each thing that a job depends on, checked in turn, with the fix for what is wrong. It calls no model.
 
 use super::dsh::{Choice, OLDEST};
-use super::{install, show, status};
+use super::{install, show_json, status};
 use crate::base::error::Code;
 use crate::base::home::Home;
 use crate::base::{VERSION, text};
 use crate::local::Link;
 use crate::store;
+use crate::tools::status::ModelList;
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 use std::process::ExitCode;
 
 #[derive(clap::Args)]
@@ -21,8 +22,9 @@ pub struct Options {
     json: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 enum Grade {
     Ok,
     /// Jobs can run, but someone should look.
@@ -38,6 +40,19 @@ pub struct Finding {
     pub detail: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fix: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Report {
+    ok: bool,
+    checks: Vec<Check>,
+}
+
+#[derive(Serialize)]
+struct Check {
+    name: &'static str,
+    #[serde(flatten)]
+    finding: Finding,
 }
 
 impl Grade {
@@ -90,27 +105,17 @@ pub async fn run(link: &Link, home: &Home, options: Options) -> ExitCode {
         .iter()
         .all(|(_, finding)| finding.status != Grade::Fail);
     if options.json {
-        let rows = checks.map(|(name, finding)| {
-            crate::tools::reply::merge(json!({"name": name}), json!(finding))
-        });
-        show(&json!({"ok": is_well, "checks": rows}).to_string());
+        let checks = checks.map(|(name, finding)| Check { name, finding }).into();
+        show_json(&text::json(&Report {
+            ok: is_well,
+            checks,
+        }));
     } else {
-        for (
-            name,
-            Finding {
-                status,
-                detail,
-                fix,
-            },
-        ) in checks
-        {
-            let grade = json!(status);
-            show(&format!(
-                "{:<5} {name:<9} {}",
-                grade.as_str().unwrap_or_default(),
-                text::printable(&detail)
-            ));
-            fix.inspect(|fix| show(&format!("{:15} Fix: {fix}", "")));
+        for (name, finding) in checks {
+            say!("{:<5} {name:<9} {}", finding.status, finding.detail);
+            if let Some(fix) = finding.fix {
+                say!("{:15} Fix: {fix}", "");
+            }
         }
     }
     ExitCode::from(u8::from(!is_well))
@@ -258,21 +263,18 @@ pub fn sandbox() -> Finding {
 
 /// dsh lists no models for a provider whose key is missing.
 pub async fn model(link: &Link) -> Finding {
-    let reply = link.tool("model_list", Default::default()).await;
-    let listed = reply.value();
-    if reply.is_error {
-        return Grade::Fail
-            .found(listed["error"].as_str().unwrap_or_default())
-            .fix("Restart dsh.");
-    }
-    let each = |list: &Value| list.as_array().cloned().unwrap_or_default();
-    let (mut offered, mut allowed) = (Vec::new(), Vec::new());
-    for provider in each(&listed["providers"]) {
-        for model in each(&provider["models"]) {
-            let name = [&provider, &model]
-                .map(|entry| entry["id"].as_str().unwrap_or_default())
-                .join("/");
-            allowed.extend((model["allowed"] == true).then(|| name.clone()));
+    let listed = match link.tool(&ModelList { provider: None }).await {
+        Ok(listed) => listed,
+        Err(error) => return Grade::Fail.found(error.error).fix("Restart dsh."),
+    };
+    let mut offered = Vec::new();
+    let mut allowed = Vec::new();
+    for provider in &listed.providers {
+        for model in &provider.models {
+            let name = format!("{}/{}", provider.id, model.id);
+            if model.allowed {
+                allowed.push(name.clone());
+            }
             offered.push(name);
         }
     }

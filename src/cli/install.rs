@@ -3,7 +3,7 @@
 use super::dsh::{self, Choice, Dsh};
 use crate::base::NAME;
 use crate::base::home::{Home, replace_file};
-use crate::base::package::Package;
+use crate::base::package::{Package, binary_in, installed_binary, module_path, platform};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use std::fs;
@@ -12,40 +12,6 @@ use std::path::{Path, PathBuf};
 
 fn plugin_dir(home: &Home) -> PathBuf {
     home.file("plugin")
-}
-
-fn binary_in(folder: &Path) -> PathBuf {
-    folder
-        .join("rice")
-        .with_extension(std::env::consts::EXE_EXTENSION)
-}
-
-/// This machine as Node names it, and so as the packed plugin does.
-fn platform() -> String {
-    let os = std::env::consts::OS
-        .replace("macos", "darwin")
-        .replace("windows", "win32");
-    format!(
-        "{os}-{}",
-        std::env::consts::ARCH
-            .replace("x86_64", "x64")
-            .replace("aarch64", "arm64")
-    )
-}
-
-/// The copy of rice that dsh runs, from the places where `plugin/server.js` looks. Unless the plugin is linked from a
-/// checkout, it stays put when the one that installed it is rebuilt or deleted.
-pub fn installed_binary(home: &Home) -> Option<PathBuf> {
-    let package = dunce::canonicalize(module_path(home)).ok()?;
-    let folders = [
-        "bin",
-        &format!("bin/{}", platform()),
-        "../target/debug",
-        "../target/release",
-    ];
-    folders
-        .into_iter()
-        .find_map(|folder| dunce::canonicalize(binary_in(&package.join(folder))).ok())
 }
 
 /// The version of the plugin in the profile, or why dsh cannot run it.
@@ -74,13 +40,9 @@ fn manifest_path(home: &Home) -> PathBuf {
     home.profile_dir().join("package.json")
 }
 
-fn module_path(home: &Home) -> PathBuf {
-    home.profile_dir().join("node_modules").join(NAME)
-}
-
 pub fn run(home: &Home, choice: &Choice) -> Result<()> {
     install(home, || choice.find_or_fetch(home))?;
-    println!(
+    say!(
         "Installed into profile {} of {}. It runs from dsh's next start.",
         home.profile,
         home.dsh.display()
@@ -133,7 +95,7 @@ pub fn uninstall(home: &Home) -> Result<()> {
     }
     remove(&module_path(home))?;
     remove(&plugin_dir(home))?;
-    println!(
+    say!(
         "Removed from profile {}. Jobs and tokens are kept in {}.",
         home.profile,
         home.state().display()

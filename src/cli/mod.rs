@@ -1,19 +1,22 @@
 //! The `rice` command.
-#![allow(
-    clippy::print_stdout,
-    reason = "here, and only here, standard output is for people"
-)]
+
+/// `println!` by way of [`show`].
+macro_rules! say {
+    ($($format:tt)*) => { $crate::cli::show(&format!($($format)*)) };
+}
 
 mod call;
 mod doctor;
 mod dsh;
+mod exit;
 mod install;
+mod progress;
 mod status;
 mod stdio;
+#[allow(clippy::print_stdout)]
 mod token;
 mod up;
-
-pub use install::installed_binary;
+mod wait;
 
 use crate::base::error::{Code, Error};
 use crate::base::home::Home;
@@ -25,7 +28,7 @@ use crate::server::serve;
 use crate::service::setup;
 use anyhow::Result;
 use clap::{Parser, Subcommand};
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -66,9 +69,9 @@ enum Command {
         toolset: Option<Toolset>,
     },
     /// Call one tool and print its reply
-    Call(call::CallOptions),
+    Call(call::Options),
     /// Wait until jobs settle or need an answer
-    Wait(call::WaitOptions),
+    Wait(wait::Options),
     /// Summarise the running server
     Status(status::Options),
     /// Check dsh, the plugin, the store, the port, the sandbox and the model, and say how to fix each
@@ -87,12 +90,12 @@ pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let system = actix::System::new();
     let code = system.block_on(run(cli)).unwrap_or_else(|error| {
-        eprintln!("rice: {}", text::printable(&format!("{error:#}")));
+        complain(format_args!("{error:#}"));
         ExitCode::from(
             match error.downcast_ref::<Error>().map(|error| error.code) {
-                Some(Code::InvalidArgument) => call::WRONG_USAGE,
-                Some(Code::HostUnavailable) => call::UNAVAILABLE,
-                _ => call::FAILED,
+                Some(Code::InvalidArgument) => exit::WRONG_USAGE,
+                Some(Code::HostUnavailable) => exit::UNAVAILABLE,
+                _ => exit::FAILED,
             },
         )
     });
@@ -115,8 +118,8 @@ async fn run(
     let link = |program: &str| Link::new(home.clone(), "local", program);
     match command {
         Command::Up(options) => return up::run(home, options).await,
-        Command::Call(options) => return call::call(home, options).await,
-        Command::Wait(options) => return call::wait(home, options).await,
+        Command::Call(options) => return call::run(home, options).await,
+        Command::Wait(options) => return wait::run(home, options).await,
         Command::Doctor(options) => {
             return Ok(doctor::run(&link("rice doctor")?, &home, options).await);
         }
@@ -128,50 +131,35 @@ async fn run(
             stdio::run(Link::new(home, &name, "rice stdio")?, toolset).await?
         }
         Command::Status(options) => status::run(&link("rice status")?, options).await?,
-        Command::Panel => println!(
-            "{}",
-            link("rice panel")?.call::<String>("panel", &()).await?
-        ),
+        Command::Panel => show(&link("rice panel")?.call::<String>("panel", &()).await?),
         Command::Serve => serve::run(home).await?,
         Command::ScriptedModel => {
-            println!("{}", demo::start().await?);
+            say!("{}", demo::start().await?);
             tokio::io::copy(&mut tokio::io::stdin(), &mut tokio::io::sink()).await?;
         }
     }
     Ok(ExitCode::SUCCESS)
 }
 
-/// Prints a line. A reader that has gone, such as `head`, is no failure of ours.
+/// Prints a line with nothing in it that a terminal acts on. A pipe gets the same, since it often ends at one.
 fn show(text: &str) {
-    let mut out = std::io::stdout().lock();
-    let _ = if out.is_terminal() {
-        writeln!(out, "{}", text::printable(text))
-    } else {
-        writeln!(out, "{text}")
-    };
+    print_line(&text::printable(text));
+}
+
+/// Prints JSON, with what a terminal acts on written as escapes, so that it parses to the same value.
+fn show_json(json: &str) {
+    print_line(&text::printable_json(json));
+}
+
+/// A reader that has gone, such as `head`, is no failure of ours.
+fn print_line(line: &str) {
+    let _ = writeln!(std::io::stdout(), "{line}");
+}
+
+fn complain(fault: impl std::fmt::Display) {
+    eprintln!("rice: {}", text::printable(&fault.to_string()));
 }
 
 fn print_recipe(recipe: &setup::Recipe) {
-    println!("  In {}:\n    {}", recipe.place, recipe.text);
-}
-
-/// Resolves when the process is asked to stop.
-pub(crate) async fn signalled() {
-    #[cfg(unix)]
-    {
-        use tokio::signal::unix::{SignalKind, signal};
-        let kinds = [
-            SignalKind::interrupt(),
-            SignalKind::terminate(),
-            SignalKind::hangup(),
-        ];
-        let mut signals: Vec<_> = kinds
-            .into_iter()
-            .filter_map(|kind| signal(kind).ok())
-            .collect();
-        futures_util::future::select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv())))
-            .await;
-    }
-    #[cfg(not(unix))]
-    let _ = tokio::signal::ctrl_c().await;
+    say!("  In {}:\n    {}", recipe.place, recipe.text);
 }

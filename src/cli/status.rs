@@ -1,11 +1,12 @@
 //! `rice status` and `rice connect`.
 
-use super::print_recipe;
-use crate::base::error::{Code, Result};
+use super::{print_recipe, show_json};
+use crate::base::error::Result;
 use crate::base::home::Home;
 use crate::base::text;
 use crate::local::Link;
 use crate::service::setup;
+use crate::tools::status::DshStatus;
 use serde_json::Value;
 
 #[derive(clap::Args)]
@@ -26,14 +27,7 @@ pub struct Connect {
 }
 
 pub async fn fetch(link: &Link) -> Result<Value> {
-    link.connected().await?;
-    let reply = link.tool("dsh_status", Default::default()).await;
-    let status = reply.value();
-    if reply.is_error {
-        Err(Code::HostUnavailable.error(status["error"].as_str().unwrap_or_default()))
-    } else {
-        Ok(status)
-    }
+    link.tool(&DshStatus {}).await
 }
 
 pub fn problems(status: &Value) -> impl Iterator<Item = &str> {
@@ -47,7 +41,7 @@ pub fn problems(status: &Value) -> impl Iterator<Item = &str> {
 pub async fn run(link: &Link, options: Options) -> Result<()> {
     let status = fetch(link).await?;
     if options.json {
-        println!("{status}");
+        show_json(&status.to_string());
         return Ok(());
     }
     let (stats, minutes) = (
@@ -58,27 +52,29 @@ pub async fn run(link: &Link, options: Options) -> Result<()> {
         &stats["jobs"],
         status["version"].as_str().unwrap_or_default(),
     );
-    println!(
+    say!(
         "rice {version}, up {} h {} min (pid {})",
         minutes / 60,
         minutes % 60,
         status["pid"]
     );
-    println!(
+    say!(
         "  MCP      {}",
         status["endpoint"].as_str().unwrap_or("not listening")
     );
-    println!(
+    say!(
         "  Jobs     {} running, {} pending, {} parked",
-        jobs["running"], jobs["pending"], jobs["parked"]
+        jobs["running"],
+        jobs["pending"],
+        jobs["parked"]
     );
-    println!(
+    say!(
         "  Waiting  {} for an approval or an answer",
         stats["waitingForAnswer"]
     );
-    println!("  Clients  {}", stats["connections"]);
+    say!("  Clients  {}", stats["connections"]);
     for problem in problems(&status) {
-        println!("  Problem  {}", text::printable(problem));
+        say!("  Problem  {}", problem);
     }
     Ok(())
 }
@@ -87,17 +83,15 @@ pub async fn connect(link: &Link, home: &Home, options: Connect) {
     let status = fetch(link).await.unwrap_or_default();
     let setup = setup::of(options.client, home, status["endpoint"].as_str());
     if options.json {
-        return println!("{}", text::json(&setup));
+        return show_json(&text::json(&setup));
     }
-    println!("{} over stdio, which needs no token.", setup.title);
+    say!("{} over stdio, which needs no token.", setup.title);
     print_recipe(&setup.stdio);
     match &setup.http {
         Some(http) => {
-            println!(
-                "\nOr over HTTP, with RICE_TOKEN set to a token from `rice token create NAME`."
-            );
+            say!("\nOr over HTTP, with RICE_TOKEN set to a token from `rice token create NAME`.");
             print_recipe(http);
         }
-        None => println!("\nRun this again while rice is listening to see the set-up over HTTP."),
+        None => say!("\nRun this again while rice is listening to see the set-up over HTTP."),
     }
 }

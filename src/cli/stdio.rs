@@ -6,18 +6,17 @@ use crate::domain::config::Toolset;
 use crate::local::Link;
 use crate::mcp::{self, Conversation, Mcp, Route, Visit};
 use anyhow::Result;
-use futures_util::{StreamExt, stream};
+use futures_util::StreamExt;
 use rmcp::ServiceExt;
 use rmcp::service::ServerInitializeError;
 use std::sync::Arc;
-use std::task::Poll;
 use std::time::Duration;
-use tokio_util::io::{ReaderStream, StreamReader};
 
 const RECONNECT_EVERY: Duration = Duration::from_secs(1);
 
 pub async fn run(link: Link, toolset: Option<Toolset>) -> Result<()> {
-    let (link, conversation) = (Arc::new(link), Arc::new(Conversation::default()));
+    let link = Arc::new(link);
+    let conversation = Arc::new(Conversation::default());
     let mut told = Box::pin(mcp::notifications(
         link.changes.subscribe(),
         conversation.clone(),
@@ -35,15 +34,16 @@ pub async fn run(link: Link, toolset: Option<Toolset>) -> Result<()> {
 
     // rmcp lets open calls run on for seconds after its input ends, and a parked call must not outlive its caller.
     let (input, output) = crate::base::stdio::streams();
-    let hangup = link.hangup.clone();
-    let at_end = stream::poll_fn(move |_| {
-        hangup.cancel();
-        Poll::Ready(None)
-    });
-    let input = StreamReader::new(ReaderStream::with_capacity(input, 64 * 1024).chain(at_end));
-    let running = match handler.serve((input, output)).await {
-        Err(ServerInitializeError::ConnectionClosed(_)) => return Ok(()),
-        started => started?,
+    let (transport, writer) = mcp::stdio::Transport::new(input, output, link.hangup.clone());
+    // A client that has gone cannot be written to, and that is no failure of ours.
+    let written = async { writer.await.map(|_written| ()) };
+    let running = match handler.serve(transport).await {
+        Err(ServerInitializeError::ConnectionClosed(_)) => return Ok(written.await?),
+        Err(refusal) => {
+            written.await?;
+            return Err(refusal.into());
+        }
+        Ok(running) => running,
     };
 
     // A client of 2026-07-28 is told of changes only through `subscriptions/listen`.
@@ -77,5 +77,5 @@ pub async fn run(link: Link, toolset: Option<Toolset>) -> Result<()> {
         }
     });
     running.waiting().await?;
-    Ok(())
+    Ok(written.await?)
 }

@@ -1,9 +1,10 @@
 //! `rice up`: from nothing to a running server in one command.
 
 use super::dsh::{self, Choice, Dsh, OLDEST};
-use super::{doctor, install, print_recipe, signalled, status};
+use super::{doctor, install, print_recipe, status};
+use crate::base::NAME;
 use crate::base::home::{Home, replace_file};
-use crate::base::{NAME, text};
+use crate::base::signal::signalled;
 use crate::demo;
 use crate::domain::policy::Rights;
 use crate::local::Link;
@@ -11,6 +12,7 @@ use crate::service::setup;
 use crate::store::{self, tokens};
 use anyhow::{Context, Result, bail};
 use futures_util::FutureExt;
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::process::{ExitCode, Stdio};
 use std::time::Duration;
@@ -29,6 +31,8 @@ const START_DEADLINE: Duration = Duration::from_secs(15);
 const STOP_DEADLINE: Duration = Duration::from_secs(15);
 /// Marks a home that has had its first run, so that revoking every token does not bring a new one.
 const WELCOMED: &str = "welcomed";
+/// Holds dsh's login link while `rice up` runs with no terminal to print it on.
+const LOGIN: &str = "login";
 const FIRST_TOKEN: &str = "default";
 
 #[derive(clap::Args)]
@@ -78,7 +82,7 @@ pub async fn run(home: Home, options: Options) -> Result<ExitCode> {
     }
     let dsh = options.dsh.find_or_fetch(&home)?;
     install::install(&home, || Ok(&dsh))?;
-    drop(store::open_checked(&home)?);
+    store::open_checked(&home)?;
 
     let workspace = scratch
         .as_ref()
@@ -89,7 +93,7 @@ pub async fn run(home: Home, options: Options) -> Result<ExitCode> {
         while let Some(line) = lines.next_line().await? {
             match line.strip_prefix("dsh web: ") {
                 Some(ui) => announce(&home, &link, ui, workspace.as_deref()).await?,
-                None => println!("{line}"),
+                None => say!("{line}"),
             }
         }
         anyhow::Ok(())
@@ -108,6 +112,7 @@ pub async fn run(home: Home, options: Options) -> Result<ExitCode> {
         }
     }
     let status = child.wait().await?;
+    let _ = std::fs::remove_file(home.file(LOGIN));
     Ok(if outcome? || status.success() {
         ExitCode::SUCCESS
     } else {
@@ -172,7 +177,29 @@ fn stop(child: &mut Child) {
     let _ = child.start_kill();
 }
 
+/// dsh's link logs its holder in, so a log gets only the place to read it.
+fn login_link(home: &Home, ui: &str) -> Result<String> {
+    if std::io::stdout().is_terminal() {
+        return Ok(ui.to_owned());
+    }
+    let file = home.file(LOGIN);
+    replace_file(&file, format!("{ui}\n").as_bytes())?;
+    Ok(format!("The link is in {}", file.display()))
+}
+
+/// The token of a home's first run. Only a terminal is shown one, so without a terminal none is made.
+fn first_token(home: &Home, has_configured_token: bool) -> Result<Option<String>> {
+    let is_first_run =
+        std::io::stdout().is_terminal() && std::fs::File::create_new(home.file(WELCOMED)).is_ok();
+    let db = store::open(home)?;
+    if !is_first_run || has_configured_token || !tokens::list(&db)?.is_empty() {
+        return Ok(None);
+    }
+    super::token::create(&db, FIRST_TOKEN, &Rights::FULL).map(Some)
+}
+
 async fn announce(home: &Home, link: &Link, ui: &str, demo_workspace: Option<&Path>) -> Result<()> {
+    let ui = login_link(home, ui)?;
     let started = async {
         while link.connected().await.is_err() {
             tokio::time::sleep(Duration::from_millis(50)).await;
@@ -180,53 +207,42 @@ async fn announce(home: &Home, link: &Link, ui: &str, demo_workspace: Option<&Pa
     };
     let _ = tokio::time::timeout(START_DEADLINE, started).await;
     let Ok(status) = status::fetch(link).await else {
-        println!("\ndsh is up at {ui}\nbut rice did not start in it. Run `rice doctor`.");
+        say!("\ndsh is up, but rice did not start in it. Run `rice doctor`.\n  dsh  {ui}");
         return Ok(());
     };
     let url = status["endpoint"].as_str();
-    println!("\nrice is up.\n");
-    println!("  dsh and the panel  {ui}");
-    println!("  MCP                {}", url.unwrap_or("not listening"));
-    let db = store::open(home)?;
-    let is_first_run = std::fs::File::create_new(home.file(WELCOMED)).is_ok();
-    if is_first_run && tokens::list(&db)?.is_empty() && status["config"]["authTokenSet"] != true {
-        println!(
-            "  Token              {}",
-            super::token::create(&db, FIRST_TOKEN, &Rights::FULL)?
-        );
-        println!(
-            "                     Shown only now. Send it as `Authorization: Bearer <token>`."
-        );
+    say!("\nrice is up.\n");
+    say!("  dsh and the panel  {ui}");
+    say!("  MCP                {}", url.unwrap_or("not listening"));
+    if let Some(token) = first_token(home, status["config"]["authTokenSet"] == true)? {
+        say!("  Token              {token}");
+        say!("                     Shown only now. Send it as `Authorization: Bearer <token>`.");
     } else {
-        println!(
-            "  Token              One that you have, or a new one from `rice token create NAME`."
-        );
+        say!("  Token              One that you have, or a new one from `rice token create NAME`.");
     }
     let findings = [doctor::model(link).await, doctor::sandbox()].into_iter();
     let faults =
         findings.filter_map(|finding| Some(format!("{}. {}", finding.detail, finding.fix?)));
     for problem in status::problems(&status).map(str::to_owned).chain(faults) {
-        println!("  Problem            {}", text::printable(&problem));
+        say!("  Problem            {}", problem);
     }
     if let Some(workspace) = demo_workspace {
-        println!("  Demo workspace     {}", workspace.display());
-        println!("  Demo home          {}", home.dsh.display());
-        println!(
+        say!("  Demo workspace     {}", workspace.display());
+        say!("  Demo home          {}", home.dsh.display());
+        say!(
             "\nThe demo's model is SCRIPTED, not an AI. It echoes a task, and `@bash COMMAND` makes it run a command."
         );
-        println!(
+        say!(
             "To reach the demo, give other rice commands --home with the demo home. It is deleted when you stop."
         );
     }
-    println!(
-        "\nConnect Claude Code (no token needed; `rice connect --help` has the other clients)."
-    );
+    say!("\nConnect Claude Code (no token needed; `rice connect --help` has the other clients).");
     print_recipe(&setup::of(setup::Client::ClaudeCode, home, url).stdio);
     if demo_workspace.is_some() {
-        println!(
+        say!(
             "  That entry ends with the demo. Remove it then with `claude mcp remove --scope user rice`."
         );
     }
-    println!("\nCtrl-C stops dsh and rice.");
+    say!("\nCtrl-C stops dsh and rice.");
     Ok(())
 }

@@ -51,7 +51,7 @@ pub struct Reasoning {
     pub default_effort: Option<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Effort {
     pub id: String,
     pub name: String,
@@ -106,7 +106,7 @@ pub struct Permissions {
     modes: HashMap<String, String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PermissionOption {
     pub value: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -133,7 +133,7 @@ pub struct Workspace {
     pub session_ids: Vec<Id>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct HostTool {
     pub name: String,
     #[serde(default)]
@@ -151,7 +151,7 @@ pub struct Endpoint {
     pub result: Option<Value>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Parameter {
     pub wire: String,

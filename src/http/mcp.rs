@@ -7,7 +7,8 @@
 use super::guard::{self, Body, Refusal, header_text};
 use super::sse;
 use crate::actors::gateway::Who;
-use crate::base::{limits, text};
+use crate::base::error::Error;
+use crate::base::{json, limits, text};
 use crate::domain::config::Toolset;
 use crate::mcp::{self, Mcp, Route, Visit};
 use crate::server::app::App;
@@ -22,6 +23,7 @@ use rmcp::model::{RequestId, ServerJsonRpcMessage};
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use serde::Deserialize;
+use std::borrow::Cow;
 use std::convert::Infallible;
 use std::future::ready;
 use std::rc::Rc;
@@ -158,11 +160,11 @@ impl Endpoint {
         let agent = header_text(request, header::USER_AGENT).unwrap_or_default();
         match (request.method(), session.transpose()?) {
             (&Method::POST, Some(client)) => {
-                self.post(request, guard::read_body(payload).await?, who, client)
+                self.post(request, read_message(payload).await?, who, client)
                     .await
             }
             (&Method::POST, None) => {
-                let body = guard::read_body(payload).await?;
+                let body = read_message(payload).await?;
                 // Only 2026-07-28 sends this header, and it has no sessions.
                 if request.headers().contains_key("mcp-method")
                     || Glance::at(&body.bytes).method != "initialize"
@@ -263,6 +265,16 @@ impl Endpoint {
             sse::event(text::json(&ServerJsonRpcMessage::notification(notification)).as_bytes())
         }))
     }
+}
+
+async fn read_message(payload: web::Payload) -> Result<Body, Refusal> {
+    let mut body = guard::read_body(payload).await?;
+    let too_large = |error: Error| Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, error.to_string());
+    body.bytes = match json::admit(&body.bytes).map_err(too_large)? {
+        Cow::Borrowed(admitted) => body.bytes.slice_ref(admitted),
+        Cow::Owned(mended) => mended.into(),
+    };
+    Ok(body)
 }
 
 fn toolset(request: &HttpRequest) -> Result<Option<Toolset>, Refusal> {

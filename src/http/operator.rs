@@ -6,15 +6,17 @@
 use super::guard::{self, LOOPBACK_NAMES, Refusal};
 use super::{listener, panel_feed};
 use crate::actors::approval::{Answer, Outcome};
-use crate::actors::gateway::{Request, Who};
+use crate::actors::gateway::Who;
 use crate::base::error::{Code, Error, Result};
-use crate::base::package::Package;
+use crate::base::package::{Package, SHARED};
 use crate::base::secret::{digest, mint};
 use crate::domain::policy::{Caller, Sandbox};
 use crate::server::app::App;
 use crate::service::{settings, setup};
 use crate::store::{audit, tokens};
 use crate::tools;
+use crate::tools::dispatch::Request;
+use crate::tools::reply::Content;
 use actix_web::http::{Method, StatusCode, header};
 use actix_web::{HttpRequest, HttpResponse, ResponseError, web};
 use serde::Deserialize;
@@ -29,8 +31,6 @@ use tokio_util::sync::CancellationToken;
 
 const LINK_LIFE: Duration = Duration::from_secs(300);
 const AUDIT_PAGE: u32 = 100;
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; \
-                      base-uri 'none'; form-action 'none'; frame-ancestors 'self'";
 
 pub struct Operator {
     app: Rc<App>,
@@ -80,7 +80,7 @@ struct TokenChange {
 }
 
 fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
-    serde_json::from_slice(body).map_err(|error| Code::InvalidArgument.error(error.to_string()))
+    crate::base::json::parse(body, "the body is not what this route takes")
 }
 
 fn failure(error: &Error) -> HttpResponse {
@@ -96,13 +96,8 @@ fn failure(error: &Error) -> HttpResponse {
 
 fn file(path: &str) -> Option<HttpResponse> {
     let path = if path.is_empty() { "index.html" } else { path };
-    let media_type = match path.rsplit_once('.').filter(|_| !path.contains(".."))?.1 {
-        "html" => "text/html; charset=utf-8",
-        "js" => "text/javascript; charset=utf-8",
-        "css" => "text/css; charset=utf-8",
-        "svg" => "image/svg+xml",
-        _ => return None,
-    };
+    let (_, extension) = path.rsplit_once('.').filter(|_| !path.contains(".."))?;
+    let media_type = SHARED.media_types.get(extension)?.as_str();
     Some(
         HttpResponse::Ok()
             .content_type(media_type)
@@ -151,7 +146,7 @@ impl Operator {
             .await
             .unwrap_or_else(|refusal| refusal.error_response());
         let headers = [
-            (header::CONTENT_SECURITY_POLICY, POLICY),
+            (header::CONTENT_SECURITY_POLICY, &*SHARED.content_policy),
             (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
             (header::REFERRER_POLICY, "no-referrer"),
             (header::CACHE_CONTROL, "no-store"),
@@ -290,6 +285,7 @@ impl Operator {
                 gone,
             )
             .await;
+        let reply = Content::from(reply);
         let status = if reply.is_error {
             StatusCode::UNPROCESSABLE_ENTITY
         } else {

@@ -4,10 +4,10 @@
 //! the digest of a secret, and sends the secret. The server takes the file away, so nothing usable ever rests on disk.
 
 use crate::actors::changes::{self, Change};
-use crate::actors::gateway::{Request, Who};
+use crate::actors::gateway::Who;
 use crate::base::error::{Code, Error, Result};
 use crate::base::home::{Home, replace_file};
-use crate::base::rpc::{Failure, Incoming, Peer};
+use crate::base::rpc::{Incoming, Peer};
 use crate::base::secret::{digest, mint};
 use crate::base::{Id, limits};
 use crate::domain::policy::Caller;
@@ -16,9 +16,12 @@ use crate::http::operator::Operator;
 use crate::server::app::App;
 use crate::service::clients::Client;
 use crate::store::tokens::check_name;
-use crate::tools::reply::Reply;
+use crate::tools::Tool;
+use crate::tools::dispatch::Request;
+use crate::tools::reply::{Content, Reply, unexpected};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 use std::fs;
 use std::net::Ipv4Addr;
 use std::rc::Rc;
@@ -115,13 +118,11 @@ struct Visitor {
 impl Visitor {
     fn receive(&self, mut incoming: Incoming) {
         match (incoming.method, incoming.responder.take()) {
-            ("ask", Some(responder)) => {
+            ("request", Some(responder)) => {
                 self.client.touch();
-                let request = match incoming.params() {
+                let request = match incoming.callers_params() {
                     Ok(request) => request,
-                    Err(error) => {
-                        return responder.fail(&Failure::new("link/request-invalid", error));
-                    }
+                    Err(error) => return responder.reply(&Result::<Reply>::Err(error)),
                 };
                 let cancel = self.gone.child_token();
                 let reply = self.app.door.ask(self.who.clone(), request, cancel.clone());
@@ -244,8 +245,11 @@ impl Link {
         }
         let (reader, changes, hangup) = (peer.clone(), self.changes.clone(), self.hangup.clone());
         tokio::spawn(async move {
-            let pass_on =
-                |incoming: Incoming| drop(incoming.params().map(|change| changes.send(change)));
+            let pass_on = |incoming: Incoming| {
+                if let Ok(change) = incoming.params() {
+                    let _ = changes.send(change);
+                }
+            };
             let hang_up = async {
                 hangup.cancelled().await;
                 reader.notify("hangup", &());
@@ -273,34 +277,33 @@ impl Link {
             )));
         }
         let answer = self.connected().await?.call(method, &params).await?;
-        let skewed = |error| {
-            Code::HostError
-                .error(format!("the server is another version of rice: {error}"))
-                .hint("Restart dsh.")
-        };
-        serde_json::from_str(answer.get()).map_err(skewed)
+        serde_json::from_str(answer.get()).map_err(|_| unexpected())
     }
 
-    pub async fn ask(&self, request: &Request, cancel: &CancellationToken) -> Reply {
-        let asked = cancel.run_until_cancelled(self.call("ask", request)).await;
-        asked
-            .unwrap_or_else(|| Err(Code::Denied.error("the call was cancelled")))
-            .unwrap_or_else(Reply::from)
+    pub async fn ask(&self, request: &Request, cancel: &CancellationToken) -> Result<Reply> {
+        let asked = cancel
+            .run_until_cancelled(self.call("request", request))
+            .await;
+        asked.ok_or_else(|| Code::Denied.error("the call was cancelled"))??
     }
 
-    pub async fn tool(
-        &self,
-        name: &str,
-        args: serde_json::Map<String, serde_json::Value>,
-    ) -> Reply {
-        self.call(
-            "ask",
-            &Request::Tool {
-                name: name.to_owned(),
-                args,
-            },
-        )
-        .await
-        .unwrap_or_else(Reply::from)
+    pub async fn named_tool(&self, name: &str, args: Map<String, Value>) -> Result<Content> {
+        let name = name.to_owned();
+        let reply: Result<Reply> = self.call("request", &Request::Tool { name, args }).await?;
+        reply?.content()
+    }
+
+    /// Runs a tool, for a command that prints its reply as it is or reads one of several forms.
+    pub async fn content<T: Tool + Serialize>(&self, tool: &T) -> Result<Content> {
+        let args = serde_json::to_value(tool).and_then(serde_json::from_value);
+        self.named_tool(T::NAME, args.expect("a tool's arguments are a struct"))
+            .await
+    }
+
+    pub async fn tool<T>(&self, tool: &T) -> Result<T::Output>
+    where
+        T: Tool<Output: DeserializeOwned> + Serialize,
+    {
+        self.content(tool).await?.read()
     }
 }

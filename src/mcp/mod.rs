@@ -1,18 +1,21 @@
 //! The MCP server, on rmcp. One handler serves HTTP and stdio; only the route to the gateway differs.
 
+pub mod stdio;
+
 use crate::actors::changes::Change;
-use crate::actors::gateway::{Door, Request, Who};
+use crate::actors::gateway::{Door, Who};
+use crate::base::error::{Code, Error};
 use crate::base::{NAME, VERSION, limits};
 use crate::domain::config::Toolset;
 use crate::local::Link;
-use crate::tools::reply::Reply;
+use crate::tools::dispatch::Request;
+use crate::tools::reply::{Content, Reply, unexpected};
 use crate::tools::{self, Effect, resources};
 use futures_util::{FutureExt, Stream, StreamExt, stream};
 use parking_lot::Mutex;
 use rmcp::model::*;
 use rmcp::service::{RequestContext, SubscriptionContext};
 use rmcp::{ErrorData, Peer, RoleServer, ServerHandler};
-use serde::de::DeserializeOwned;
 use std::collections::{BTreeSet, HashMap};
 use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -78,7 +81,7 @@ static TOOLS: LazyLock<HashMap<&str, Tool>> = LazyLock::new(|| {
         let hints = if entry.effect == Effect::Reads {
             hints
         } else {
-            hints.destructive(entry.effect == Effect::Destroys)
+            hints.destructive(entry.effect == Effect::Writes)
         };
         (
             entry.name,
@@ -124,7 +127,7 @@ pub fn notifications(
 }
 
 impl Visit {
-    async fn ask(&self, request: Request, cancel: &CancellationToken) -> Reply {
+    async fn ask(&self, request: Request, cancel: &CancellationToken) -> Result<Reply, Error> {
         match &self.route {
             Route::Door(door, who) => door.ask(who.clone(), request, cancel.clone()).await,
             Route::Link(link) => Box::pin(link.ask(&request, cancel)).await,
@@ -161,23 +164,26 @@ async fn run_tool(
     }: Open,
 ) -> Answer<CallToolResponse> {
     let conversation = visit.conversation.as_ref();
-    conversation.map(|conversation| {
+    if let Some(conversation) = conversation {
         conversation
             .open_calls
             .lock()
-            .insert(id.clone(), ct.clone())
-    });
-    let Reply {
-        text,
-        is_error,
-        image,
-        ..
-    } = tokio::select! {
+            .insert(id.clone(), ct.clone());
+    }
+    let reply = tokio::select! {
         biased;
         reply = visit.ask(request, &ct) => reply,
         () = report_progress(&peer, progress) => unreachable!("progress is reported until the reply comes"),
     };
-    conversation.map(|conversation| conversation.open_calls.lock().remove(&id));
+    if let Some(conversation) = conversation {
+        conversation.open_calls.lock().remove(&id);
+    }
+    let Content {
+        text,
+        is_error,
+        image,
+        ..
+    } = reply.into();
     let image =
         image.map(|picture| ContentBlock::image(picture.data, picture.attachment.media_type));
     let content = image
@@ -215,26 +221,9 @@ impl Mcp {
             .ok_or_else(|| ErrorData::internal_error("the request has no caller", None))
     }
 
-    async fn ask(&self, context: &Context, request: Request) -> Answer<Reply> {
-        Ok(self.visit(context)?.ask(request, &context.ct).await)
-    }
-
     /// For requests other than tool calls, whose failures are protocol errors.
-    async fn ask_strictly(&self, context: &Context, request: Request) -> Answer<Reply> {
-        let reply = self.ask(context, request).await?;
-        if !reply.is_error {
-            return Ok(reply);
-        }
-        let error: serde_json::Value = parse(&reply)?;
-        let message = error["error"].as_str().unwrap_or_default().to_owned();
-        let is_callers = ["invalid_argument", "not_found", "forbidden", "too_large"]
-            .iter()
-            .any(|code| error["code"] == *code);
-        Err(if is_callers {
-            ErrorData::invalid_params(message, Some(error))
-        } else {
-            ErrorData::internal_error(message, Some(error))
-        })
+    async fn ask(&self, context: &Context, request: Request) -> Answer<Reply> {
+        Ok(self.visit(context)?.ask(request, &context.ct).await?)
     }
 
     fn edit_subscriptions(
@@ -256,9 +245,16 @@ impl Mcp {
     }
 }
 
-fn parse<T: DeserializeOwned>(reply: &Reply) -> Answer<T> {
-    serde_json::from_str(&reply.text)
-        .map_err(|error| ErrorData::internal_error(error.to_string(), None))
+impl From<Error> for ErrorData {
+    fn from(error: Error) -> Self {
+        let data = serde_json::to_value(&error).ok();
+        match error.code {
+            Code::InvalidArgument | Code::NotFound | Code::Forbidden | Code::TooLarge => {
+                Self::invalid_params(error.error, data)
+            }
+            _ => Self::internal_error(error.error, data),
+        }
+    }
 }
 
 fn check_subscription_count(count: usize) -> Answer<()> {
@@ -301,7 +297,10 @@ impl ServerHandler for Mcp {
             let toolset = match self.visit(&context)?.toolset {
                 Some(toolset) => toolset,
                 // Over stdio the server may not be up yet, and the tools are listed all the same.
-                None => parse(&self.ask(&context, Request::Toolset).await?).unwrap_or_default(),
+                None => match self.ask(&context, Request::Toolset).await {
+                    Ok(Reply::Toolset(toolset)) => toolset,
+                    _ => Toolset::default(),
+                },
             };
             Ok(ListToolsResult::with_all_items(tool_list(toolset)))
         })
@@ -348,10 +347,16 @@ impl ServerHandler for Mcp {
             let request = Request::ListResources {
                 cursor: page.and_then(|page| page.cursor),
             };
-            let listed: ListResourcesResult = parse(&self.ask_strictly(&context, request).await?)?;
+            let Reply::Resources(page) = self.ask(&context, request).await? else {
+                return Err(unexpected().into());
+            };
+            let resources = page.resources.into_iter().map(|listed| {
+                let mime_type = resources::mime_type(&listed.uri);
+                Resource::new(listed.uri, listed.name).with_mime_type(mime_type)
+            });
             Ok(ListResourcesResult {
-                next_cursor: listed.next_cursor,
-                ..ListResourcesResult::with_all_items(listed.resources)
+                next_cursor: page.next_cursor,
+                ..ListResourcesResult::with_all_items(resources.collect())
             })
         })
     }
@@ -376,10 +381,10 @@ impl ServerHandler for Mcp {
     ) -> impl Future<Output = Answer<ReadResourceResponse>> + Send {
         Box::pin(async move {
             let reply = self
-                .ask_strictly(&context, Request::ReadResource { uri: uri.clone() })
+                .ask(&context, Request::ReadResource { uri: uri.clone() })
                 .await?;
-            let contents =
-                ResourceContents::text(reply.text, &uri).with_mime_type(resources::mime_type(&uri));
+            let contents = ResourceContents::text(reply.content()?.text, &uri)
+                .with_mime_type(resources::mime_type(&uri));
             Ok(ReadResourceResult::new(vec![contents]).into())
         })
     }
@@ -390,17 +395,13 @@ impl ServerHandler for Mcp {
         context: Context,
     ) -> impl Future<Output = Answer<CompleteResult>> + Send {
         Box::pin(async move {
-            let values = parse(
-                &self
-                    .ask_strictly(
-                        &context,
-                        Request::Complete {
-                            variable: argument.name,
-                            prefix: argument.value,
-                        },
-                    )
-                    .await?,
-            )?;
+            let request = Request::Complete {
+                variable: argument.name,
+                prefix: argument.value,
+            };
+            let Reply::Completions(values) = self.ask(&context, request).await? else {
+                return Err(unexpected().into());
+            };
             Ok(CompleteResult::new(
                 CompletionInfo::new(values)
                     .map_err(|error| ErrorData::internal_error(error, None))?,
@@ -415,10 +416,12 @@ impl ServerHandler for Mcp {
         context: Context,
     ) -> impl Future<Output = Answer<()>> + Send {
         Box::pin(async move {
-            self.ask_strictly(&context, Request::ReadResource { uri: uri.clone() })
+            self.ask(&context, Request::ReadResource { uri: uri.clone() })
                 .await?;
             self.edit_subscriptions(&context, |uris| {
-                check_subscription_count(uris.len() + 1).map(|()| uris.extend([uri]))
+                check_subscription_count(uris.len() + 1)?;
+                uris.insert(uri);
+                Ok(())
             })
         })
     }
@@ -455,7 +458,7 @@ impl ServerHandler for Mcp {
             });
             let feed = self.changes.subscribe();
             for uri in uris {
-                self.ask_strictly(listener.request_context(), Request::ReadResource { uri })
+                self.ask(listener.request_context(), Request::ReadResource { uri })
                     .await?;
             }
             let mut told = pin!(notifications(feed, conversation).take_until(listener.cancelled()));

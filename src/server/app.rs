@@ -19,7 +19,7 @@ use crate::service::auth::Tokens;
 use crate::service::clients::Clients;
 use crate::service::metrics::Metrics;
 use crate::service::settings::Settings;
-use crate::service::{Creations, Overflow, Waits};
+use crate::service::{Creations, Waits};
 use crate::store::Store;
 use crate::store::history::History;
 use serde_json::{Value, json};
@@ -49,7 +49,7 @@ pub struct App {
     pub approvals: Roster<Approval>,
     pub waits: Waits,
     pub creations: Creations,
-    pub overflow: Overflow,
+    pub dispatcher: crate::tools::dispatch::Dispatcher,
     pub clients: Clients,
     pub changes: Changes,
     pub metrics: Metrics,
@@ -82,7 +82,7 @@ impl App {
             approvals: Roster::default(),
             waits: Waits::default(),
             creations: Creations::default(),
-            overflow: Overflow::default(),
+            dispatcher: Default::default(),
             clients: Clients::default(),
             changes: Changes::default(),
             metrics: Metrics::default(),

@@ -1,6 +1,6 @@
 //! What the shim sends: events, changes to dsh's state, approvals and questions, and native tool calls.
 
-use crate::actors::gateway::{Request, Who};
+use crate::actors::gateway::Who;
 use crate::actors::session::{Disposed, Events, Resync};
 use crate::base::Id;
 use crate::base::rpc::Incoming;
@@ -8,6 +8,8 @@ use crate::domain::event::{Event, Kind};
 use crate::host::index::Row;
 use crate::server::app::App;
 use crate::service::{interaction, settings};
+use crate::tools::dispatch::Request;
+use crate::tools::reply::Content;
 use actix::spawn;
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -64,13 +66,19 @@ fn route(app: &Rc<App>, mut incoming: Incoming) -> serde_json::Result<()> {
                 session_id,
                 name,
                 args,
-            } = incoming.params()?;
+            } = match incoming.callers_params() {
+                Ok(call) => call,
+                Err(refusal) => {
+                    responder.reply(&Content::from(refusal));
+                    return Ok(());
+                }
+            };
             let reply = app.door.ask(
                 Who::Session(session_id),
                 Request::Tool { name, args },
                 responder.cancelled.clone(),
             );
-            spawn(async move { responder.reply(&reply.await) });
+            spawn(async move { responder.reply(&Content::from(reply.await)) });
         }
         (method, _) => tracing::warn!(method, "unknown message from the shim"),
     }

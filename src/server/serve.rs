@@ -37,7 +37,7 @@ pub async fn run(home: Home) -> Result<()> {
     });
     let outcome = tokio::select! {
         () = link => Ok(()),
-        () = crate::cli::signalled() => Ok(()),
+        () = crate::base::signal::signalled() => Ok(()),
         failure = open_doors(&app) => failure,
     };
     local::withdraw(&app.home);

@@ -14,7 +14,6 @@ mod history;
 mod images;
 pub mod interaction;
 pub mod metrics;
-mod overflow;
 mod read;
 pub mod settings;
 pub mod setup;
@@ -25,24 +24,20 @@ pub use answer::Waiting;
 pub use bridge::{Class, classify};
 pub use create::{Creations, NewSession};
 pub use images::Attachment;
-pub use overflow::Overflow;
 pub use read::Ticket;
 pub use submit::Task;
 pub use wait::Waits;
 
-use crate::actors::gateway::{Request, Who};
+use crate::actors::gateway::Who;
 use crate::actors::session::Session;
 use crate::base::error::{Code, Error, Result};
 use crate::domain::config::Config;
 use crate::domain::policy::{Action, Caller, Rights, Rules, SESSION_PREFIX, Standing};
 use crate::server::app::App;
-use crate::tools::reply::Reply;
-use crate::tools::{self, resources};
-use serde_json::json;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
 pub struct Call {
@@ -59,24 +54,14 @@ pub struct Call {
 }
 
 impl Call {
-    /// Serves one request from start to end, and records it.
-    pub async fn serve(
-        app: Rc<App>,
-        who: Who,
-        request: Request,
-        cancel: CancellationToken,
-    ) -> Reply {
-        let started = Instant::now();
+    pub async fn begin(app: Rc<App>, who: Who, cancel: CancellationToken) -> Result<Self> {
         let is_bearer = matches!(who, Who::Bearer(_));
         let caller = match who {
             Who::Bearer(caller) | Who::Trusted(caller) => caller,
-            Who::Session(id) => match Box::pin(session_caller(&app, &id)).await {
-                Ok(caller) => Arc::new(caller),
-                Err(error) => return error.into(),
-            },
+            Who::Session(id) => Arc::new(Box::pin(session_caller(&app, &id)).await?),
         };
         let (waited, target, changes_state) = Default::default();
-        let call = Self {
+        Ok(Self {
             app,
             caller,
             cancel,
@@ -84,38 +69,16 @@ impl Call {
             waited,
             target,
             changes_state,
-        };
-        let (action, outcome) = match request {
-            Request::Tool { name, args } => match tools::find(&name) {
-                Ok(tool) => (
-                    tool.name,
-                    tool.run(&call, args).await.map(|reply| call.fit(reply)),
-                ),
-                Err(unknown) => ("unknown", Err(unknown)),
-            },
-            Request::ReadResource { uri } => (
-                "resources/read",
-                Box::pin(resources::read(&call, &uri)).await,
-            ),
-            Request::ListResources { cursor } => (
-                "resources/list",
-                Box::pin(resources::list(&call, cursor)).await,
-            ),
-            Request::Complete { variable, prefix } => (
-                "completion",
-                Box::pin(resources::complete(&call, &variable, &prefix)).await,
-            ),
-            Request::Toolset => return json!(call.config().toolset).into(),
-        };
-        call.record(
-            action,
-            outcome.as_ref().err(),
-            started.elapsed().saturating_sub(call.waited.get()),
-        );
-        outcome.unwrap_or_else(Reply::from)
+        })
     }
 
-    fn record(&self, action: &'static str, error: Option<&Error>, took: Duration) {
+    pub fn caller_name(&self) -> &crate::base::Id {
+        &self.caller.name
+    }
+
+    /// Counts the call, and audits it if it changed something or was refused. `took` includes its waits.
+    pub fn record(&self, action: &'static str, error: Option<&Error>, took: Duration) {
+        let took = took.saturating_sub(self.waited.get());
         let outcome = error.map_or("ok", |error| error.code.into());
         self.app.metrics.count_call(action, outcome, took);
         if self.changes_state.get()

@@ -1,13 +1,15 @@
 //! How each MCP client is pointed at rice, for `rice connect` and the panel.
 
 use crate::base::home::{Home, expand_tilde};
+use crate::base::package;
 use serde::Serialize;
 use serde_json::json;
 
 const TOKEN_VARIABLE: &str = "RICE_TOKEN";
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, clap::ValueEnum, strum::IntoStaticStr)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Client {
     #[value(alias = "claude")]
     ClaudeCode,
@@ -36,20 +38,16 @@ pub struct Setup {
 }
 
 fn shell_word(word: &str) -> String {
-    let is_plain = !word.is_empty()
-        && word
-            .chars()
-            .all(|c| c.is_alphanumeric() || "/._-=:".contains(c));
-    match is_plain {
-        true => word.to_owned(),
-        false if cfg!(windows) => format!("\"{word}\""),
-        false => format!("'{}'", word.replace('\'', r"'\''")),
+    match shlex::try_quote(word) {
+        // cmd.exe knows no single quotes.
+        Ok(quoted) if !cfg!(windows) || quoted == word => quoted.into_owned(),
+        _ => format!("\"{word}\""),
     }
 }
 
 /// The command line of `rice stdio` for this home, from the copy of rice that dsh runs.
 fn stdio_command(home: &Home, name: &str) -> Vec<String> {
-    let installed = crate::cli::installed_binary(home);
+    let installed = package::installed_binary(home);
     let binary = installed
         .or_else(|| std::env::current_exe().ok())
         .map_or("rice".into(), |path| path.display().to_string());
@@ -67,8 +65,7 @@ fn stdio_command(home: &Home, name: &str) -> Vec<String> {
 }
 
 pub fn of(client: Client, home: &Home, url: Option<&str>) -> Setup {
-    let name = json!(client);
-    let words = stdio_command(home, name.as_str().unwrap_or_default());
+    let words = stdio_command(home, client.into());
     let program = shell_word(&words[0]);
     let args = words[1..]
         .iter()

@@ -1,13 +1,14 @@
 //! A running app whose shim is played by the test. It has one session, whose log the test writes.
 
 use super::log::Log;
-use crate::actors::gateway::{Request, Who};
+use crate::actors::gateway::Who;
 use crate::actors::session::Session;
 use crate::base::home::Home;
 use crate::base::limits;
 use crate::base::rpc::{Failure, Incoming, Peer, Responder};
 use crate::domain::policy::Caller;
 use crate::server::app::App;
+use crate::tools::dispatch::Request;
 use serde_json::{Value, json};
 use std::cell::{Cell, RefCell};
 use std::path::Path;
@@ -149,7 +150,9 @@ impl FakeHost {
             request,
             CancellationToken::new(),
         );
-        async { serde_json::from_str(&reply.await.text).unwrap() }
+        async {
+            serde_json::from_str(&crate::tools::reply::Content::from(reply.await).text).unwrap()
+        }
     }
 
     pub fn submit(&self, id: &str) -> impl Future<Output = Value> + use<> {

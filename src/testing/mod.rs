@@ -22,7 +22,7 @@ pub fn in_checkout(path: &str) -> PathBuf {
 
 /// Whether `UPDATE=1 cargo test` is rewriting what is generated.
 pub fn is_updating() -> bool {
-    std::env::var_os("UPDATE").is_some()
+    std::env::var_os("UPDATE").is_some_and(|value| value == "1")
 }
 
 pub fn assert_generated(path: &str, content: &str) {

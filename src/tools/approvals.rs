@@ -1,15 +1,16 @@
 //! Approvals and questions.
 
-use super::{Effect, Tool, result};
+use super::pending::{Asked, Pending};
+use super::{Effect, Tool};
 use crate::actors::approval::Answer;
+use crate::base::Id;
 use crate::base::error::{Code, Result};
 use crate::base::limits::POLL_IDS;
-use crate::domain::config::Toolset;
+use crate::domain::config::{ApprovalControl, Toolset};
 use crate::service::Call;
-use crate::tools::reply::Reply;
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::json;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -18,31 +19,57 @@ pub struct List {
     session_ids: Vec<String>,
 }
 
+#[derive(Serialize)]
+pub struct Listed {
+    control: ApprovalControl,
+    sessions: Vec<SessionRow>,
+}
+
+#[skip_serializing_none]
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct SessionRow {
+    session_id: Id,
+    state: &'static str,
+    policy: Option<String>,
+    approvals: Vec<Asked>,
+    questions: Option<Vec<Asked>>,
+}
+
 impl Tool for List {
     const NAME: &'static str = "approval_list";
     const ABOUT: &'static str = "List the approvals and questions that sessions wait on, in full.";
 
-    async fn run(self, call: &Call) -> Result<Reply> {
+    type Output = Listed;
+
+    async fn run(self, call: &Call) -> Result<Listed> {
         let mut rows = Vec::new();
         for id in self.session_ids {
             rows.push(match call.session(&id).await {
-                Err(error) if error.code == Code::NotFound => {
-                    json!({"sessionId": id, "state": "not-found", "approvals": []})
-                }
+                Err(error) if error.code == Code::NotFound => SessionRow {
+                    session_id: id.into(),
+                    state: "not-found",
+                    policy: None,
+                    approvals: Vec::new(),
+                    questions: None,
+                },
                 opened => {
                     let session = opened?;
-                    let pending = result::pending(&call.waiting(&session.id), usize::MAX);
-                    json!({
-                        "sessionId": session.id,
-                        "state": call.state_of(&session),
-                        "policy": session.fold().traits.approval_policy,
-                        "approvals": pending.get("pendingApprovals").unwrap_or(&json!([])),
-                        "questions": pending.get("pendingQuestions"),
-                    })
+                    let pending = Pending::within(&call.waiting(&session.id), usize::MAX);
+                    SessionRow {
+                        session_id: session.id.clone(),
+                        state: call.state_of(&session),
+                        policy: session.fold().traits.approval_policy.clone(),
+                        approvals: pending.pending_approvals.unwrap_or_default(),
+                        questions: pending.pending_questions,
+                    }
                 }
             });
         }
-        Ok(json!({"control": call.config().approval_control, "sessions": rows}).into())
+        Ok(Listed {
+            control: call.config().approval_control,
+            sessions: rows,
+        })
     }
 }
 
@@ -63,13 +90,25 @@ pub struct AnswerApproval {
     decision: Decision,
 }
 
+#[skip_serializing_none]
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Decided {
+    session_id: String,
+    ok: bool,
+    approval_id: Id,
+    outcome: &'static str,
+}
+
 impl Tool for AnswerApproval {
     const NAME: &'static str = "approval_answer";
     const ABOUT: &'static str = "Allow once, or reject, a tool call that your job waits on. Unanswered, it is denied at expiresAt.";
     const EFFECT: Effect = Effect::Writes;
     const TOOLSET: Toolset = Toolset::Core;
 
-    async fn run(self, call: &Call) -> Result<Reply> {
+    type Output = Decided;
+
+    async fn run(self, call: &Call) -> Result<Decided> {
         let id = self
             .approval_id
             .or(self.call_id)
@@ -79,10 +118,12 @@ impl Tool for AnswerApproval {
             .answer_approval(&self.session_id, id.trim(), allow)
             .await?;
         let outcome = if allow { "allowed-once" } else { "rejected" };
-        Ok(
-            json!({"sessionId": self.session_id, "ok": true, "approvalId": id, "outcome": outcome})
-                .into(),
-        )
+        Ok(Decided {
+            session_id: self.session_id,
+            ok: true,
+            approval_id: id,
+            outcome,
+        })
     }
 }
 
@@ -96,19 +137,31 @@ pub struct AnswerQuestion {
     answers: Vec<Answer>,
 }
 
+#[skip_serializing_none]
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Answered {
+    session_id: String,
+    ok: bool,
+    question_id: String,
+}
+
 impl Tool for AnswerQuestion {
     const NAME: &'static str = "question_answer";
     const ABOUT: &'static str = "Answer the questions, or review the plan, that your job waits on.";
     const EFFECT: Effect = Effect::Writes;
     const TOOLSET: Toolset = Toolset::Core;
 
-    async fn run(self, call: &Call) -> Result<Reply> {
+    type Output = Answered;
+
+    async fn run(self, call: &Call) -> Result<Answered> {
         call.answer_question(&self.session_id, self.question_id.trim(), self.answers)
             .await?;
-        Ok(
-            json!({"sessionId": self.session_id, "ok": true, "questionId": self.question_id})
-                .into(),
-        )
+        Ok(Answered {
+            session_id: self.session_id,
+            ok: true,
+            question_id: self.question_id,
+        })
     }
 }
 
@@ -119,8 +172,9 @@ enum PolicyAction {
     Set,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema, strum::IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 enum Asking {
     Ask,
     Never,
@@ -134,23 +188,38 @@ pub struct Policy {
     policy: Option<Asking>,
 }
 
+#[skip_serializing_none]
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PolicyState {
+    /// After `set`.
+    ok: Option<bool>,
+    session_id: Id,
+    /// After `get`.
+    live: Option<bool>,
+    policy: Option<String>,
+}
+
 impl Tool for Policy {
     const NAME: &'static str = "approval_policy";
     const ABOUT: &'static str = "Get or set whether a session asks for approvals. never refuses them all; it allows nothing.";
     const EFFECT: Effect = Effect::Writes;
 
-    async fn run(self, call: &Call) -> Result<Reply> {
+    type Output = PolicyState;
+
+    async fn run(self, call: &Call) -> Result<PolicyState> {
         let policy = match (self.action, self.policy) {
             (PolicyAction::Get, _) => {
                 let session = call.session(&self.session_id).await?;
-                let policy = &session.fold().traits.approval_policy;
-                return Ok(
-                    json!({"sessionId": session.id, "live": session.is_live(), "policy": policy})
-                        .into(),
-                );
+                let policy = session.fold().traits.approval_policy.clone();
+                return Ok(PolicyState {
+                    ok: None,
+                    session_id: session.id.clone(),
+                    live: Some(session.is_live()),
+                    policy,
+                });
             }
-            (PolicyAction::Set, Some(Asking::Ask)) => "ask",
-            (PolicyAction::Set, Some(Asking::Never)) => "never",
+            (PolicyAction::Set, Some(asking)) => <&str>::from(asking),
             (PolicyAction::Set, None) => {
                 return Err(Code::InvalidArgument
                     .error("policy is required for action set")
@@ -158,6 +227,11 @@ impl Tool for Policy {
             }
         };
         call.set_approval_policy(&self.session_id, policy).await?;
-        Ok(json!({"ok": true, "sessionId": self.session_id, "policy": policy}).into())
+        Ok(PolicyState {
+            ok: Some(true),
+            session_id: self.session_id.into(),
+            live: None,
+            policy: Some(policy.into()),
+        })
     }
 }

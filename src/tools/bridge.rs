@@ -1,81 +1,99 @@
 //! The bridge's two tools.
 
+use super::paging::flag;
 use super::{Effect, Tool};
 use crate::base::error::{Code, Error, Result};
-use crate::base::text;
+use crate::base::{json, text};
 use crate::domain::config::Config;
-use crate::host::catalog::Endpoint;
+use crate::host::catalog::{Endpoint, Parameter};
 use crate::service::{Call, Class, classify};
-use crate::tools::reply::{Reply, lean, merge};
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use serde_with::skip_serializing_none;
 use std::collections::BTreeMap;
 
 const SEARCH_HITS: usize = 30;
 
-/// What a call to the endpoint would meet.
-pub fn standing(endpoint: &Endpoint, config: &Config) -> Value {
+/// What a call to an endpoint would meet.
+#[skip_serializing_none]
+#[derive(Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Standing {
+    endpoint: String,
+    class: &'static str,
+    read_only: bool,
+    writable: bool,
+    approval_required: Option<bool>,
+    blocked_by: Option<Block>,
+    reason: Option<String>,
+    stream: Option<bool>,
+    summary: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+enum Block {
+    #[serde(rename = "permanently blacklisted")]
+    Never,
+    #[serde(rename = "dedicated tool")]
+    Dedicated,
+    #[serde(rename = "stream")]
+    Stream,
+    #[serde(rename = "requires approval")]
+    Approval,
+}
+
+pub fn standing(endpoint: &Endpoint, config: &Config) -> Standing {
     let class = classify(&endpoint.endpoint);
-    let is_listed = config.bridge_write_allowlist.contains(&endpoint.endpoint);
-    let (name, blocked_by, reason) = match class {
-        Class::Never(reason) => (
-            "never",
-            Some("permanently blacklisted"),
-            Some(reason.to_owned()),
-        ),
-        Class::Dedicated(tool) => (
-            "dedicated",
-            Some("dedicated tool"),
-            Some(format!("use {tool}")),
-        ),
-        Class::Read => ("read", endpoint.stream.then_some("stream"), None),
-        _ => {
-            let blocked_by = if endpoint.stream {
-                Some("stream")
-            } else {
-                (!is_listed).then_some("requires approval")
-            };
-            (
-                if class == Class::Unlisted {
-                    "unlisted"
-                } else {
-                    "write"
-                },
-                blocked_by,
-                None,
-            )
-        }
+    let (name, reason) = match class {
+        Class::Never(reason) => ("never", Some(reason.to_owned())),
+        Class::Dedicated(tool) => ("dedicated", Some(format!("use {tool}"))),
+        Class::Read => ("read", None),
+        Class::Unlisted => ("unlisted", None),
+        Class::Write | Class::Drives(_) => ("write", None),
     };
-    let sentence = endpoint
-        .description
-        .split_inclusive(". ")
-        .next()
-        .unwrap_or_default();
-    lean(json!({
-        "endpoint": endpoint.endpoint,
-        "class": name,
-        "readOnly": class == Class::Read,
-        "writable": class != Class::Read && blocked_by.is_none(),
-        "approvalRequired": (blocked_by == Some("requires approval")).then_some(true),
-        "blockedBy": blocked_by,
-        "reason": reason,
-        "stream": endpoint.stream.then_some(true),
-        "summary": text::head(sentence.trim(), 90),
-    }))
+    let blocked_by = match class {
+        Class::Never(_) => Some(Block::Never),
+        Class::Dedicated(_) => Some(Block::Dedicated),
+        _ if endpoint.stream => Some(Block::Stream),
+        Class::Read => None,
+        _ if config.bridge_write_allowlist.contains(&endpoint.endpoint) => None,
+        _ => Some(Block::Approval),
+    };
+    let sentence = endpoint.description.split_inclusive(". ").next();
+    Standing {
+        endpoint: endpoint.endpoint.clone(),
+        class: name,
+        read_only: class == Class::Read,
+        writable: class != Class::Read && blocked_by.is_none(),
+        approval_required: flag(blocked_by == Some(Block::Approval)),
+        blocked_by,
+        reason,
+        stream: flag(endpoint.stream),
+        summary: text::head(sentence.unwrap_or_default().trim(), 90).to_owned(),
+    }
 }
 
 fn namespace_of(endpoint: &Endpoint) -> &str {
     endpoint.endpoint.split('/').next().unwrap_or_default()
 }
 
-fn counts(rows: &[Value]) -> Value {
-    let count = |wanted: fn(&Value) -> bool| rows.iter().filter(|row| wanted(row)).count();
-    json!({
-        "readable": count(|row| row["readOnly"] == true && row["blockedBy"].is_null()),
-        "writable": count(|row| row["writable"] == true),
-        "approvalRequired": count(|row| row["approvalRequired"] == true),
-    })
+#[skip_serializing_none]
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Counts {
+    readable: usize,
+    writable: usize,
+    approval_required: usize,
+}
+
+fn counts(rows: &[Standing]) -> Counts {
+    let count = |wanted: fn(&Standing) -> bool| rows.iter().filter(|row| wanted(row)).count();
+    Counts {
+        readable: count(|row| row.read_only && row.blocked_by.is_none()),
+        writable: count(|row| row.writable),
+        approval_required: count(|row| row.approval_required.is_some()),
+    }
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -87,30 +105,69 @@ pub struct Describe {
     endpoint: Option<String>,
 }
 
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum Description {
+    Contract(Contract),
+    Found(Found),
+}
+
+#[derive(Serialize)]
+pub struct Contract {
+    #[serde(flatten)]
+    standing: Standing,
+    service: String,
+    description: String,
+    parameters: Vec<Parameter>,
+    result: Option<Value>,
+}
+
+#[skip_serializing_none]
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Found {
+    namespace: Option<String>,
+    query: Option<String>,
+    total: usize,
+    #[serde(flatten)]
+    counts: Counts,
+    namespaces: Option<Vec<Namespace>>,
+    endpoints: Option<Vec<Standing>>,
+    truncated_to: Option<usize>,
+    note: &'static str,
+}
+
+#[derive(Serialize)]
+struct Namespace {
+    namespace: String,
+    methods: usize,
+    #[serde(flatten)]
+    counts: Counts,
+}
+
 impl Tool for Describe {
     const NAME: &'static str = "bridge_describe";
     const ABOUT: &'static str =
         "Explore dsh's other endpoints for bridge_call. With no arguments, lists the namespaces.";
 
-    async fn run(self, call: &Call) -> Result<Reply> {
-        let (endpoints, config) = (call.endpoints().await?, call.config());
+    type Output = Description;
+
+    async fn run(self, call: &Call) -> Result<Description> {
+        let endpoints = call.endpoints().await?;
+        let config = call.config();
         if let Some(name) = self.endpoint {
             if self.namespace.is_some() || self.query.is_some() {
                 return Err(Code::InvalidArgument
                     .error("endpoint does not combine with namespace or query"));
             }
             let endpoint = Call::find_endpoint(&endpoints, name.trim())?;
-            let Endpoint {
-                service,
-                description,
-                parameters,
-                result,
-                ..
-            } = endpoint;
-            let contract = json!({"service": service, "description": description, "parameters": parameters, "result": result});
-            return Ok(Reply::raw(
-                merge(standing(endpoint, &config), contract).to_string(),
-            ));
+            return Ok(Description::Contract(Contract {
+                standing: standing(endpoint, &config),
+                service: endpoint.service.clone(),
+                description: endpoint.description.clone(),
+                parameters: endpoint.parameters.clone(),
+                result: endpoint.result.clone(),
+            }));
         }
         let words: Vec<String> = self
             .query
@@ -118,44 +175,48 @@ impl Tool for Describe {
             .flat_map(|query| query.split_whitespace())
             .map(str::to_lowercase)
             .collect();
-        let mut groups = BTreeMap::<&str, Vec<Value>>::new();
+        let mut groups = BTreeMap::<&str, Vec<Standing>>::new();
         for endpoint in endpoints.iter() {
-            let (group, text) = (
-                groups.entry(namespace_of(endpoint)).or_default(),
-                format!("{} {}", endpoint.endpoint, endpoint.description).to_lowercase(),
-            );
-            group.extend(
-                words
-                    .iter()
-                    .all(|word| text.contains(word))
-                    .then(|| standing(endpoint, &config)),
-            );
+            let group = groups.entry(namespace_of(endpoint)).or_default();
+            let text = format!("{} {}", endpoint.endpoint, endpoint.description).to_lowercase();
+            if words.iter().all(|word| text.contains(word)) {
+                group.push(standing(endpoint, &config));
+            }
         }
-        let rows = match self.namespace.as_deref().map(str::trim) {
+        let mut rows = match self.namespace.as_deref().map(str::trim) {
             Some(name) => groups
                 .get(name)
                 .cloned()
                 .ok_or_else(|| Error::unknown("namespace", name, groups.keys()))?,
             None => groups.values().flatten().cloned().collect(),
         };
-        let head = merge(
-            json!({"namespace": self.namespace, "query": self.query, "total": rows.len()}),
-            counts(&rows),
-        );
-        let body = if self.query.is_some() && rows.len() > SEARCH_HITS {
-            json!({"endpoints": rows[..SEARCH_HITS], "truncatedTo": SEARCH_HITS, "note": "Add a word or a namespace to see the rest."})
-        } else if self.query.is_some() || self.namespace.is_some() {
-            json!({"endpoints": rows, "note": "Give an endpoint to see its contract."})
-        } else {
-            let group = |(name, rows): (&&str, &Vec<Value>)| {
-                merge(
-                    json!({"namespace": name, "methods": rows.len()}),
-                    counts(rows),
-                )
-            };
-            json!({"namespaces": groups.iter().map(group).collect::<Vec<_>>(), "note": "Give a namespace or a query to see endpoints."})
+        let mut found = Found {
+            namespace: self.namespace,
+            query: self.query,
+            total: rows.len(),
+            counts: counts(&rows),
+            namespaces: None,
+            endpoints: None,
+            truncated_to: None,
+            note: "Give an endpoint to see its contract.",
         };
-        Ok(merge(head, body).into())
+        if found.query.is_some() && rows.len() > SEARCH_HITS {
+            rows.truncate(SEARCH_HITS);
+            found.truncated_to = Some(SEARCH_HITS);
+            found.note = "Add a word or a namespace to see the rest.";
+        }
+        if found.query.is_some() || found.namespace.is_some() {
+            found.endpoints = Some(rows);
+        } else {
+            let namespaces = groups.iter().map(|(name, rows)| Namespace {
+                namespace: name.to_string(),
+                methods: rows.len(),
+                counts: counts(rows),
+            });
+            found.namespaces = Some(namespaces.collect());
+            found.note = "Give a namespace or a query to see endpoints.";
+        }
+        Ok(Description::Found(found))
     }
 }
 
@@ -175,25 +236,22 @@ impl Tool for BridgeCall {
     const ABOUT: &'static str = "Call a dsh endpoint. Reads run at once; a write waits for a person unless it is allowlisted.";
     const EFFECT: Effect = Effect::Writes;
 
-    async fn run(self, call: &Call) -> Result<Reply> {
-        if let Some(id) = self.result_id {
-            return call.kept_reply(id.trim(), self.offset.unwrap_or(0));
-        }
+    /// Whatever dsh answered.
+    type Output = Value;
+
+    fn reads_on(&self) -> Option<(&str, Option<usize>)> {
+        Some((self.result_id.as_deref()?, self.offset))
+    }
+
+    async fn run(self, call: &Call) -> Result<Value> {
         let missing = || {
             Code::InvalidArgument
                 .error("endpoint is required")
                 .hint("Find one with bridge_describe.")
         };
         let endpoint = self.endpoint.ok_or_else(missing)?;
-        let args: Map<String, Value> = serde_json::from_str(self.args.as_deref().unwrap_or("{}"))
-            .map_err(|error| {
-            Code::InvalidArgument.error(format!(
-                "args is not a JSON object: {}",
-                text::head(&error.to_string(), 200)
-            ))
-        })?;
-        Ok(Reply::raw(
-            call.bridge(endpoint.trim(), args).await?.to_string(),
-        ))
+        let args = self.args.as_deref().unwrap_or("{}");
+        let args: Map<String, Value> = json::parse(args, "args is not a JSON object")?;
+        call.bridge(endpoint.trim(), args).await
     }
 }

@@ -1,16 +1,22 @@
 //! Sending jobs, reading their results, and cancelling them.
 
-use super::{Effect, Tool, result};
+use super::paging::listed;
+use super::pending::Asked;
+use super::reply::Content;
+use super::result::{JobResult, Shown};
+use super::{Effect, Tool};
+use crate::base::Id;
 use crate::base::error::{Code, Result};
 use crate::base::limits::{IMAGES, NATIVE_WAIT_MS, WAIT_MS};
 use crate::domain::config::{Detail, Toolset};
+use crate::domain::event::Model;
 use crate::domain::fold::work::Status;
 use crate::domain::job::Job;
 use crate::service::{Attachment, Call, Task};
-use crate::tools::reply::{Reply, merge};
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+use std::rc::Rc;
 
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -48,25 +54,61 @@ impl Submit {
 }
 
 /// What tells a caller that its job was accepted.
-pub fn receipt(job: &Job) -> Value {
-    let images: Vec<_> = job
-        .images
-        .iter()
-        .map(|image| &image.attachment_id)
-        .collect();
-    let note = match job.status {
-        Status::Parked => "It never started. Run it with session_queue action resume.",
-        _ => "Wait for it with session_poll and this requestId.",
-    };
-    json!({
-        "sessionId": job.session,
-        "requestId": job.id,
-        "messageId": job.message,
-        "accepted": true,
-        "status": job.status,
-        "attachments": (!images.is_empty()).then_some(images),
-        "note": note,
-    })
+#[skip_serializing_none]
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Receipt {
+    accepted: bool,
+    message_id: Option<Id>,
+    attachments: Option<Vec<String>>,
+    /// The job's ids and status. A repeat of the id of a settled job gets its whole result.
+    #[serde(flatten)]
+    job: JobResult,
+}
+
+impl Receipt {
+    pub fn of(job: Rc<Job>) -> Self {
+        let images = job.images.iter().map(|image| image.attachment_id.clone());
+        let shown = if job.status.is_settled() {
+            // What stands beside a receipt is the session's.
+            JobResult {
+                model: None,
+                preset: None,
+                ..Shown::Summary(job.clone()).result()
+            }
+        } else {
+            let note = match job.status {
+                Status::Parked => "It never started. Run it with session_queue action resume.",
+                _ => "Wait for it with session_poll and this requestId.",
+            };
+            JobResult {
+                note: Some(note.into()),
+                ..JobResult::bare(&job)
+            }
+        };
+        Self {
+            accepted: true,
+            message_id: job.message.clone(),
+            attachments: listed(images.collect()),
+            job: JobResult {
+                session_id: None,
+                ..shown
+            },
+        }
+    }
+}
+
+#[skip_serializing_none]
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Submitted {
+    session_id: Id,
+    #[serde(flatten)]
+    receipt: Receipt,
+    state: &'static str,
+    model: Option<Model>,
+    preset: Option<String>,
+    resource: String,
 }
 
 impl Tool for Submit {
@@ -75,16 +117,20 @@ impl Tool for Submit {
     const EFFECT: Effect = Effect::Writes;
     const TOOLSET: Toolset = Toolset::Core;
 
-    async fn run(self, call: &Call) -> Result<Reply> {
+    type Output = Submitted;
+
+    async fn run(self, call: &Call) -> Result<Submitted> {
         let job = self.send(call).await?.job();
         let session = call.session(&job.session).await?;
-        let (state, traits) = (call.state_of(&session), &session.fold().traits);
-        let resource = format!("dsh://sessions/{}/history", job.session);
-        Ok(merge(
-            receipt(&job),
-            json!({"state": state, "model": traits.model(), "preset": traits.preset, "resource": resource}),
-        )
-        .into())
+        let traits = &session.fold().traits;
+        Ok(Submitted {
+            session_id: job.session.clone(),
+            receipt: Receipt::of(job.clone()),
+            state: call.state_of(&session),
+            model: traits.model().cloned(),
+            preset: traits.preset.clone(),
+            resource: format!("dsh://sessions/{}/history", job.session),
+        })
     }
 }
 
@@ -107,7 +153,9 @@ impl Tool for Prompt {
     const EFFECT: Effect = Effect::Writes;
     const TOOLSET: Toolset = Toolset::Core;
 
-    async fn run(self, call: &Call) -> Result<Reply> {
+    type Output = Shown;
+
+    async fn run(self, call: &Call) -> Result<Shown> {
         let default_ms = if call.is_native() {
             NATIVE_WAIT_MS
         } else {
@@ -123,8 +171,8 @@ impl Tool for Prompt {
                 .any(|waiting| waiting.answerable || status == Status::Running)
         };
         let is_done = || {
-            Some(ticket.job().status)
-                .is_some_and(|status| !status.is_active() || needs_answer(status))
+            let status = ticket.job().status;
+            !status.is_active() || needs_answer(status)
         };
         permit
             .on_jobs(
@@ -133,21 +181,56 @@ impl Tool for Prompt {
                 is_done,
             )
             .await?;
-        Ok(result::reply(call, &ticket.job(), self.detail, None))
+        Ok(Shown::of(call, ticket.job(), self.detail, None))
+    }
+
+    fn write(shown: Shown) -> Content {
+        shown.content()
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ReadResult {
     /// Alone, means its latest job
-    session_id: Option<String>,
+    pub session_id: Option<String>,
     #[schemars(length(max = 200))]
-    request_id: Option<String>,
+    pub request_id: Option<String>,
     /// full pages the whole text
-    detail: Option<Detail>,
+    pub detail: Option<Detail>,
     /// nextOffset of the page before
-    offset: Option<usize>,
+    pub offset: Option<usize>,
+    /// Reads on in a truncated reply
+    pub result_id: Option<String>,
+    /// An approvalId or questionId, to read it whole
+    pub pending_id: Option<String>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum Read {
+    Job(Shown),
+    Pending(Box<Asked>),
+}
+
+impl ReadResult {
+    async fn pending(&self, call: &Call, id: &str) -> Result<Asked> {
+        let session = match &self.session_id {
+            Some(session) => call.session(session).await?.id.clone(),
+            None => call
+                .job(None, self.request_id.as_deref())
+                .await?
+                .session
+                .clone(),
+        };
+        let waiting = call.waiting(&session);
+        let found = waiting.iter().find(|waiting| *waiting.approval.id == *id);
+        found.map(Asked::of).ok_or_else(|| {
+            Code::NotFound
+                .error("the session waits on nothing with this id")
+                .hint("It may have been answered or timed out. session_poll shows what is open.")
+        })
+    }
 }
 
 impl Tool for ReadResult {
@@ -155,19 +238,50 @@ impl Tool for ReadResult {
     const ABOUT: &'static str = "Read a job's status and result without waiting: answer, files changed, commands, denials, usage.";
     const TOOLSET: Toolset = Toolset::Core;
 
-    async fn run(self, call: &Call) -> Result<Reply> {
+    type Output = Read;
+
+    async fn run(self, call: &Call) -> Result<Read> {
+        if let Some(id) = &self.pending_id {
+            let asked = Box::pin(self.pending(call, id.trim())).await?;
+            return Ok(Read::Pending(Box::new(asked)));
+        }
         let job = call
             .job(self.session_id.as_deref(), self.request_id.as_deref())
             .await?;
-        Ok(result::reply(call, &job, self.detail, self.offset))
+        Ok(Read::Job(Shown::of(call, job, self.detail, self.offset)))
+    }
+
+    fn write(read: Read) -> Content {
+        match read {
+            Read::Job(shown) => shown.content(),
+            Read::Pending(asked) => Content::json(&asked),
+        }
+    }
+
+    fn reads_on(&self) -> Option<(&str, Option<usize>)> {
+        Some((self.result_id.as_deref()?, self.offset))
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Cancel {
-    session_id: Option<String>,
-    request_id: Option<String>,
+    pub session_id: Option<String>,
+    pub request_id: Option<String>,
+}
+
+#[skip_serializing_none]
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Cancelled {
+    pub cancelled: bool,
+    pub session_id: Id,
+    /// With `status`, where one job was named.
+    pub request_id: Option<String>,
+    pub status: Option<Status>,
+    /// Where the whole session was stopped.
+    pub parked: Option<usize>,
+    pub note: Option<String>,
 }
 
 impl Tool for Cancel {
@@ -177,15 +291,22 @@ impl Tool for Cancel {
     const EFFECT: Effect = Effect::Writes;
     const TOOLSET: Toolset = Toolset::Core;
 
-    async fn run(self, call: &Call) -> Result<Reply> {
+    type Output = Cancelled;
+
+    async fn run(self, call: &Call) -> Result<Cancelled> {
         if let Some(request) = self.request_id {
             let (session, status) = call
                 .cancel_job(self.session_id.as_deref(), &request)
                 .await?;
             let cancelled = status == Status::Cancelled;
-            return Ok(
-                json!({"cancelled": cancelled, "sessionId": session, "requestId": request, "status": status}).into()
-            );
+            return Ok(Cancelled {
+                cancelled,
+                session_id: session,
+                request_id: Some(request),
+                status: Some(status),
+                parked: None,
+                note: None,
+            });
         }
         let session = self
             .session_id
@@ -193,9 +314,13 @@ impl Tool for Cancel {
         let session = call.cancel_session(&session).await?;
         let parked = call.parked(&session).len();
         let note = (parked > 0).then_some("Parked jobs run only on session_queue action resume.");
-        Ok(
-            json!({"cancelled": true, "sessionId": session.id, "parked": parked, "note": note})
-                .into(),
-        )
+        Ok(Cancelled {
+            cancelled: true,
+            session_id: session.id.clone(),
+            request_id: None,
+            status: None,
+            parked: Some(parked),
+            note: note.map(Into::into),
+        })
     }
 }

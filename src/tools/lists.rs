@@ -1,36 +1,71 @@
 //! Lists of sessions, jobs, subagents and workspaces.
 
 use super::Tool;
-use super::paging::{self, flag, page};
+use super::paging::{self, More, flag, page};
 use crate::base::error::Result;
 use crate::base::home::expand_tilde;
 use crate::base::{Id, now_ms};
 use crate::domain::config::Toolset;
+use crate::domain::event::Model;
 use crate::domain::fold::work::Status;
+use crate::host::catalog::Workspace;
 use crate::host::index::Row;
 use crate::service::Call;
-use crate::tools::reply::Reply;
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 use std::collections::VecDeque;
+use std::path::PathBuf;
 
 const DEFAULT_LIMIT: usize = 20;
 
-pub fn session_row(call: &Call, Row { header, traits, .. }: &Row) -> Value {
-    json!({
-        "sessionId": header.id,
-        "createdAt": header.created_at,
-        "archived": call.is_archived(&header.id),
-        "title": traits.title,
-        "cwd": header.cwd,
-        "agentPreset": traits.preset.as_ref().or(header.agent_preset.as_ref()),
-        "permission": traits.permission,
-        "parentSession": header.parent_session,
-        "origin": header.origin,
-        "delegationDepth": header.delegation_depth,
-        "model": traits.model(),
-    })
+#[skip_serializing_none]
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Sessions {
+    pub total: usize,
+    pub sessions: Vec<SessionRow>,
+    #[serde(flatten)]
+    pub more: More,
+}
+
+#[skip_serializing_none]
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SessionRow {
+    pub session_id: Id,
+    created_at: i64,
+    archived: bool,
+    title: Option<String>,
+    cwd: PathBuf,
+    agent_preset: Option<String>,
+    permission: Option<String>,
+    parent_session: Option<Id>,
+    origin: Option<String>,
+    delegation_depth: Option<u32>,
+    model: Option<Model>,
+}
+
+impl SessionRow {
+    pub fn of(call: &Call, Row { header, traits, .. }: &Row) -> Self {
+        Self {
+            session_id: header.id.clone(),
+            created_at: header.created_at,
+            archived: call.is_archived(&header.id),
+            title: traits.title.clone(),
+            cwd: header.cwd.clone(),
+            agent_preset: traits
+                .preset
+                .as_ref()
+                .or(header.agent_preset.as_ref())
+                .cloned(),
+            permission: traits.permission.clone(),
+            parent_session: header.parent_session.clone(),
+            origin: header.origin.clone(),
+            delegation_depth: header.delegation_depth,
+            model: traits.model().cloned(),
+        }
+    }
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -43,16 +78,19 @@ pub struct ArchiveList {
     /// Part of the title
     title: Option<String>,
     cursor: Option<String>,
-    /// No effect
-    #[serde(rename = "includeCold")]
-    _include_cold: Option<bool>,
-    /// No effect
-    #[serde(rename = "coldScanMax")]
-    _cold_scan_max: Option<u32>,
 }
 
 impl ArchiveList {
-    async fn list(self, call: &Call, archived: Option<bool>) -> Result<Reply> {
+    pub fn unfiltered(limit: usize, cursor: Option<String>) -> Self {
+        Self {
+            limit: Some(limit),
+            cwd: None,
+            title: None,
+            cursor,
+        }
+    }
+
+    pub async fn list(self, call: &Call, archived: Option<bool>) -> Result<Sessions> {
         let folder = self
             .cwd
             .map(|given| expand_tilde(given.trim()))
@@ -78,16 +116,23 @@ impl ArchiveList {
             .map(|cursor| cursor.split_once(':').unwrap_or((cursor, "")))
             .unzip();
         let after: Option<(i64, &str)> = paging::cursor(time)?.zip(id);
-        let shown = call.sessions(wanted, |rows| {
-            let rest = &rows[rows
-                .partition_point(|row| after.is_some_and(|after| (row.header.created_at, &*row.header.id) >= after))..];
-            let shown =
-                paging::fit(rest.iter().take(self.limit.unwrap_or(DEFAULT_LIMIT)).map(|row| session_row(call, row)));
-            let last = rest[..shown.len()].last().filter(|_| shown.len() < rest.len());
-            let next = last.map(|row| format!("{}:{}", row.header.created_at, row.header.id));
-            json!({"total": rows.len(), "sessions": shown, "truncated": flag(next.is_some()), "nextCursor": next})
-        });
-        Ok(shown.await?.into())
+        let is_shown_already = |row: &&Row| {
+            after.is_some_and(|after| (row.header.created_at, &*row.header.id) >= after)
+        };
+        let limit = self.limit.unwrap_or(DEFAULT_LIMIT);
+        call.sessions(wanted, |rows| {
+            let rest = &rows[rows.partition_point(is_shown_already)..];
+            let sessions =
+                paging::fit(rest.iter().take(limit).map(|row| SessionRow::of(call, row)));
+            let last = sessions.last().filter(|_| sessions.len() < rest.len());
+            let more = More::at(last.map(|row| format!("{}:{}", row.created_at, row.session_id)));
+            Sessions {
+                total: rows.len(),
+                sessions,
+                more,
+            }
+        })
+        .await
     }
 }
 
@@ -95,7 +140,9 @@ impl Tool for ArchiveList {
     const NAME: &'static str = "session_archive_list";
     const ABOUT: &'static str = "List archived sessions, newest first.";
 
-    async fn run(self, call: &Call) -> Result<Reply> {
+    type Output = Sessions;
+
+    async fn run(self, call: &Call) -> Result<Sessions> {
         self.list(call, Some(true)).await
     }
 }
@@ -111,7 +158,9 @@ impl Tool for SessionList {
     const NAME: &'static str = "session_list";
     const ABOUT: &'static str = "List all sessions, newest first.";
 
-    async fn run(self, call: &Call) -> Result<Reply> {
+    type Output = Sessions;
+
+    async fn run(self, call: &Call) -> Result<Sessions> {
         self.filter.list(call, self.archived).await
     }
 }
@@ -126,16 +175,36 @@ pub struct RequestList {
     cursor: Option<String>,
 }
 
+#[derive(Serialize)]
+pub struct Requests {
+    requests: Vec<RequestRow>,
+    #[serde(flatten)]
+    more: More,
+}
+
+#[skip_serializing_none]
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct RequestRow {
+    request_id: Id,
+    session_id: Id,
+    status: Status,
+    caller: Id,
+    created_at: i64,
+    duration_ms: Option<i64>,
+    task: String,
+}
+
 impl Tool for RequestList {
     const NAME: &'static str = "request_list";
     const ABOUT: &'static str = "List jobs, newest first. Finds a requestId that you lost.";
     const TOOLSET: Toolset = Toolset::Core;
 
-    async fn run(self, call: &Call) -> Result<Reply> {
-        let (limit, before) = (
-            self.limit.unwrap_or(DEFAULT_LIMIT),
-            paging::cursor(self.cursor.as_deref())?,
-        );
+    type Output = Requests;
+
+    async fn run(self, call: &Call) -> Result<Requests> {
+        let limit = self.limit.unwrap_or(DEFAULT_LIMIT);
+        let before = paging::cursor(self.cursor.as_deref())?;
         let jobs = call.jobs(
             self.session_id.as_deref().map(str::trim),
             self.status,
@@ -144,21 +213,24 @@ impl Tool for RequestList {
         )?;
         let rows = paging::fit(jobs.iter().take(limit).map(|(_, job)| {
             let until = job.settled_at.or(job.status.is_active().then(now_ms));
-            json!({
-                "requestId": job.id,
-                "sessionId": job.session,
-                "status": job.status,
-                "caller": job.caller,
-                "createdAt": job.created_at,
-                "durationMs": until.map(|until| (until - job.created_at).max(0)),
-                "task": job.preview,
-            })
+            RequestRow {
+                request_id: job.id.clone(),
+                session_id: job.session.clone(),
+                status: job.status,
+                caller: job.caller.clone(),
+                created_at: job.created_at,
+                duration_ms: until.map(|until| (until - job.created_at).max(0)),
+                task: job.preview.clone(),
+            }
         }));
         let next = jobs[..rows.len()]
             .last()
             .filter(|_| rows.len() < jobs.len())
             .map(|(position, _)| position.to_string());
-        Ok(json!({"requests": rows, "truncated": flag(next.is_some()), "nextCursor": next}).into())
+        Ok(Requests {
+            requests: rows,
+            more: More::at(next),
+        })
     }
 }
 
@@ -170,11 +242,39 @@ pub struct SubagentList {
     cursor: Option<String>,
 }
 
+#[skip_serializing_none]
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Subagents {
+    parent_session_id: String,
+    recursive: bool,
+    total: usize,
+    subagents: Vec<SubagentRow>,
+    #[serde(flatten)]
+    more: More,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct SubagentRow {
+    session_id: Id,
+    created_at: i64,
+    mode: String,
+    label: Option<String>,
+    parent_id: Id,
+    depth: u32,
+    activity: Option<&'static str>,
+    has_children: Option<bool>,
+}
+
 impl Tool for SubagentList {
     const NAME: &'static str = "subagent_list";
     const ABOUT: &'static str = "List the subagents that a session started.";
 
-    async fn run(self, call: &Call) -> Result<Reply> {
+    type Output = Subagents;
+
+    async fn run(self, call: &Call) -> Result<Subagents> {
         let recursive = self.recursive.unwrap_or(false);
         let mut parents = VecDeque::from([(call.session(&self.parent_session_id).await?, 1)]);
         let mut rows = Vec::new();
@@ -183,58 +283,88 @@ impl Tool for SubagentList {
             for subagent in subagents {
                 // One that runs outside dsh has no session.
                 let child = call.session(&subagent.child_id).await.ok();
-                rows.push(json!({
-                    "sessionId": subagent.child_id,
-                    "createdAt": subagent.child_created_at,
-                    "mode": subagent.mode.as_deref().unwrap_or("unknown"),
-                    "label": subagent.label,
-                    "parentId": parent.id,
-                    "depth": depth,
-                    "activity": child.as_ref().map(|child| call.state_of(child)),
-                    "hasChildren": child.as_ref().map(|child| !child.fold().subagents.is_empty()),
-                }));
+                rows.push(SubagentRow {
+                    session_id: subagent.child_id,
+                    created_at: subagent.child_created_at,
+                    mode: subagent.mode.unwrap_or_else(|| "unknown".into()),
+                    label: subagent.label,
+                    parent_id: parent.id.clone(),
+                    depth,
+                    activity: child.as_ref().map(|child| call.state_of(child)),
+                    has_children: child
+                        .as_ref()
+                        .map(|child| !child.fold().subagents.is_empty()),
+                });
                 parents.extend(child.filter(|_| recursive).map(|child| (child, depth + 1)));
             }
         }
-        let (shown, next) = page(&rows, self.cursor.as_deref(), usize::MAX, Value::clone)?;
-        Ok(json!({
-            "parentSessionId": self.parent_session_id,
-            "recursive": recursive,
-            "total": rows.len(),
-            "subagents": shown,
-            "truncated": flag(next.is_some()),
-            "nextCursor": next,
+        let (subagents, more) = page(&rows, self.cursor.as_deref(), usize::MAX, Clone::clone)?;
+        Ok(Subagents {
+            parent_session_id: self.parent_session_id,
+            recursive,
+            total: rows.len(),
+            subagents,
+            more,
         })
-        .into())
     }
 }
 
 #[derive(Deserialize, JsonSchema)]
 pub struct WorkspaceList {
-    cursor: Option<String>,
+    pub cursor: Option<String>,
 }
 
 /// `session_list` with the workspace's path has all its sessions.
 const WORKSPACE_SESSIONS: usize = 100;
 
-pub fn workspace_row(workspace: &crate::host::catalog::Workspace) -> Value {
-    let shown: &[Id] =
-        &workspace.session_ids[..workspace.session_ids.len().min(WORKSPACE_SESSIONS)];
-    let (count, is_cut) = (
-        workspace.session_ids.len(),
-        shown.len() < workspace.session_ids.len(),
-    );
-    json!({"id": workspace.id, "path": workspace.path, "sessionCount": count, "sessionIds": shown, "truncated": flag(is_cut)})
+#[derive(Serialize)]
+pub struct Workspaces {
+    total: usize,
+    workspaces: Vec<WorkspaceRow>,
+    #[serde(flatten)]
+    more: More,
+}
+
+#[skip_serializing_none]
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkspaceRow {
+    id: String,
+    path: PathBuf,
+    session_count: usize,
+    session_ids: Vec<Id>,
+    truncated: Option<bool>,
+}
+
+impl WorkspaceRow {
+    pub fn of(workspace: &Workspace) -> Self {
+        let all = &workspace.session_ids;
+        Self {
+            id: workspace.id.clone(),
+            path: workspace.path.clone(),
+            session_count: all.len(),
+            session_ids: all.iter().take(WORKSPACE_SESSIONS).cloned().collect(),
+            truncated: flag(all.len() > WORKSPACE_SESSIONS),
+        }
+    }
 }
 
 impl Tool for WorkspaceList {
     const NAME: &'static str = "workspace_list";
     const ABOUT: &'static str = "List dsh's workspaces: folders with their sessions.";
 
-    async fn run(self, call: &Call) -> Result<Reply> {
-        call.workspaces(|workspaces| {
-            let (shown, next) = page(workspaces, self.cursor.as_deref(), usize::MAX, |workspace| workspace_row(workspace))?;
-            Ok(json!({"total": workspaces.len(), "workspaces": shown, "truncated": flag(next.is_some()), "nextCursor": next}).into())
+    type Output = Workspaces;
+
+    async fn run(self, call: &Call) -> Result<Workspaces> {
+        call.workspaces(|all| {
+            let (workspaces, more) = page(all, self.cursor.as_deref(), usize::MAX, |one| {
+                WorkspaceRow::of(one)
+            })?;
+            Ok(Workspaces {
+                total: all.len(),
+                workspaces,
+                more,
+            })
         })
         .await?
     }

@@ -1,36 +1,42 @@
 //! The tool catalogue. A tool is declared once, as a struct of arguments with a [`Tool`] implementation; its schema,
 //! the reading of its arguments, and its entries for MCP, dsh, the CLI and the docs all come from that.
 
+mod advice;
 mod approvals;
-mod bridge;
+pub mod bridge;
+mod command;
+pub mod dispatch;
+mod evidence;
 mod history;
-mod jobs;
-mod lists;
+pub mod jobs;
+pub mod lists;
+pub mod overflow;
 mod paging;
-mod poll;
+pub mod pending;
+pub mod poll;
 mod queue;
 pub mod reply;
 pub mod resources;
-mod result;
+pub mod result;
 mod sessions;
-mod status;
+pub mod status;
 #[cfg(test)]
 mod tests;
 
 pub use bridge::standing;
-pub use lists::workspace_row;
-pub use paging::{cursor, fit};
 pub use status::INSTRUCTIONS;
 
 use crate::base::error::{Code, Error, Result};
 use crate::base::schema;
 use crate::domain::config::{Config, Toolset};
 use crate::service::Call;
-use crate::tools::reply::Reply;
 use futures_util::future::LocalBoxFuture;
+use overflow::Overflow;
+use reply::Content;
 use schemars::JsonSchema;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 use std::sync::LazyLock;
 
 pub const NATIVE_PREFIX: &str = "rice_";
@@ -38,22 +44,35 @@ pub const NATIVE_PREFIX: &str = "rice_";
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Effect {
     Reads,
+    /// It only adds: nothing that was there is changed or lost.
+    Adds,
+    /// It can change or end what is there, or set an agent to do so.
     Writes,
-    Destroys,
 }
 
 /// The doc comments of the struct's fields become the descriptions of its parameters.
-trait Tool: DeserializeOwned + JsonSchema + 'static {
+pub trait Tool: DeserializeOwned + JsonSchema + 'static {
     const NAME: &'static str;
     const ABOUT: &'static str;
     const EFFECT: Effect = Effect::Reads;
     /// The smallest toolset that has it.
     const TOOLSET: Toolset = Toolset::Full;
 
-    async fn run(self, call: &Call) -> Result<Reply>;
+    type Output: Serialize;
+
+    async fn run(self, call: &Call) -> Result<Self::Output>;
+
+    fn write(output: Self::Output) -> Content {
+        Content::json(&output)
+    }
+
+    /// The `resultId` and the offset, where the call reads on in an earlier reply and so runs nothing.
+    fn reads_on(&self) -> Option<(&str, Option<usize>)> {
+        None
+    }
 }
 
-type Runner = for<'a> fn(&'a Call, Value) -> LocalBoxFuture<'a, Result<Reply>>;
+type Runner = for<'a> fn(&'a Call, &'a Overflow, Value) -> LocalBoxFuture<'a, Result<Content>>;
 
 pub struct Entry {
     pub name: &'static str,
@@ -66,11 +85,14 @@ pub struct Entry {
 }
 
 fn entry<T: Tool>() -> Entry {
-    let runner: Runner = |call, args| {
+    let runner: Runner = |call, overflow, args| {
         Box::pin(async move {
             let tool: T = serde_json::from_value(args)
                 .map_err(|error| Code::InvalidArgument.error(error.to_string()))?;
-            tool.run(call).await
+            if let Some((id, offset)) = tool.reads_on() {
+                return overflow.read(call, id.trim(), offset.unwrap_or(0));
+            }
+            Ok(overflow.fit(call, T::write(tool.run(call).await?)))
         })
     };
     Entry {
@@ -112,7 +134,7 @@ static CATALOGUE: LazyLock<Vec<Entry>> = LazyLock::new(|| {
         entry::<sessions::SelectModel>(),
         entry::<sessions::Rename>(),
         entry::<sessions::Fork>(),
-        entry::<sessions::Command>(),
+        entry::<command::Command>(),
         entry::<sessions::Archive>(),
         entry::<sessions::Unarchive>(),
         entry::<bridge::Describe>(),
@@ -124,8 +146,14 @@ static CATALOGUE: LazyLock<Vec<Entry>> = LazyLock::new(|| {
 });
 
 impl Entry {
-    pub async fn run(&self, call: &Call, args: Map<String, Value>) -> Result<Reply> {
-        (self.runner)(call, schema::read_members(&self.schema, "", args)?.into()).await
+    async fn run(
+        &self,
+        call: &Call,
+        overflow: &Overflow,
+        args: Map<String, Value>,
+    ) -> Result<Content> {
+        let args = schema::read_members(&self.schema, "", args)?;
+        (self.runner)(call, overflow, args.into()).await
     }
 
     pub fn input_schema(&self) -> Value {
@@ -147,8 +175,17 @@ pub fn find(name: &str) -> Result<&'static Entry> {
         .ok_or_else(|| Error::unknown("tool", name, names))
 }
 
+/// A tool as the shim registers it in dsh.
+#[derive(Serialize)]
+pub struct Native {
+    name: String,
+    tool: &'static str,
+    description: String,
+    parameters: Value,
+}
+
 /// The definitions that the shim registers in dsh. Where they name each other, they use the prefix.
-pub fn native(config: &Config) -> Vec<Value> {
+pub fn native(config: &Config) -> Vec<Native> {
     let prefixed = |text: String| {
         let names = CATALOGUE
             .iter()
@@ -161,8 +198,12 @@ pub fn native(config: &Config) -> Vec<Value> {
     let define = |entry: &Entry| {
         let parameters: Value =
             serde_json::from_str(&prefixed(entry.input_schema().to_string())).unwrap_or_default();
-        let name = format!("{NATIVE_PREFIX}{}", entry.name);
-        json!({"name": name, "tool": entry.name, "description": prefixed(entry.about.into()), "parameters": parameters})
+        Native {
+            name: format!("{NATIVE_PREFIX}{}", entry.name),
+            tool: entry.name,
+            description: prefixed(entry.about.into()),
+            parameters,
+        }
     };
     all(config.self_toolset)
         .filter(|_| config.self_tools_enabled)

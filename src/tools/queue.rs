@@ -1,15 +1,15 @@
 //! `session_queue`: jobs that have not started, whether dsh has them or they are parked.
 
-use super::paging::{fit, flag, page};
+use super::paging::{More, fit, flag, page};
 use super::{Effect, Tool};
 use crate::base::Id;
 use crate::base::error::{Code, Result};
 use crate::domain::config::Toolset;
+use crate::domain::fold::work::Status;
 use crate::service::Call;
-use crate::tools::reply::{Reply, merge};
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -34,6 +34,59 @@ pub struct Queue {
     cursor: Option<String>,
 }
 
+#[skip_serializing_none]
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Queued {
+    session_id: String,
+    #[serde(flatten)]
+    done: Done,
+}
+
+/// What each action answers.
+#[skip_serializing_none]
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Done {
+    Listed {
+        total: usize,
+        queued: Vec<Item>,
+        stepping: usize,
+        #[serde(flatten)]
+        more: More,
+    },
+    Edited {
+        updated: String,
+    },
+    Steered {
+        steered: String,
+    },
+    Removed {
+        removed: String,
+    },
+    Cleared {
+        total: usize,
+        truncated: Option<bool>,
+        cleared: Vec<Id>,
+    },
+    Resumed {
+        total: usize,
+        truncated: Option<bool>,
+        resumed: Vec<Id>,
+    },
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Item {
+    message_id: Option<Id>,
+    request_id: Option<Id>,
+    status: Status,
+    text: String,
+    truncated: Option<bool>,
+}
+
 impl Tool for Queue {
     const NAME: &'static str = "session_queue";
     const ABOUT: &'static str =
@@ -41,8 +94,11 @@ impl Tool for Queue {
     const EFFECT: Effect = Effect::Writes;
     const TOOLSET: Toolset = Toolset::Core;
 
-    async fn run(self, call: &Call) -> Result<Reply> {
-        let (session, given) = (&self.session_id, self.item_id.as_deref());
+    type Output = Queued;
+
+    async fn run(self, call: &Call) -> Result<Queued> {
+        let session = &self.session_id;
+        let given = self.item_id.as_deref();
         let needs =
             |name: &str| Code::InvalidArgument.error(format!("{name} is required for this action"));
         let item = || given.ok_or_else(|| needs("itemId").hint("Action list shows the ids."));
@@ -53,64 +109,79 @@ impl Tool for Queue {
                     .content
                     .filter(|text| !text.trim().is_empty())
                     .ok_or_else(|| needs("content"))?;
-                call.edit_queued(session, item()?, content)
-                    .await
-                    .map(|()| json!({"updated": given}))?
+                call.edit_queued(session, item()?, content).await?;
+                Done::Edited {
+                    updated: item()?.into(),
+                }
             }
-            Action::Steer => call
-                .steer_queued(session, item()?)
-                .await
-                .map(|()| json!({"steered": given}))?,
+            Action::Steer => {
+                call.steer_queued(session, item()?).await?;
+                Done::Steered {
+                    steered: item()?.into(),
+                }
+            }
             Action::Remove if call.drop_queued(session, Some(item()?)).await?.is_empty() => {
                 return Err(Code::Conflict
                     .error("too late: the job has started")
                     .hint("Stop it with session_cancel."));
             }
-            Action::Remove => json!({"removed": given}),
-            Action::Clear => affected("cleared", &call.drop_queued(session, given).await?),
-            Action::Resume => affected("resumed", &call.resume(session, given).await?),
+            Action::Remove => Done::Removed {
+                removed: item()?.into(),
+            },
+            Action::Clear => {
+                let (total, truncated, cleared) = affected(call.drop_queued(session, given).await?);
+                Done::Cleared {
+                    total,
+                    truncated,
+                    cleared,
+                }
+            }
+            Action::Resume => {
+                let (total, truncated, resumed) = affected(call.resume(session, given).await?);
+                Done::Resumed {
+                    total,
+                    truncated,
+                    resumed,
+                }
+            }
         };
-        Ok(merge(json!({"sessionId": session}), done).into())
+        Ok(Queued {
+            session_id: self.session_id,
+            done,
+        })
     }
 }
 
-/// `request_list` has the ids that do not fit.
-fn affected(verb: &str, ids: &[Id]) -> Value {
-    let shown = fit(ids.iter().map(|id| json!(id)));
-    json!({"total": ids.len(), "truncated": flag(shown.len() < ids.len()), verb: shown})
+/// How many there are, whether some are left out, and those that fit.
+fn affected(ids: Vec<Id>) -> (usize, Option<bool>, Vec<Id>) {
+    let total = ids.len();
+    let shown = fit(ids);
+    (total, flag(shown.len() < total), shown)
 }
 
-async fn list(call: &Call, session: &str, cursor: Option<&str>) -> Result<Value> {
+async fn list(call: &Call, session: &str, cursor: Option<&str>) -> Result<Done> {
     let session = call.session(session).await?;
     let fold = session.fold();
-    let pending = fold.prompts().map(|item| {
-        (
-            Some(&item.message),
-            item.request.as_ref(),
-            "pending",
-            &item.text,
-            item.truncated,
-        )
+    let pending = fold.prompts().map(|item| Item {
+        message_id: Some(item.message.clone()),
+        request_id: item.request.clone(),
+        status: Status::Pending,
+        text: item.text.clone(),
+        truncated: flag(item.truncated),
     });
-    let parked = call.parked(&session);
-    let parked = parked.iter().map(|job| {
-        (
-            job.message.as_ref(),
-            Some(&job.id),
-            "parked",
-            &job.preview,
-            job.is_preview_cut(),
-        )
+    let parked = call.parked(&session).into_iter().map(|job| Item {
+        message_id: job.message.clone(),
+        request_id: Some(job.id.clone()),
+        status: Status::Parked,
+        text: job.preview.clone(),
+        truncated: flag(job.is_preview_cut()),
     });
-    let entries: Vec<_> = pending.chain(parked).collect();
-    let (queued, next) = page(
-        &entries,
-        cursor,
-        usize::MAX,
-        |(message, request, status, text, is_cut)| json!({"messageId": message, "requestId": request, "status": status, "text": text, "truncated": flag(*is_cut)}),
-    )?;
-    let stepping = fold.steered.iter().filter(|item| item.is_prompt).count();
-    Ok(
-        json!({"total": entries.len(), "queued": queued, "stepping": stepping, "truncated": flag(next.is_some()), "nextCursor": next}),
-    )
+    let items: Vec<_> = pending.chain(parked).collect();
+    let (queued, more) = page(&items, cursor, usize::MAX, Clone::clone)?;
+    Ok(Done::Listed {
+        total: items.len(),
+        queued,
+        stepping: fold.steered.iter().filter(|item| item.is_prompt).count(),
+        more,
+    })
 }

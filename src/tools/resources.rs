@@ -1,12 +1,17 @@
 //! The `dsh://` resources. Most are a tool's reply under an address.
 
+use super::history::{History, Meta};
+use super::lists::{ArchiveList, WorkspaceList, WorkspaceRow};
+use super::reply::Content;
+use super::status::{DshStatus, GetStarted, ListTools, ModelList};
+use super::{Tool, paging};
 use crate::actors::changes::Change;
 use crate::base::error::{Code, Error, Result};
-use crate::base::{limits, text};
+use crate::base::{Id, limits, text};
 use crate::service::Call;
-use crate::tools;
-use crate::tools::reply::{Reply, lean};
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use serde_with::skip_serializing_none;
 
 const SCHEME: &str = "dsh://";
 const PAGE: usize = 200;
@@ -84,11 +89,8 @@ pub fn is_touched(uri: &str, change: &Change) -> bool {
     }
 }
 
-async fn tool(call: &Call, name: &str, args: Value) -> Result<Reply> {
-    let Value::Object(args) = args else {
-        unreachable!("arguments are written as objects")
-    };
-    tools::find(name)?.run(call, args).await
+async fn show<T: Tool>(call: &Call, tool: T) -> Result<Content> {
+    tool.run(call).await.map(T::write)
 }
 
 fn unknown(uri: &str) -> Error {
@@ -97,57 +99,59 @@ fn unknown(uri: &str) -> Error {
         .hint("See resources/list and its templates.")
 }
 
-pub async fn read(call: &Call, uri: &str) -> Result<Reply> {
+pub async fn read(call: &Call, uri: &str) -> Result<Content> {
     let (path, cursor) = parse(uri);
     let status = |members: &[&str]| {
         let status = call.status();
-        Ok(Value::from_iter(members.iter().map(|name| (*name, status[name].clone()))).into())
+        let part = Value::from_iter(members.iter().map(|name| (*name, status[name].clone())));
+        Ok(Content::json(&super::reply::lean(part)))
     };
     match path[..] {
-        ["guide"] => tool(call, "dsh_get_started", json!({})).await,
-        ["guide", section] => tool(call, "dsh_get_started", json!({"section": section})).await,
-        ["status"] => Ok(call.status().into()),
+        ["guide"] => show(call, GetStarted { section: None }).await,
+        ["guide", section] => {
+            let section = Some(section.parse().map_err(|_| unknown(uri))?);
+            show(call, GetStarted { section }).await
+        }
+        ["status"] => show(call, DshStatus {}).await,
         ["status", "config"] => status(&["name", "version", "config"]),
         ["status", "stats"] => status(&["listening", "endpoint", "startedAt", "uptimeMs", "stats"]),
         ["status", "connections"] => status(&["connections"]),
-        ["tools"] => tool(call, "dsh_list_tools", json!({})).await,
-        ["models"] => tool(call, "model_list", json!({})).await,
+        ["tools"] => show(call, ListTools {}).await,
+        ["models"] => show(call, ModelList { provider: None }).await,
         ["models", provider] => {
-            let listed = tool(call, "model_list", json!({"provider": provider})).await?;
-            Ok(listed.value()["providers"][0].take().into())
+            let provider = Some(provider.to_owned());
+            let listed = ModelList { provider }.run(call).await?;
+            Ok(Content::json(&listed.providers.first()))
         }
-        ["presets"] => call
-            .presets()
-            .await
-            .map(|all| json!({"total": all.presets.len(), "presets": all.presets}).into()),
-        ["workspaces"] => tool(call, "workspace_list", json!({"cursor": cursor})).await,
+        ["presets"] => {
+            let presets = &call.presets().await?.presets;
+            Ok(Content::json(&Presets {
+                total: presets.len(),
+                presets,
+            }))
+        }
+        ["workspaces"] => show(call, WorkspaceList { cursor }).await,
         ["workspaces", id] => {
             let found = call.workspaces(|all| {
-                all.iter()
-                    .find(|workspace| workspace.id == id)
-                    .map(|found| tools::workspace_row(found))
+                let found = all.iter().find(|workspace| workspace.id == id)?;
+                Some(Content::json(&WorkspaceRow::of(found)))
             });
-            Ok(found.await?.ok_or_else(|| unknown(uri))?.into())
+            found.await?.ok_or_else(|| unknown(uri))
         }
         ["sessions"] => {
-            tool(
-                call,
-                "session_list",
-                json!({"limit": 100, "cursor": cursor}),
-            )
-            .await
+            let listed = ArchiveList::unfiltered(100, cursor)
+                .list(call, None)
+                .await?;
+            Ok(Content::json(&listed))
         }
-        ["sessions", id] => tool(call, "session_meta", json!({"sessionId": id})).await,
-        ["sessions", id, "history"] => {
-            tool(call, "session_history", json!({"sessionId": id})).await
+        ["sessions", id] => {
+            let session_id = Some(id.to_owned());
+            show(call, Meta { session_id }).await
         }
+        ["sessions", id, "history"] => show(call, History::before(id, None)).await,
         ["sessions", id, "history", before] => {
-            tool(
-                call,
-                "session_history",
-                json!({"sessionId": id, "beforeIndex": before}),
-            )
-            .await
+            let before = before.parse().map_err(|_| unknown(uri))?;
+            show(call, History::before(id, Some(before))).await
         }
         ["sessions", id, "events"] => events(call, id, None).await,
         ["sessions", id, "events", after] => {
@@ -158,43 +162,91 @@ pub async fn read(call: &Call, uri: &str) -> Result<Reply> {
     }
 }
 
-async fn events(call: &Call, session: &str, after: Option<u32>) -> Result<Reply> {
+#[derive(Serialize)]
+struct Presets<'a, T> {
+    total: usize,
+    presets: &'a [T],
+}
+
+#[skip_serializing_none]
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Events<'a> {
+    session_id: &'a str,
+    total: u64,
+    returned: usize,
+    after: Option<u32>,
+    next: Option<u64>,
+    truncated: bool,
+    /// Each event as JSON, in the form that dsh logged it.
+    lines: Vec<String>,
+}
+
+async fn events(call: &Call, session: &str, after: Option<u32>) -> Result<Content> {
     let from = after.map_or(0, |after| u64::from(after) + 1);
     let page = call.raw_events(session, from, EVENTS_PAGE).await?;
-    let lines = tools::fit(page.events.into_iter().map(|mut event| {
+    let lines = paging::fit(page.events.into_iter().map(|mut event| {
         event["i"] = event["seq"].clone();
         let data = event["data"].to_string();
         if data.len() > limits::REPLY_BYTES / 4 {
-            (event["data"], event["truncated"]) = (
-                text::head_within(&data, limits::REPLY_BYTES / 4).into(),
-                true.into(),
-            );
+            event["data"] = text::head_within(&data, limits::REPLY_BYTES / 4).into();
+            event["truncated"] = true.into();
         }
-        event.to_string().into()
+        event.to_string()
     }));
     let end = from + lines.len() as u64;
-    let (next, truncated) = (end.checked_sub(1), end < page.total);
-    let shown = json!({"sessionId": session, "total": page.total, "returned": lines.len(), "after": after, "next": next, "truncated": truncated, "lines": lines});
-    Ok(shown.into())
+    Ok(Content::json(&Events {
+        session_id: session,
+        total: page.total,
+        returned: lines.len(),
+        after,
+        next: end.checked_sub(1),
+        truncated: end < page.total,
+        lines,
+    }))
 }
 
-async fn activity(call: &Call, session: &str) -> Result<Reply> {
+#[skip_serializing_none]
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Activity<'a> {
+    session_id: &'a Id,
+    active: bool,
+    turns: u64,
+    total_events: u64,
+    last_tool: Option<&'a str>,
+    last_event_time: i64,
+    assistant_tail: &'a str,
+}
+
+async fn activity(call: &Call, session: &str) -> Result<Content> {
     let session = call.session(session).await?;
     let fold = session.fold();
-    Ok(json!({
-        "sessionId": session.id,
-        "active": fold.is_busy(),
-        "turns": fold.stats.turns_started,
-        "totalEvents": fold.cursor,
-        "lastTool": fold.stats.last_tool,
-        "lastEventTime": fold.stats.last_event_time,
-        "assistantTail": fold.stats.last_words,
-    })
-    .into())
+    Ok(Content::json(&Activity {
+        session_id: &session.id,
+        active: fold.is_busy(),
+        turns: fold.stats.turns_started,
+        total_events: fold.cursor,
+        last_tool: fold.stats.last_tool.as_deref(),
+        last_event_time: fold.stats.last_event_time,
+        assistant_tail: &fold.stats.last_words,
+    }))
 }
 
-/// One page of `resources/list`: `{resources, nextCursor?}`.
-pub async fn list(call: &Call, cursor: Option<String>) -> Result<Reply> {
+/// One page of `resources/list`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Page {
+    pub resources: Vec<Resource>,
+    pub next_cursor: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Resource {
+    pub uri: String,
+    pub name: String,
+}
+
+pub async fn list(call: &Call, cursor: Option<String>) -> Result<Page> {
     let mut all: Vec<(String, String)> = FIXED
         .iter()
         .map(|(path, name)| (path.to_string(), name.to_string()))
@@ -220,10 +272,8 @@ pub async fn list(call: &Call, cursor: Option<String>) -> Result<Reply> {
         |rows| {
             // Oldest first, so that a new session shifts no page.
             for row in rows.iter().rev() {
-                let (id, title) = (
-                    &row.header.id,
-                    row.traits.title.as_deref().unwrap_or(&row.header.id),
-                );
+                let id = &row.header.id;
+                let title = row.traits.title.as_deref().unwrap_or(id);
                 all.push((format!("sessions/{id}"), title.to_owned()));
                 let parts = ["history", "events", "activity"]
                     .into_iter()
@@ -235,21 +285,24 @@ pub async fn list(call: &Call, cursor: Option<String>) -> Result<Reply> {
         },
     )
     .await?;
-    let start: usize = tools::cursor(cursor.as_deref())?.unwrap_or(0);
-    let resource = |(path, name): &(String, String)| {
-        let uri = format!("{SCHEME}{path}");
-        json!({"mimeType": mime_type(&uri), "uri": uri, "name": name})
-    };
-    let resources: Vec<Value> = all.iter().skip(start).take(PAGE).map(resource).collect();
+    let start: usize = paging::cursor(cursor.as_deref())?.unwrap_or(0);
     let next = start.checked_add(PAGE).filter(|next| *next < all.len());
-    Ok(
-        lean(json!({"resources": resources, "nextCursor": next.map(|next| next.to_string())}))
-            .into(),
-    )
+    let resources = all
+        .into_iter()
+        .skip(start)
+        .take(PAGE)
+        .map(|(path, name)| Resource {
+            uri: format!("{SCHEME}{path}"),
+            name,
+        });
+    Ok(Page {
+        resources: resources.collect(),
+        next_cursor: next.map(|next| next.to_string()),
+    })
 }
 
-/// The values of a template's variable that start with `prefix`, as a JSON array.
-pub async fn complete(call: &Call, variable: &str, prefix: &str) -> Result<Reply> {
+/// The values of a template's variable that start with `prefix`.
+pub async fn complete(call: &Call, variable: &str, prefix: &str) -> Result<Vec<String>> {
     let values: Vec<String> = match variable {
         "provider" => call
             .models()
@@ -271,11 +324,6 @@ pub async fn complete(call: &Call, variable: &str, prefix: &str) -> Result<Reply
         }
         _ => Vec::new(),
     };
-    Ok(Value::from_iter(
-        values
-            .into_iter()
-            .filter(|value| value.starts_with(prefix))
-            .take(COMPLETIONS),
-    )
-    .into())
+    let matching = values.into_iter().filter(|value| value.starts_with(prefix));
+    Ok(matching.take(COMPLETIONS).collect())
 }

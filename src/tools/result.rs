@@ -1,250 +1,277 @@
-//! How a job is shown: its result at each level of detail, and what it is waiting for.
+//! How a job is shown: its result at each level of detail.
 
-use super::paging::flag;
+use super::advice;
+use super::evidence::Evidence;
+use super::paging::{flag, listed};
+use super::pending::Pending;
+use super::reply::Content;
 use crate::base::error::Code;
 use crate::base::{Id, limits, now_ms, text};
 use crate::domain::config::Detail;
-use crate::domain::fold::work::{Status, Work};
+use crate::domain::event::{Model, Usage};
+use crate::domain::fold::activity::Activity;
+use crate::domain::fold::work::{Problem, Status, Work};
 use crate::domain::job::Job;
-use crate::service::{Call, Waiting};
-use crate::tools::reply::{Reply, lean, merge};
-use serde::Serialize;
-use serde_json::{Value, json};
+use crate::service::Call;
+use serde::ser::Error as _;
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::value::RawValue;
+use serde_with::skip_serializing_none;
+use std::rc::Rc;
 
 const TAIL_CHARS: usize = 8_000;
 /// Room for the members that are added after the rest has been measured.
 const SLACK_BYTES: usize = 400;
 
-/// `pendingApprovals` and `pendingQuestions`, within `budget` bytes.
-pub fn pending(waiting: &[Waiting], budget: usize) -> Value {
-    let share = (budget / waiting.len().max(1)).saturating_sub(SLACK_BYTES);
-    let shown = |questions: bool| {
-        let of_kind = waiting
-            .iter()
-            .filter(|waiting| waiting.approval.is_question() == questions);
-        let shown: Vec<Value> = of_kind
-            .map(|waiting| describe_within(waiting, share))
-            .collect();
-        (!shown.is_empty()).then_some(shown)
-    };
-    lean(json!({"pendingApprovals": shown(false), "pendingQuestions": shown(true)}))
+/// A job's status, or that there is no such job.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Found {
+    #[default]
+    NotFound,
+    #[serde(untagged)]
+    Job(Status),
 }
 
-fn describe_within(
-    Waiting {
-        approval,
-        answerable,
-    }: &Waiting,
-    budget: usize,
-) -> Value {
-    let mut shown = merge(approval.describe(), json!({"answerable": answerable}));
-    if text::json(&shown).len() > budget {
-        for long in ["arguments", "questions", "reason"] {
-            if let Some(member) = shown.get_mut(long).filter(|member| !member.is_null()) {
-                *member = text::head_within(&member.to_string(), budget / 2).into();
-            }
+impl Found {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::NotFound => "not-found",
+            Self::Job(status) => status.name(),
         }
-        shown = merge(
-            shown,
-            json!({"truncated": true, "note": "Read it whole with approval_list before you answer."}),
-        );
-    }
-    shown
-}
-
-pub fn pending_in(call: &Call, session: &Id) -> Value {
-    pending(&call.waiting(session), limits::REPLY_BYTES * 3 / 5)
-}
-
-fn note(job: &Job, work: Option<&Work>) -> Option<&'static str> {
-    match job.status {
-        Status::Pending | Status::Running => {
-            Some("It goes on without you. Wait with session_poll and this requestId.")
-        }
-        Status::Parked => Some(
-            "It never started. Run it with session_queue action resume, or drop it with clear.",
-        ),
-        Status::Completed if work.is_none_or(|work| work.text.is_empty()) => {
-            Some("The model ended without a message.")
-        }
-        _ => None,
     }
 }
 
-/// Cuts the lists of a result to a shared budget, and remembers whether anything was cut.
-struct Lists {
-    budget: usize,
-    cut: bool,
+/// The reply of `session_prompt` and `session_result`, and a row of `session_poll`, which may have only a part of it.
+#[skip_serializing_none]
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct JobResult {
+    /// Its place in a poll's list, where there is no room for its id.
+    pub index: Option<usize>,
+    pub detail: Option<Detail>,
+    pub session_id: Option<Id>,
+    pub request_id: Option<Id>,
+    pub status: Found,
+    /// On every final result, and on no other.
+    pub ok: Option<bool>,
+    pub problems: Option<Vec<Problem>>,
+    pub activity: Option<Activity>,
+    pub pending: Option<bool>,
+    pub note: Option<String>,
+    pub error: Option<String>,
+    pub code: Option<Code>,
+    pub turn: Option<u64>,
+    pub model: Option<Model>,
+    pub preset: Option<String>,
+    pub duration_ms: Option<i64>,
+    pub usage: Option<Usage>,
+    pub tool_call_count: Option<u64>,
+    pub tool_result_count: Option<u64>,
+    #[serde(flatten)]
+    pub waits_on: Pending,
+    #[serde(flatten)]
+    pub evidence: Evidence,
+    pub truncated: Option<bool>,
+    pub offset: Option<usize>,
+    pub next_offset: Option<usize>,
+    pub total_bytes: Option<usize>,
+    pub hint: Option<String>,
+    pub assistant_tail: Option<String>,
+    pub assistant_text: Option<String>,
 }
 
-impl Lists {
-    fn take<T: Serialize>(&mut self, items: &[T]) -> Option<Value> {
-        // Half of what is left, so that no list starves those after it.
-        let kept = &items[..text::fitting(items, self.budget / 2)];
-        self.budget -= text::json(&kept).len().min(self.budget);
-        self.cut |= kept.len() < items.len();
-        (!kept.is_empty()).then(|| json!(kept))
+impl JobResult {
+    /// The id and the status alone.
+    pub fn bare(job: &Job) -> Self {
+        Self {
+            request_id: Some(job.id.clone()),
+            status: Found::Job(job.status),
+            ..Self::default()
+        }
     }
-}
 
-fn evidence(work: &Work, detail: Detail, budget: usize) -> (Value, bool) {
-    let (calls, call_chars, results, result_chars, command_chars) = match detail {
-        Detail::Summary => (0, 0, 0, 0, 200),
-        Detail::Normal => (15, 250, 6, 400, 400),
-        Detail::Full => (usize::MAX, usize::MAX, usize::MAX, usize::MAX, usize::MAX),
-    };
-    let calls = work.tool_calls.iter().take(calls);
-    let calls: Vec<_> = calls
-        .map(|call| json!({"name": call.name, "args": text::head(&call.args, call_chars)}))
-        .collect();
-    let results: Vec<_> = work
-        .tool_results
-        .iter()
-        .take(results)
-        .map(|result| text::head(result, result_chars))
-        .collect();
-    let command = |line: &str, code| {
-        lean(json!({"command": text::head(line, command_chars), "exitCode": code}))
-    };
-    let commands: Vec<_> = work
-        .commands
-        .iter()
-        .map(|ran| command(&ran.command, ran.exit_code))
-        .collect();
-    let mut lists = Lists {
-        budget,
-        cut: work.overflowed,
-    };
-    let shown = json!({
-        "denied": lists.take(&work.denied),
-        "background": lists.take(&work.background),
-        "toolCallNames": (detail == Detail::Summary).then(|| lists.take(&work.tool_names)),
-        "filesChanged": lists.take(&work.files_changed),
-        "commands": lists.take(&commands),
-        "toolCalls": lists.take(&calls),
-        "toolResults": lists.take(&results),
-    });
-    (shown, lists.cut)
-}
-
-/// A job's result as JSON. `more` holds members to add, and the job's text gets the room that is left.
-fn render(job: &Job, work: Option<&Work>, detail: Detail, offset: usize, more: Value) -> String {
-    let mut shown = json!({
-        "detail": detail,
-        "sessionId": job.session,
-        "requestId": job.id,
-        "status": job.status,
-        "pending": flag(job.status.is_active()),
-        "note": note(job, work),
-    });
-    let Some(work) = work else {
-        return lean(merge(shown, more)).to_string();
-    };
-    let ended_at = if job.status.is_settled() {
-        work.ended_at
-    } else {
-        now_ms()
-    };
-    shown = merge(
-        shown,
-        json!({
-            "error": work.error,
-            "code": (job.status == Status::Errored).then_some(Code::HostError),
-            "turn": work.turn,
-            "model": work.model,
-            "preset": work.preset,
-            "durationMs": work.turn.map_or(0, |_| ended_at - work.started_at),
-            "usage": work.turn.map(|_| work.usage),
-            "toolCallCount": work.tool_call_count,
-            "toolResultCount": work.tool_result_count,
-        }),
-    );
-    shown = lean(merge(shown, more));
-    let room =
-        |shown: &Value| limits::REPLY_BYTES.saturating_sub(text::json(shown).len() + SLACK_BYTES);
-    if offset == 0 {
-        let budget = if detail == Detail::Summary {
-            6_000
-        } else {
-            14_000
+    /// The job's text gets the room that everything else leaves.
+    fn of(
+        job: &Job,
+        work: Option<&Work>,
+        detail: Detail,
+        offset: usize,
+        waits_on: Pending,
+    ) -> Self {
+        let mut shown = Self {
+            detail: Some(detail),
+            session_id: Some(job.session.clone()),
+            pending: flag(job.status.is_active()),
+            note: advice::note(job.status, work).map(Into::into),
+            waits_on,
+            ..Self::bare(job)
         };
-        let (lists, cut) = evidence(work, detail, budget.min(room(&shown)));
-        let cut =
-            json!({"evidenceTruncated": cut.then_some("session_history has every tool call.")});
-        shown = lean(merge(merge(shown, lists), cut));
+        if job.status.is_settled() {
+            shown.add_verdict(job.status, work.unwrap_or(&Work::default()));
+        }
+        let Some(work) = work else {
+            return shown;
+        };
+        shown = Self {
+            error: work.error.clone(),
+            code: (job.status == Status::Errored).then_some(Code::HostError),
+            turn: work.turn,
+            model: work.model.clone(),
+            preset: work.preset.clone(),
+            duration_ms: work.duration_ms(job.status, now_ms()).map(|ms| ms.max(0)),
+            usage: work.turn.map(|_| work.usage),
+            tool_call_count: Some(work.tool_call_count),
+            tool_result_count: Some(work.tool_result_count),
+            ..shown
+        };
+        if offset == 0 {
+            let budget = if detail == Detail::Summary {
+                6_000
+            } else {
+                14_000
+            };
+            shown.evidence = Evidence::of(work, detail, budget.min(shown.room()));
+        }
+        if detail == Detail::Full {
+            shown.add_page(&work.text, offset);
+        } else {
+            shown.add_tail(work.final_message());
+        }
+        shown
     }
-    let said = if detail == Detail::Full {
-        let (part, next) = text::page(&work.text, offset, room(&shown));
+
+    fn add_verdict(&mut self, status: Status, work: &Work) {
+        let ok = work.is_ok(status);
+        self.ok = Some(ok);
+        self.problems = listed(work.problems());
+        self.hint = (!ok).then(|| advice::hint(status, work).into());
+    }
+
+    fn room(&self) -> usize {
+        limits::REPLY_BYTES.saturating_sub(text::json(self).len() + SLACK_BYTES)
+    }
+
+    fn add_page(&mut self, whole: &str, offset: usize) {
+        let (part, next) = text::page(whole, offset, self.room());
         let is_paged = next.is_some() || offset > 0;
-        let (offset, total) = (
-            is_paged.then_some(offset),
-            is_paged.then_some(work.text.len()),
-        );
-        json!({"truncated": flag(next.is_some()), "offset": offset, "nextOffset": next, "totalBytes": total, "assistantText": part})
-    } else {
-        let tail = text::tail_within(text::tail(work.final_message(), TAIL_CHARS), room(&shown));
-        let is_cut = tail.len() < work.final_message().len();
-        let hint = is_cut.then_some(
-            "This is the end of the answer. session_result with detail full pages all of it.",
-        );
-        json!({"truncated": flag(is_cut), "hint": hint, "assistantTail": tail})
-    };
-    merge(shown, lean(said)).to_string()
-}
-
-/// The summary of a settled job. It is written once, since this is what callers poll for.
-pub fn summary(job: &Job) -> &str {
-    job.summary
-        .get_or_init(|| render(job, job.work.as_deref(), Detail::Summary, 0, Value::Null))
-}
-
-/// A settled job in at most `budget` bytes, where its summary does not fit: the status, and as much else as will.
-pub fn brief(job: &Job, budget: usize) -> String {
-    let nothing = Work::default();
-    let work = job.work.as_deref().unwrap_or(&nothing);
-    let denied = Lists { budget, cut: false }
-        .take(&work.denied)
-        .or_else(|| Some(json!([work.denied.first()?])));
-    let error = work
-        .error
-        .as_deref()
-        .map(|error| text::head_within(error, budget / 4));
-    let mut shown = lean(
-        json!({"requestId": job.id, "status": job.status, "error": error, "denied": denied, "truncated": true}),
-    );
-    let room = budget.saturating_sub(text::json(&shown).len() + r#","assistantTail":"""#.len());
-    if room > 0 {
-        shown["assistantTail"] =
-            text::tail_within(text::tail(work.final_message(), TAIL_CHARS), room).into();
+        self.truncated = flag(next.is_some());
+        self.offset = is_paged.then_some(offset);
+        self.next_offset = next;
+        self.total_bytes = is_paged.then_some(whole.len());
+        self.assistant_text = Some(part.to_owned());
     }
-    shown.to_string()
+
+    fn add_tail(&mut self, answer: &str) {
+        let tail = text::tail_within(text::tail(answer, TAIL_CHARS), self.room());
+        if tail.len() < answer.len() {
+            self.truncated = Some(true);
+            let rest =
+                "This is the end of the answer. session_result with detail full pages all of it.";
+            self.hint = Some(
+                self.hint
+                    .take()
+                    .map_or(rest.into(), |hint| format!("{hint} {rest}")),
+            );
+        }
+        self.assistant_tail = Some(tail.to_owned());
+    }
 }
 
-/// The reply of `session_prompt` and `session_result`.
-pub fn reply(call: &Call, job: &Job, detail: Option<Detail>, offset: Option<usize>) -> Reply {
-    let detail = if offset.is_some_and(|offset| offset > 0) {
-        Detail::Full
-    } else {
-        detail.unwrap_or(call.config().default_detail)
-    };
-    let text = if job.status.is_settled() && detail == Detail::Summary {
-        summary(job).to_owned()
-    } else {
-        let more = if job.status.is_active() {
-            pending_in(call, &job.session)
+/// A [`JobResult`] on its way out.
+pub enum Shown {
+    /// That of a settled job. It is written once and kept with the job, since this is what callers poll for.
+    Summary(Rc<Job>),
+    Fresh(Box<JobResult>),
+}
+
+fn summarise(job: &Job) -> JobResult {
+    JobResult::of(
+        job,
+        job.work.as_deref(),
+        Detail::Summary,
+        0,
+        Pending::default(),
+    )
+}
+
+fn summary(job: &Job) -> &str {
+    job.summary.get_or_init(|| text::json(&summarise(job)))
+}
+
+impl Shown {
+    pub fn of(call: &Call, job: Rc<Job>, detail: Option<Detail>, offset: Option<usize>) -> Self {
+        let offset = offset.unwrap_or(0);
+        let detail = if offset > 0 {
+            Detail::Full
         } else {
-            Value::Null
+            detail.unwrap_or(call.config().default_detail)
         };
-        render(
-            job,
-            call.work_of(job).as_deref(),
+        if job.status.is_settled() && detail == Detail::Summary {
+            return Self::Summary(job);
+        }
+        let waits_on = if job.status.is_active() {
+            Pending::within(&call.waiting(&job.session), limits::REPLY_BYTES * 3 / 5)
+        } else {
+            Pending::default()
+        };
+        JobResult::of(
+            &job,
+            call.work_of(&job).as_deref(),
             detail,
-            offset.unwrap_or(0),
-            more,
+            offset,
+            waits_on,
         )
-    };
-    Reply {
-        is_error: job.status == Status::Errored,
-        ..Reply::raw(text)
+        .into()
+    }
+
+    pub fn result(&self) -> JobResult {
+        match self {
+            Self::Summary(job) => summarise(job),
+            Self::Fresh(result) => (**result).clone(),
+        }
+    }
+
+    fn status(&self) -> Found {
+        match self {
+            Self::Summary(job) => Found::Job(job.status),
+            Self::Fresh(result) => result.status,
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Summary(job) => summary(job).len(),
+            Self::Fresh(result) => text::json(result).len(),
+        }
+    }
+
+    pub fn content(self) -> Content {
+        let text = match &self {
+            Self::Summary(job) => summary(job).to_owned(),
+            Self::Fresh(result) => text::json(result),
+        };
+        Content {
+            text,
+            is_error: self.status() == Found::Job(Status::Errored),
+            ..Content::default()
+        }
+    }
+}
+
+impl From<JobResult> for Shown {
+    fn from(result: JobResult) -> Self {
+        Self::Fresh(Box::new(result))
+    }
+}
+
+impl Serialize for Shown {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Summary(job) => serde_json::from_str::<&RawValue>(summary(job))
+                .map_err(S::Error::custom)?
+                .serialize(serializer),
+            Self::Fresh(result) => result.serialize(serializer),
+        }
     }
 }

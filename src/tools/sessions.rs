@@ -1,15 +1,18 @@
 //! Making sessions and changing them.
 
-use super::{Effect, Tool, jobs};
+use super::jobs::Receipt;
+use super::paging::flag;
+use super::{Effect, Tool};
+use crate::base::Id;
 use crate::base::error::{Code, Result};
 use crate::base::limits::IMAGES;
 use crate::domain::config::Toolset;
 use crate::domain::event::Model;
 use crate::service::{Attachment, Call, NewSession, Task};
-use crate::tools::reply::{Reply, merge};
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::json;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+use std::path::PathBuf;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -59,6 +62,30 @@ pub struct Create {
     request_id: Option<String>,
 }
 
+#[skip_serializing_none]
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Created {
+    session_id: Id,
+    cwd: PathBuf,
+    model: Option<Model>,
+    preset: Option<String>,
+    permission: Option<String>,
+    #[serde(flatten)]
+    first: FirstJob,
+}
+
+#[skip_serializing_none]
+#[derive(Serialize)]
+#[serde(untagged, rename_all_fields = "camelCase")]
+enum FirstJob {
+    Sent(Box<Receipt>),
+    None {
+        request_id: Option<Id>,
+        note: &'static str,
+    },
+}
+
 impl Tool for Create {
     const NAME: &'static str = "session_create";
     const ABOUT: &'static str =
@@ -66,7 +93,9 @@ impl Tool for Create {
     const EFFECT: Effect = Effect::Writes;
     const TOOLSET: Toolset = Toolset::Core;
 
-    async fn run(self, call: &Call) -> Result<Reply> {
+    type Output = Created;
+
+    async fn run(self, call: &Call) -> Result<Created> {
         let Self {
             cwd,
             model,
@@ -93,23 +122,21 @@ impl Tool for Create {
         };
         let created = call.create(wanted, request_id.as_deref()).await?;
         let traits = &created.session.fold().traits;
-        let session = json!({
-            "sessionId": created.session.id,
-            "cwd": created.session.header().cwd,
-            "model": traits.model(),
-            "preset": traits.preset,
-            "permission": traits.permission,
-            "requestId": request_id.map(|_| created.request),
-            "note": "Send it jobs with session_prompt or session_submit.",
-        });
-        Ok(merge(
-            session,
-            created
-                .job
-                .map(|ticket| jobs::receipt(&ticket.job()))
-                .unwrap_or_default(),
-        )
-        .into())
+        let first = match &created.job {
+            Some(ticket) => FirstJob::Sent(Box::new(Receipt::of(ticket.job()))),
+            None => FirstJob::None {
+                request_id: request_id.map(|_| created.request.clone()),
+                note: "Send it jobs with session_prompt or session_submit.",
+            },
+        };
+        Ok(Created {
+            session_id: created.session.id.clone(),
+            cwd: created.session.header().cwd.clone(),
+            model: traits.model().cloned(),
+            preset: traits.preset.clone(),
+            permission: traits.permission.clone(),
+            first,
+        })
     }
 }
 
@@ -121,18 +148,39 @@ pub struct SetPermission {
     permission: String,
 }
 
+#[skip_serializing_none]
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Changed {
+    ok: bool,
+    session_id: String,
+    #[serde(flatten)]
+    to: Change,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Change {
+    Permission(String),
+    Selected(Model),
+    Title(String),
+}
+
 impl Tool for SetPermission {
     const NAME: &'static str = "session_set_permission";
     const ABOUT: &'static str = "Change a session's permission preset.";
     const EFFECT: Effect = Effect::Writes;
 
-    async fn run(self, call: &Call) -> Result<Reply> {
+    type Output = Changed;
+
+    async fn run(self, call: &Call) -> Result<Changed> {
         call.set_permission(&self.session_id, self.permission.trim())
             .await?;
-        Ok(
-            json!({"ok": true, "sessionId": self.session_id, "permission": self.permission.trim()})
-                .into(),
-        )
+        Ok(Changed {
+            ok: true,
+            session_id: self.session_id,
+            to: Change::Permission(self.permission.trim().into()),
+        })
     }
 }
 
@@ -149,10 +197,16 @@ impl Tool for SelectModel {
     const ABOUT: &'static str = "Switch a session's model from its next step.";
     const EFFECT: Effect = Effect::Writes;
 
-    async fn run(self, call: &Call) -> Result<Reply> {
+    type Output = Changed;
+
+    async fn run(self, call: &Call) -> Result<Changed> {
         let model = self.model.into();
         call.select_model(&self.session_id, &model).await?;
-        Ok(json!({"ok": true, "sessionId": self.session_id, "selected": model}).into())
+        Ok(Changed {
+            ok: true,
+            session_id: self.session_id,
+            to: Change::Selected(model),
+        })
     }
 }
 
@@ -169,9 +223,15 @@ impl Tool for Rename {
     const ABOUT: &'static str = "Set a session's title.";
     const EFFECT: Effect = Effect::Writes;
 
-    async fn run(self, call: &Call) -> Result<Reply> {
+    type Output = Changed;
+
+    async fn run(self, call: &Call) -> Result<Changed> {
         let title = call.rename(&self.session_id, &self.title).await?;
-        Ok(json!({"ok": true, "sessionId": self.session_id, "title": title}).into())
+        Ok(Changed {
+            ok: true,
+            session_id: self.session_id,
+            to: Change::Title(title.as_str().unwrap_or_default().into()),
+        })
     }
 }
 
@@ -186,71 +246,31 @@ pub struct Fork {
     request_id: Option<String>,
 }
 
+#[skip_serializing_none]
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Forked {
+    ok: bool,
+    source_session_id: String,
+    session_id: Id,
+}
+
 impl Tool for Fork {
     const NAME: &'static str = "session_fork";
     const ABOUT: &'static str =
         "Copy a session with its history, model and permission, but not its queue.";
-    const EFFECT: Effect = Effect::Writes;
+    const EFFECT: Effect = Effect::Adds;
 
-    async fn run(self, call: &Call) -> Result<Reply> {
+    type Output = Forked;
+
+    async fn run(self, call: &Call) -> Result<Forked> {
         let fork = call
             .fork(&self.session_id, self.at_seq, self.request_id.as_deref())
             .await?;
-        Ok(json!({"ok": true, "sourceSessionId": self.session_id, "sessionId": fork}).into())
-    }
-}
-
-#[derive(PartialEq, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-enum CommandAction {
-    List,
-    Run,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Command {
-    /// A dsh session may leave out its own
-    session_id: Option<String>,
-    action: CommandAction,
-    /// The command, for run
-    name: Option<String>,
-    args: Option<String>,
-}
-
-impl Tool for Command {
-    const NAME: &'static str = "session_command";
-    const ABOUT: &'static str =
-        "List or run a session's slash commands, such as compact, plan or goal.";
-    const EFFECT: Effect = Effect::Writes;
-
-    async fn run(self, call: &Call) -> Result<Reply> {
-        let session = call.session_or_own(self.session_id)?;
-        if self.action == CommandAction::List {
-            let commands = call.commands(&session).await?;
-            let row = |command: &serde_json::Value| json!({"name": command["name"], "description": command["description"], "input": command["input"]});
-            let commands: Vec<_> = commands.iter().map(row).collect();
-            return Ok(
-                json!({"sessionId": session, "total": commands.len(), "commands": commands}).into(),
-            );
-        }
-        let name = self
-            .name
-            .ok_or_else(|| Code::InvalidArgument.error("name is required for action run"))?;
-        // The name may come as a whole line, such as "/plan off".
-        let line = format!(
-            "{} {}",
-            name.trim().trim_start_matches('/'),
-            self.args.unwrap_or_default()
-        );
-        let (name, args) = line.split_once(char::is_whitespace).unwrap_or_default();
-        let ran = call.run_command(&session, name, args.trim()).await?;
-        let ok = ran["result"]["kind"] == "success";
-        let failure = (!ok).then(|| json!({"error": ran["result"]["text"].as_str().unwrap_or("the command failed"), "code": Code::HostError}));
-        let shown = json!({"sessionId": session, "line": format!("/{}", line.trim()), "ok": ok});
-        Ok(Reply {
-            is_error: !ok,
-            ..merge(merge(shown, ran), failure.unwrap_or_default()).into()
+        Ok(Forked {
+            ok: true,
+            source_session_id: self.session_id,
+            session_id: fork,
         })
     }
 }
@@ -263,16 +283,36 @@ pub struct Archive {
     stop_activity: Option<bool>,
 }
 
+#[skip_serializing_none]
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Archived {
+    ok: bool,
+    session_id: String,
+    archived: bool,
+    stopped_activity: Option<bool>,
+    was_archived: Option<bool>,
+    archived_remaining: Option<usize>,
+}
+
 impl Tool for Archive {
     const NAME: &'static str = "session_archive";
     const ABOUT: &'static str = "Archive a session: it stays readable and takes no jobs.";
-    const EFFECT: Effect = Effect::Destroys;
+    const EFFECT: Effect = Effect::Writes;
 
-    async fn run(self, call: &Call) -> Result<Reply> {
+    type Output = Archived;
+
+    async fn run(self, call: &Call) -> Result<Archived> {
         let stop = self.stop_activity.unwrap_or(false);
         call.set_archived(&self.session_id, true, stop).await?;
-        Ok(json!({"ok": true, "sessionId": self.session_id, "archived": true, "stoppedActivity": stop.then_some(true)})
-            .into())
+        Ok(Archived {
+            ok: true,
+            session_id: self.session_id,
+            archived: true,
+            stopped_activity: flag(stop),
+            was_archived: None,
+            archived_remaining: None,
+        })
     }
 }
 
@@ -285,11 +325,19 @@ pub struct Unarchive {
 impl Tool for Unarchive {
     const NAME: &'static str = "session_unarchive";
     const ABOUT: &'static str = "Bring an archived session back.";
-    const EFFECT: Effect = Effect::Writes;
+    const EFFECT: Effect = Effect::Adds;
 
-    async fn run(self, call: &Call) -> Result<Reply> {
+    type Output = Archived;
+
+    async fn run(self, call: &Call) -> Result<Archived> {
         let (was_archived, remaining) = call.set_archived(&self.session_id, false, false).await?;
-        let session = self.session_id;
-        Ok(json!({"ok": true, "sessionId": session, "archived": false, "wasArchived": was_archived, "archivedRemaining": remaining}).into())
+        Ok(Archived {
+            ok: true,
+            session_id: self.session_id,
+            archived: false,
+            stopped_activity: None,
+            was_archived: Some(was_archived),
+            archived_remaining: Some(remaining),
+        })
     }
 }

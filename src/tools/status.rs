@@ -1,15 +1,19 @@
 //! What is on offer, and how the server is doing.
 
+use super::paging::listed;
+use super::reply::{Content, lean};
 use super::{NATIVE_PREFIX, Tool};
 use crate::base::error::{Error, Result};
 use crate::base::{now_ms, text};
 use crate::domain::config::Toolset;
-use crate::host::catalog::Provider;
+use crate::domain::event::Model;
+use crate::domain::policy::Rights;
+use crate::host::catalog::{Effort, HostTool, PermissionOption, Provider};
 use crate::service::Call;
-use crate::tools::reply::Reply;
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::json;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use serde_with::skip_serializing_none;
 
 /// What an MCP client is told when it connects.
 pub const INSTRUCTIONS: &str = "Hand coding jobs to DeepSeek Harness (dsh), an agent that edits files and runs commands \
@@ -20,9 +24,10 @@ pub const INSTRUCTIONS: &str = "Hand coding jobs to DeepSeek Harness (dsh), an a
 
 const GUIDE: &str = include_str!("guide.md");
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema, strum::Display, strum::EnumString)]
 #[serde(rename_all = "lowercase")]
-enum Section {
+#[strum(ascii_case_insensitive)]
+pub enum Section {
     All,
     Concepts,
     Workflows,
@@ -33,15 +38,17 @@ enum Section {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct GetStarted {
-    section: Option<Section>,
+    pub section: Option<Section>,
 }
 
 impl Tool for GetStarted {
     const NAME: &'static str = "dsh_get_started";
     const ABOUT: &'static str = "A short guide to delegating to dsh.";
 
-    async fn run(self, call: &Call) -> Result<Reply> {
-        let heading = format!("{:?}\n", self.section.unwrap_or(Section::All));
+    type Output = String;
+
+    async fn run(self, call: &Call) -> Result<String> {
+        let heading = format!("{}\n", self.section.unwrap_or(Section::All));
         let section = GUIDE
             .split("## ")
             .find(|section| section.starts_with(&heading));
@@ -51,7 +58,11 @@ impl Tool for GetStarted {
                 "\nInside dsh, each of these tools is named with the prefix `{NATIVE_PREFIX}`.\n"
             );
         }
-        Ok(Reply::plain(guide))
+        Ok(guide)
+    }
+
+    fn write(text: String) -> Content {
+        Content::plain(text)
     }
 }
 
@@ -65,44 +76,101 @@ impl Tool for Echo {
     const NAME: &'static str = "echo";
     const ABOUT: &'static str = "Test the connection.";
 
-    async fn run(self, _: &Call) -> Result<Reply> {
-        Ok(Reply::plain(format!("echo: {} @ {}", self.text, now_ms())))
+    type Output = String;
+
+    async fn run(self, _: &Call) -> Result<String> {
+        Ok(format!("echo: {} @ {}", self.text, now_ms()))
+    }
+
+    fn write(text: String) -> Content {
+        Content::plain(text)
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct DshStatus {}
 
 impl Tool for DshStatus {
     const NAME: &'static str = "dsh_status";
     const ABOUT: &'static str = "Read the server's state and settings, and your own rights.";
 
-    async fn run(self, call: &Call) -> Result<Reply> {
-        Ok(call.status().into())
+    type Output = Value;
+
+    async fn run(self, call: &Call) -> Result<Value> {
+        Ok(lean(call.status()))
     }
 }
 
 #[derive(Deserialize, JsonSchema)]
 pub struct ListTools {}
 
+#[derive(Serialize)]
+pub struct HostTools {
+    note: &'static str,
+    tools: Vec<HostTool>,
+}
+
 impl Tool for ListTools {
     const NAME: &'static str = "dsh_list_tools";
     const ABOUT: &'static str = "List the tools registered in dsh for every session.";
 
-    async fn run(self, call: &Call) -> Result<Reply> {
+    type Output = HostTools;
+
+    async fn run(self, call: &Call) -> Result<HostTools> {
         let tools = call.host_tools().await?;
         let tools: Vec<_> = tools
             .iter()
-            .map(|tool| json!({"name": tool.name, "description": text::head(&tool.description, 300)}))
+            .map(|tool| HostTool {
+                name: tool.name.clone(),
+                description: text::head(&tool.description, 300).to_owned(),
+            })
             .collect();
         let note = "An agent preset adds tools of its own, such as bash, read and edit.";
-        Ok(json!({"source": "global-registry", "note": note, "tools": tools}).into())
+        Ok(HostTools { note, tools })
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ModelList {
-    provider: Option<String>,
+    pub provider: Option<String>,
+}
+
+#[skip_serializing_none]
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Models {
+    default: Model,
+    routable_providers: Vec<String>,
+    pub providers: Vec<ProviderRow>,
+    failures: Option<Vec<Value>>,
+    config: Allowlist,
+    presets: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ProviderRow {
+    pub id: String,
+    name: String,
+    pub models: Vec<ModelRow>,
+}
+
+#[skip_serializing_none]
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ModelRow {
+    pub id: String,
+    name: String,
+    pub allowed: bool,
+    reasoning_efforts: Option<Vec<Effort>>,
+    default_reasoning_effort: Option<String>,
+}
+
+#[skip_serializing_none]
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Allowlist {
+    allowed_models: Vec<String>,
+    allowed_models_enabled: bool,
 }
 
 impl Tool for ModelList {
@@ -111,20 +179,25 @@ impl Tool for ModelList {
         "List the providers, models and agent presets that session_create takes.";
     const TOOLSET: Toolset = Toolset::Core;
 
-    async fn run(self, call: &Call) -> Result<Reply> {
-        let (models, presets, config) =
-            (call.models().await?, call.presets().await?, call.config());
+    type Output = Models;
+
+    async fn run(self, call: &Call) -> Result<Models> {
+        let models = call.models().await?;
+        let presets = call.presets().await?;
+        let config = call.config();
         let provider_row = |provider: &Provider| {
-            let rows = provider.models.iter().map(|model| {
-                json!({
-                    "id": model.id,
-                    "name": model.name,
-                    "allowed": call.allows_model(&provider.id, &model.id),
-                    "reasoningEfforts": Some(&model.reasoning.efforts).filter(|efforts| !efforts.is_empty()),
-                    "defaultReasoningEffort": model.reasoning.default_effort,
-                })
+            let rows = provider.models.iter().map(|model| ModelRow {
+                id: model.id.clone(),
+                name: model.name.clone(),
+                allowed: call.allows_model(&provider.id, &model.id),
+                reasoning_efforts: listed(model.reasoning.efforts.clone()),
+                default_reasoning_effort: model.reasoning.default_effort.clone(),
             });
-            json!({"id": provider.id, "name": provider.name, "models": rows.collect::<Vec<_>>()})
+            ProviderRow {
+                id: provider.id.clone(),
+                name: provider.name.clone(),
+                models: rows.collect(),
+            }
         };
         let wanted = models.groups.iter().filter(|provider| {
             self.provider
@@ -139,36 +212,49 @@ impl Tool for ModelList {
                 models.groups.iter().map(|provider| &provider.id),
             ));
         }
-        Ok(json!({
-            "source": "sessionController",
-            "default": models.default,
-            "routableProviders": models.routable_providers,
-            "providers": providers,
-            "failures": Some(&models.failures).filter(|failures| !failures.is_empty()),
-            "config": {"allowedModels": config.allowed_models, "allowedModelsEnabled": config.model_allowlist().is_some()},
-            "presets": presets.ids().collect::<Vec<_>>(),
+        Ok(Models {
+            default: models.default.clone(),
+            routable_providers: models.routable_providers.clone(),
+            providers,
+            failures: listed(models.failures.clone()),
+            config: Allowlist {
+                allowed_models: config.allowed_models.clone(),
+                allowed_models_enabled: config.model_allowlist().is_some(),
+            },
+            presets: presets.ids().map(Into::into).collect(),
         })
-        .into())
     }
 }
 
 #[derive(Deserialize, JsonSchema)]
 pub struct PermissionList {}
 
+#[skip_serializing_none]
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Permissions {
+    options: Vec<PermissionOption>,
+    default_options: Vec<PermissionOption>,
+    default_preset: Option<String>,
+    rights: Rights,
+    note: &'static str,
+}
+
 impl Tool for PermissionList {
     const NAME: &'static str = "permission_list";
     const ABOUT: &'static str = "List the permission presets (sandboxes) that a session can have.";
     const TOOLSET: Toolset = Toolset::Core;
 
-    async fn run(self, call: &Call) -> Result<Reply> {
+    type Output = Permissions;
+
+    async fn run(self, call: &Call) -> Result<Permissions> {
         let permissions = call.permissions().await?;
-        Ok(json!({
-            "options": permissions.options,
-            "defaultOptions": permissions.default_options,
-            "defaultPreset": permissions.default_preset,
-            "rights": call.rights(),
-            "note": "A session's permission and folder must lie within your rights. Empty roots means anywhere.",
+        Ok(Permissions {
+            options: permissions.options.clone(),
+            default_options: permissions.default_options.clone(),
+            default_preset: permissions.default_preset.clone(),
+            rights: call.rights().clone(),
+            note: "A session's permission and folder must lie within your rights. Empty roots means anywhere.",
         })
-        .into())
     }
 }

@@ -30,6 +30,10 @@ export function launch(test, program, args, options) {
   return running;
 }
 
+/** The same, with the program's output on a terminal. */
+export const launchOnTerminal = (test, program, args, options) =>
+  launch(test, 'python3', [`${import.meta.dirname}/terminal.py`, program, ...args], options);
+
 /** The live processes that have `text` in their command line. */
 export function processesWith(text) {
   const has = (pid) => {

@@ -1,0 +1,72 @@
+//! The next step for a job that has not ended well, or not ended. It names only tools that every toolset has, since a
+//! settled job's summary is the same for all callers.
+
+use crate::domain::fold::work::{Problem, Status, Work};
+
+/// For a job whose result is not `ok`.
+pub fn hint(status: Status, work: &Work) -> &'static str {
+    if let Some(problem) = work.problems().first() {
+        return about(*problem);
+    }
+    match status {
+        Status::Errored if work.cut => {
+            "The answer was cut at the model's limit. Send this session a follow-up that asks it to go on."
+        }
+        Status::Errored => {
+            "Once the cause in error is mended, send this session a follow-up with a new requestId."
+        }
+        Status::Interrupted => {
+            "Check what was done, then send this session a follow-up with a new requestId. This one never runs again."
+        }
+        Status::Blocked => {
+            "Have the session unarchived or use another, and send the job with a new requestId."
+        }
+        _ => {
+            "It was stopped, and what it had done stays. To go on, send a follow-up with a new requestId."
+        }
+    }
+}
+
+fn about(problem: Problem) -> &'static str {
+    match problem {
+        Problem::Unanswered => {
+            "What is in denied timed out, so that step did not happen. Send a follow-up, and answer what session_poll shows."
+        }
+        Problem::Unfinished => {
+            "A command in background had not ended. Send a follow-up that checks on it, or stop it with session_cancel."
+        }
+        Problem::GaveUp => {
+            "The agent gave up; error says why. Send a follow-up with what it lacked."
+        }
+        Problem::Verify => {
+            "The check failed; verify has its output. Send a follow-up that says what to mend."
+        }
+        Problem::Output => {
+            "No answer matched outputSchema. Send a follow-up, or loosen the schema."
+        }
+        Problem::Limit => {
+            "It was stopped at a limit. Send a follow-up with a higher one, or split the task."
+        }
+        Problem::Dependency => {
+            "A job in after did not end ok. Mend that one, then send this with a new requestId."
+        }
+        Problem::Conflict => {
+            "Its changes conflict with the folder, and are held. Read them with job_diff."
+        }
+    }
+}
+
+pub fn note(status: Status, work: Option<&Work>) -> Option<&'static str> {
+    match status {
+        Status::Pending | Status::Running => {
+            Some("It goes on without you. Wait with session_poll and this requestId.")
+        }
+        Status::Parked => Some(
+            "It never started. Run it with session_queue action resume, or drop it with session_cancel.",
+        ),
+        Status::Completed if work.is_none_or(|work| work.final_message().is_empty()) => {
+            Some("The model ended without an answer.")
+        }
+        _ => None,
+    }
+}

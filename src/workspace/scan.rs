@@ -1,0 +1,285 @@
+//! Listing a folder, and saying of each thing in it how a snapshot treats it.
+
+use super::disk::{self, Stat, Tree};
+use super::index::{Class, Entry, Known};
+use super::journal::STAGING;
+use super::limits;
+use super::repository::Repository;
+use super::rules::{self, Rules};
+use crate::base::error::Code;
+use crate::domain::changes::Reach;
+use anyhow::{Context, Result, bail};
+use bstr::{BString, ByteSlice};
+use cap_std::fs::Dir;
+use std::collections::BTreeSet;
+use std::io::{self, ErrorKind};
+use std::path::Path;
+
+/// A checkout, as one caller may see it.
+pub struct View<'a> {
+    pub root: &'a Path,
+    pub reach: &'a Reach,
+    /// `reach.hidden`, relative to `root`.
+    pub hidden: Vec<BString>,
+}
+
+impl<'a> View<'a> {
+    pub fn new(root: &'a Path, reach: &'a Reach) -> Self {
+        let inside = reach
+            .hidden
+            .iter()
+            .filter_map(|path| path.strip_prefix(root).ok());
+        let hidden = inside.map(disk::bytes).collect();
+        Self {
+            root,
+            reach,
+            hidden,
+        }
+    }
+
+    pub fn hides(&self, path: &[u8]) -> bool {
+        self.hidden
+            .iter()
+            .any(|hidden| disk::is_within(path, hidden))
+    }
+
+    pub fn repository(&self, folder: &[u8]) -> Option<Repository> {
+        let root: std::path::PathBuf = self.root.join(disk::os(folder)).components().collect();
+        Repository::at(&root, self.reach)
+    }
+}
+
+/// How a path that was seen before is judged.
+#[derive(Clone, Copy)]
+pub enum Judge<'a> {
+    /// By today's rules.
+    Afresh,
+    /// As it was when the job began. So an edit of `.gitignore` neither shows a secret nor reads as a deletion.
+    /// `brought` are the files that a merge has put in since, which count whatever the rules say.
+    AsBefore { brought: &'a BTreeSet<BString> },
+}
+
+struct Scan<'a> {
+    view: &'a View<'a>,
+    known: &'a Known<'a>,
+    judge: Judge<'a>,
+    entries: Vec<Entry>,
+    files: usize,
+}
+
+/// Lists `tree`, which is the checkout of `view` or a copy of it, without entering ignored folders.
+pub fn scan(tree: &Tree, view: &View, known: &Known, judge: Judge) -> Result<Vec<Entry>> {
+    let mut scan = Scan {
+        view,
+        known,
+        judge,
+        entries: Vec::with_capacity(known.len()),
+        files: 0,
+    };
+    scan.folder(&tree.dir, b"", list(&tree.dir, b"")?, None, false)?;
+    Ok(scan.entries)
+}
+
+impl Scan<'_> {
+    fn folder(
+        &mut self,
+        dir: &Dir,
+        path: &[u8],
+        mut children: Vec<Entry>,
+        above: Option<&Rules>,
+        mut rules_changed: bool,
+    ) -> Result<()> {
+        let git = children
+            .iter_mut()
+            .find(|child| name(&child.path) == b".git");
+        let rules = match (git, above) {
+            (Some(git), _) => {
+                let repository = self.view.repository(path);
+                git.origin = repository.as_ref().map_or(0, Repository::rules_stamp);
+                let before = self.known.get(git.path.as_bstr());
+                rules_changed = before.is_none_or(|before| before.origin != git.origin);
+                Rules::top(dir, path, repository)
+            }
+            (None, above) => {
+                rules_changed |= self.known.contains_key(disk::join(path, b".git").as_bstr());
+                above.map_or_else(
+                    || Rules::top(dir, path, None),
+                    |above| above.below(dir, path),
+                )
+            }
+        };
+        let own = disk::join(path, b".gitignore");
+        let now = children.iter().find(|child| child.path == own);
+        rules_changed |= match (self.known.get(own.as_bstr()), now) {
+            (Some(before), Some(now)) => !before.vouches_for(&now.stat),
+            (before, now) => before.is_some() || now.is_some(),
+        };
+        for mut child in children {
+            child.class = self.classify(&child, &rules, rules_changed)?;
+            match child.class {
+                Class::Folder => self.descend(dir, child, &rules, rules_changed)?,
+                _ => self.add(child)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn descend(&mut self, dir: &Dir, mut entry: Entry, rules: &Rules, changed: bool) -> Result<()> {
+        let path = entry.path.clone();
+        match enter(dir, &path) {
+            Ok((dir, children)) => {
+                self.entries.push(without_times(entry));
+                self.folder(&dir, &path, children, Some(rules), changed)
+            }
+            Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(()),
+            Err(cause) if cause.kind() == ErrorKind::PermissionDenied && !self.was_read(&path) => {
+                entry.class = Class::Skipped;
+                self.add(entry)
+            }
+            Err(cause) => Err(cause).with_context(|| format!("cannot read {path:?}")),
+        }
+    }
+
+    /// Whether skipping this folder would make the job seem to have deleted it.
+    fn was_read(&self, path: &BString) -> bool {
+        let before = self.known.get(path.as_bstr());
+        matches!(self.judge, Judge::AsBefore { .. })
+            && before.is_some_and(|before| before.class == Class::Folder)
+    }
+
+    fn add(&mut self, entry: Entry) -> Result<()> {
+        self.files += 1;
+        if self.files > limits::FILES {
+            bail!(
+                Code::TooLarge
+                    .error(format!("the folder has more than {} files", limits::FILES))
+                    .hint("Use a smaller folder, or list what is generated in .gitignore.")
+            );
+        }
+        self.entries.push(match entry.class {
+            Class::Repository => without_times(entry),
+            _ => entry,
+        });
+        Ok(())
+    }
+
+    fn classify(&self, entry: &Entry, rules: &Rules, rules_changed: bool) -> Result<Class> {
+        let Entry { path, stat, .. } = entry;
+        let is_folder = stat.is_folder();
+        if name(path) == b".git" {
+            return Ok(Class::Repository);
+        }
+        // Some file systems take `.GIT` for `.git`.
+        let is_lookalike = name(path).eq_ignore_ascii_case(b".git");
+        if is_lookalike || entry.class == Class::Skipped || self.view.hides(path) {
+            return Ok(Class::Skipped);
+        }
+        let before = self.known.get(path.as_bstr());
+        let before = before.filter(|before| before.stat.is_folder() == is_folder);
+        let was_ignored = before.and_then(|before| match before.class {
+            Class::File | Class::Folder => Some(false),
+            Class::Loose | Class::Bulk => Some(true),
+            _ => None,
+        });
+        let is_ignored = match (self.judge, was_ignored) {
+            (Judge::AsBefore { brought }, _)
+                if !brought.is_empty() && rules::holds(brought, path) =>
+            {
+                false
+            }
+            (Judge::AsBefore { .. }, Some(true))
+                if before.is_some_and(|b| b.class == Class::Bulk) =>
+            {
+                return Ok(Class::Bulk);
+            }
+            (Judge::AsBefore { .. }, Some(was)) => was,
+            (Judge::AsBefore { .. }, None) => rules.ignore(path, is_folder)?,
+            (Judge::Afresh, Some(was)) if !rules_changed => was,
+            (Judge::Afresh, _) => rules.ignore(path, is_folder)? && !rules.track(path)?,
+        };
+        Ok(match (is_ignored, is_folder) {
+            (false, true) => Class::Folder,
+            (false, false) => Class::File,
+            (true, false) if stat.size <= limits::LOOSE_BYTES => Class::Loose,
+            (true, _) => Class::Bulk,
+        })
+    }
+}
+
+/// Visits all that is below `path`, whatever the rules say, for as long as `visit` returns true.
+/// A folder that cannot be read is visited as skipped.
+pub fn walk(tree: &Tree, path: &[u8], visit: &mut dyn FnMut(Entry) -> bool) -> io::Result<bool> {
+    fn below(dir: &Dir, children: Vec<Entry>, visit: &mut dyn FnMut(Entry) -> bool) -> bool {
+        children.into_iter().all(|mut child| {
+            if !child.stat.is_folder() {
+                return visit(child);
+            }
+            let Ok((dir, children)) = enter(dir, &child.path) else {
+                child.class = Class::Skipped;
+                return visit(child);
+            };
+            visit(child) && below(&dir, children, visit)
+        })
+    }
+    let dir = tree.dir.open_dir(disk::os(path))?;
+    Ok(below(&dir, list(&dir, path)?, visit))
+}
+
+fn enter(parent: &Dir, path: &[u8]) -> io::Result<(Dir, Vec<Entry>)> {
+    if disk::parents(path).count() >= limits::DEPTH {
+        return Err(ErrorKind::PermissionDenied.into());
+    }
+    let dir = parent.open_dir(disk::os(name(path)))?;
+    let children = list(&dir, path)?;
+    Ok((dir, children))
+}
+
+fn list(dir: &Dir, path: &[u8]) -> io::Result<Vec<Entry>> {
+    let now = chrono::Utc::now().timestamp_nanos_opt().unwrap_or(0);
+    let mut children = Vec::new();
+    for child in dir.entries()? {
+        let child = child?;
+        let name = child.file_name();
+        let Some(metadata) = disk::if_present(child.metadata())?.filter(|_| name != STAGING) else {
+            continue;
+        };
+        let stat = Stat::of(&metadata);
+        let has_coarse_clock = stat.changed % 1_000_000_000 == 0;
+        let tick = if has_coarse_clock {
+            2_000_000_000
+        } else {
+            20_000_000
+        };
+        let is_plain = stat.is_folder() || stat.is_content();
+        children.push(Entry {
+            path: disk::join(path, name.as_encoded_bytes()),
+            class: if is_plain {
+                Class::Inside
+            } else {
+                Class::Skipped
+            },
+            stat,
+            unsure: stat.changed > now - tick,
+            origin: 0,
+        });
+    }
+    children.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+    Ok(children)
+}
+
+/// These times change all day and say nothing of use, so the index is not rewritten for them.
+fn without_times(entry: Entry) -> Entry {
+    let stat = Stat {
+        mode: entry.stat.mode,
+        ..Stat::default()
+    };
+    Entry {
+        stat,
+        unsure: false,
+        ..entry
+    }
+}
+
+fn name(path: &[u8]) -> &[u8] {
+    path.rfind_byte(b'/').map_or(path, |at| &path[at + 1..])
+}

@@ -1,0 +1,170 @@
+//! Keeping stores and copies small.
+
+use super::checkout::{Checkout, Workspace};
+use super::disk::{self, Tree};
+use super::index::Index;
+use super::ledger::Ledger;
+use super::queue::{JOURNAL, LANDED};
+use super::store::EMPTY_BLOB;
+use super::{digest, limits};
+use crate::base::home::replace_file;
+use crate::domain::changes::Snapshot;
+use anyhow::Result;
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+/// The extension of the file that says whose copies a folder holds.
+const OWNER: &str = "owner";
+
+impl Workspace {
+    /// Opens a profile's workspace. `copies` is shared by all profiles, and each has a folder there.
+    /// The copies of a profile that has been deleted are deleted too.
+    pub fn of_profile(stores: &Path, copies: &Path) -> Result<Arc<Self>> {
+        let stores = disk::private_folder(stores)?;
+        let copies = disk::private_folder(copies)?;
+        let own = copies.join(digest(disk::bytes(&stores)));
+        replace_file(&own.with_extension(OWNER), &serde_json::to_vec(&stores)?)?;
+        if let Err(cause) = delete_orphans(&copies) {
+            tracing::warn!("old copies not deleted: {cause:#}");
+        }
+        Self::open(&stores, &own)
+    }
+
+    /// The checkouts that have a store.
+    pub fn roots(&self) -> Result<Vec<PathBuf>> {
+        let mut roots = Vec::new();
+        for store in fs::read_dir(&self.stores)? {
+            roots.extend(disk::load::<PathBuf>(
+                &store?.path().join("rice/root.json"),
+            )?);
+        }
+        Ok(roots)
+    }
+
+    /// Deletes the copies that were last used before `cutoff`, and idle ones past the budget.
+    pub fn prune_copies(&self, cutoff: i64) -> Result<()> {
+        self.pool.free(|slot| slot.used < cutoff)?;
+        self.pool.shrink_to(self.max_bytes())
+    }
+
+    /// Deletes the idle copies that these jobs used last, and returns the bytes that they took.
+    pub fn free_copies(&self, is_unwanted: impl Fn(&str) -> bool) -> Result<u64> {
+        self.pool
+            .free(|slot| !slot.is_busy && is_unwanted(&slot.job))
+    }
+}
+
+fn delete_orphans(copies: &Path) -> Result<()> {
+    for file in fs::read_dir(copies)? {
+        let file = file?.path();
+        let is_gone = |stores: PathBuf| matches!(stores.try_exists(), Ok(false));
+        if file.extension().is_some_and(|kind| kind == OWNER)
+            && disk::load(&file)?.is_some_and(is_gone)
+        {
+            Tree::open(copies)?.remove(file.file_stem().unwrap_or_default().as_encoded_bytes())?;
+            fs::remove_file(file)?;
+        }
+    }
+    Ok(())
+}
+
+impl Checkout {
+    /// Joins small packs, once there are many. It deletes no object, so other calls go on meanwhile.
+    pub fn compact(&self) -> Result<()> {
+        let _objects = self.objects.read();
+        let Some(_alone) = self.packing.try_lock() else {
+            return Ok(());
+        };
+        let files = disk::if_present(fs::read_dir(self.store.path.join("objects/pack")))?;
+        if files.is_some_and(|files| files.count() > 2 * limits::PACKS) {
+            self.store
+                .git()
+                .args(["repack", "-dq", "--geometric=2", "--window=0"])
+                .run()?;
+        }
+        Ok(())
+    }
+
+    /// Forgets the jobs that were last touched before `cutoff`, and the whole store with the last of them.
+    /// A checkout that is in use is left for the next time.
+    pub fn prune(&self, cutoff: i64) -> Result<()> {
+        let Some(_alone) = self
+            .objects
+            .try_write()
+            .filter(|_| !self.file(JOURNAL).exists())
+        else {
+            return Ok(());
+        };
+        let mut kept = Vec::new();
+        let mut expired = Vec::new();
+        for file in disk::if_present(fs::read_dir(self.file("jobs")))?
+            .into_iter()
+            .flatten()
+        {
+            let file = file?.path();
+            if file.extension().is_some_and(|kind| kind == "json") {
+                let ledger: Ledger = disk::load(&file)?.unwrap_or_default();
+                match ledger.updated < cutoff {
+                    true => expired.push(file),
+                    false => kept.push(ledger),
+                }
+            }
+        }
+        if kept.is_empty() {
+            // Without these two, what a crash leaves of the store is made anew.
+            disk::if_present(fs::remove_file(self.file("index")))?;
+            disk::if_present(fs::remove_file(self.store.path.join("HEAD")))?;
+            let name = self.store.path.file_name().unwrap_or_default();
+            return Ok(Tree::open(&self.workspace.stores)?.remove(name.as_encoded_bytes())?);
+        }
+        disk::if_present(fs::remove_dir_all(self.file("diffs")))?;
+        if !kept.iter().any(|ledger| ledger.is_open) {
+            disk::if_present(fs::remove_file(self.file(LANDED)))?;
+        }
+        if expired.is_empty() {
+            return Ok(());
+        }
+        for file in expired {
+            disk::if_present(fs::remove_file(file.with_extension("index")))?;
+            fs::remove_file(file)?;
+        }
+        let index = Index::load(&self.file("index")).unwrap_or_default();
+        self.keep_only(
+            kept.iter()
+                .flat_map(Ledger::snapshots)
+                .chain([&index.snapshot]),
+        )
+    }
+
+    /// No ref names a snapshot, so one commit is made to hold all that must stay.
+    fn keep_only<'a>(&self, snapshots: impl Iterator<Item = &'a Snapshot>) -> Result<()> {
+        let mut trees = BTreeSet::new();
+        let mut blobs = BTreeSet::new();
+        for snapshot in snapshots {
+            trees.extend([&snapshot.files, &snapshot.ignored]);
+            blobs.extend(Some(&snapshot.modes).filter(|id| *id != EMPTY_BLOB));
+        }
+        let [commit] = self.store.import(|import| {
+            import.start(super::store::EMPTY_TREE, None)?;
+            for tree in trees {
+                import.graft(tree.as_bytes(), tree)?;
+            }
+            for blob in blobs {
+                import.refer(blob.as_bytes(), blob)?;
+            }
+            Ok(import.ask_id()?)
+        })?;
+        replace_file(
+            &self.store.path.join("refs/heads/kept"),
+            format!("{commit}\n").as_bytes(),
+        )?;
+        self.store
+            .git()
+            .args(["repack", "-adq", "--window=0"])
+            .run()?;
+        self.store.git().args(["prune"]).run()?;
+        Ok(())
+    }
+}

@@ -233,7 +233,7 @@ test('every listed resource can be read, and the list comes in pages', async () 
   assert.deepEqual((await read(`history/${turns[1].index}`)).turns, [turns[0]]);
   assert.equal(JSON.parse((await read('events/4')).lines[0]).i, 5);
   assert.equal((await read('activity')).assistantTail, 'echo: something to read');
-  await assert.rejects(read('other'), { code: -32602 });
+  await assert.rejects(read('other'), { code: -32002 });
   assert.ok((await host.mcp.request('resources/templates/list')).resourceTemplates.length > 5);
   const ref = { type: 'ref/resource', uri: 'dsh://sessions/{sessionId}' };
   assert.deepEqual(
@@ -261,7 +261,7 @@ for (const revision of [LEGACY, MODERN]) {
       for (const uri of uris) await client.request('resources/subscribe', { uri });
       await assert.rejects(
         client.request('resources/subscribe', { uri: 'dsh://sessions/session-none' }),
-        { code: -32602 },
+        { code: -32002 },
       );
       // Subscriptions outlive the process.
       await host.killRice();

@@ -106,7 +106,7 @@ for (const revision of [LEGACY, MODERN]) {
       );
     }
     await assert.rejects(client.request('resources/read', { uri: 'dsh://nothing' }), {
-      code: -32602,
+      code: revision === LEGACY ? -32002 : -32602,
     });
     await assert.rejects(client.reply('no_such_tool'), { code: -32602 });
 

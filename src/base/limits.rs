@@ -8,6 +8,8 @@ pub const REPLY_BYTES: usize = 40_000;
 pub const BODY_BYTES: usize = 10 * MIB;
 /// The values in one request, or in JSON that it carries as a string.
 pub const JSON_VALUES: usize = 20_000;
+/// The messages in one JSON-RPC batch.
+pub const BATCH: usize = 100;
 /// Large request bodies, over all open calls.
 pub const BODIES_BYTES: usize = 128 * MIB;
 /// One line from the shim. It has to hold a model's longest answer, or an image in base64.

@@ -75,6 +75,22 @@ pub fn is_absent(value: &Value) -> bool {
     }
 }
 
+/// Takes out of an argument the items that a strict-mode client only filled in. Returns whether anything is left.
+fn prune(schema: &Value, value: &mut Value) -> bool {
+    match (schema["type"].as_str(), &mut *value) {
+        (Some("array"), Value::Array(items)) => {
+            items.retain_mut(|item| prune(&schema["items"], item))
+        }
+        (Some("object"), Value::Object(members)) => {
+            return members
+                .iter_mut()
+                .any(|(name, member)| prune(&schema["properties"][name], member));
+        }
+        _ => {}
+    }
+    !is_absent(value)
+}
+
 /// Gives `value` in the type that `schema` declares, or says what is wrong with it by `name`.
 pub fn read(schema: &Value, name: &str, value: Value) -> Result<Value> {
     let declared = schema["type"].as_str().unwrap_or_default();
@@ -194,7 +210,7 @@ pub fn read_members(
             .filter_map(Value::as_str)
     };
     let mut read_so_far = Map::with_capacity(members.len());
-    for (name, value) in members {
+    for (name, mut value) in members {
         let Some(member) = declared.get(&name) else {
             let known = declared.as_object().into_iter().flat_map(Map::keys);
             return Err(Error::unknown(
@@ -203,7 +219,7 @@ pub fn read_members(
                 known,
             ));
         };
-        if !is_absent(&value) {
+        if prune(member, &mut value) {
             let value = if prefix.is_empty() {
                 read(member, &name, value)
             } else {

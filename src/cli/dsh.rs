@@ -13,7 +13,7 @@ const REQUIREMENT: &str = "deepseek-harness-runtime-bin==0.2.1rc2";
 #[derive(clap::Args)]
 pub struct Choice {
     /// The dsh to use [default: the one on PATH if it is 0.2.1-rc.2 or later, or else one fetched from PyPI]
-    #[arg(long, value_name = "PATH")]
+    #[arg(long, value_name = "PATH", value_parser = super::path)]
     dsh: Option<PathBuf>,
 }
 

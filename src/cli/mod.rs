@@ -19,7 +19,7 @@ mod up;
 mod wait;
 
 use crate::base::error::{Code, Error};
-use crate::base::home::Home;
+use crate::base::home::{Home, expand_tilde};
 use crate::base::text;
 use crate::demo;
 use crate::domain::config::Toolset;
@@ -27,7 +27,7 @@ use crate::local::Link;
 use crate::server::serve;
 use crate::service::setup;
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -40,7 +40,7 @@ struct Cli {
     #[arg(long, global = true, default_value = "web", display_order = 100)]
     profile: String,
     /// dsh's home folder [default: $DSH_HOME, or ~/.dsh]
-    #[arg(long, global = true, value_name = "DIR", display_order = 101)]
+    #[arg(long, global = true, value_name = "DIR", value_parser = path, display_order = 101)]
     home: Option<PathBuf>,
     #[command(subcommand)]
     command: Command,
@@ -78,12 +78,19 @@ enum Command {
     Doctor(doctor::Options),
     /// Print a one-time link that opens the panel outside dsh
     Panel,
+    /// Print the script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
     /// The server itself. dsh starts it
     #[command(hide = true)]
     Serve,
     /// The scripted model of `up --demo` alone, for tests and benchmarks. Prints its port; stops when its input closes
     #[command(hide = true)]
     ScriptedModel,
+}
+
+/// Every option that takes a path reads it so. A client that starts us has no shell to expand `~`.
+fn path(given: &str) -> Result<PathBuf, std::convert::Infallible> {
+    Ok(expand_tilde(given))
 }
 
 pub fn main() -> ExitCode {
@@ -132,6 +139,11 @@ async fn run(
         }
         Command::Status(options) => status::run(&link("rice status")?, options).await?,
         Command::Panel => show(&link("rice panel")?.call::<String>("panel", &()).await?),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "rice", &mut script);
+            show(&String::from_utf8(script)?);
+        }
         Command::Serve => serve::run(home).await?,
         Command::ScriptedModel => {
             say!("{}", demo::start().await?);

@@ -43,7 +43,7 @@ pub struct Options {
     #[command(flatten)]
     dsh: Choice,
     /// An overlay to pass to dsh. May be repeated
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = super::path)]
     patch: Vec<PathBuf>,
     /// The port of dsh's web UI; 0 picks a free one [default: dsh's own, or a free one with --demo]
     #[arg(long)]

@@ -27,7 +27,7 @@ const EACH_POLL: Duration = Duration::from_secs(1);
 )]
 pub struct Options {
     /// The jobs, by the requestId that each was given
-    #[arg(required = true, value_name = "REQUEST_ID")]
+    #[arg(required = true, value_name = "REQUEST_ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     ids: Vec<String>,
     /// Return when the first settles, not the last
     #[arg(long)]

@@ -1,5 +1,6 @@
 //! The MCP server, on rmcp. One handler serves HTTP and stdio; only the route to the gateway differs.
 
+pub mod message;
 pub mod stdio;
 
 use crate::actors::changes::Change;
@@ -16,6 +17,7 @@ use parking_lot::Mutex;
 use rmcp::model::*;
 use rmcp::service::{RequestContext, SubscriptionContext};
 use rmcp::{ErrorData, Peer, RoleServer, ServerHandler};
+use serde::Serialize;
 use std::collections::{BTreeSet, HashMap};
 use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -226,6 +228,25 @@ impl Mcp {
         Ok(self.visit(context)?.ask(request, &context.ct).await?)
     }
 
+    async fn read(&self, context: &Context, uri: &str) -> Answer<Content> {
+        #[derive(Serialize)]
+        struct Missing<'a> {
+            uri: &'a str,
+            #[serde(flatten)]
+            error: &'a Error,
+        }
+        let request = Request::ReadResource {
+            uri: uri.to_owned(),
+        };
+        match self.visit(context)?.ask(request, &context.ct).await {
+            Err(error) if error.code == Code::NotFound => {
+                let data = serde_json::to_value(Missing { uri, error: &error }).ok();
+                Err(ErrorData::resource_not_found(error.error, data))
+            }
+            reply => Ok(reply?.content()?),
+        }
+    }
+
     fn edit_subscriptions(
         &self,
         context: &Context,
@@ -380,10 +401,8 @@ impl ServerHandler for Mcp {
         context: Context,
     ) -> impl Future<Output = Answer<ReadResourceResponse>> + Send {
         Box::pin(async move {
-            let reply = self
-                .ask(&context, Request::ReadResource { uri: uri.clone() })
-                .await?;
-            let contents = ResourceContents::text(reply.content()?.text, &uri)
+            let content = self.read(&context, &uri).await?;
+            let contents = ResourceContents::text(content.text, &uri)
                 .with_mime_type(resources::mime_type(&uri));
             Ok(ReadResourceResult::new(vec![contents]).into())
         })
@@ -416,8 +435,7 @@ impl ServerHandler for Mcp {
         context: Context,
     ) -> impl Future<Output = Answer<()>> + Send {
         Box::pin(async move {
-            self.ask(&context, Request::ReadResource { uri: uri.clone() })
-                .await?;
+            self.read(&context, &uri).await?;
             self.edit_subscriptions(&context, |uris| {
                 check_subscription_count(uris.len() + 1)?;
                 uris.insert(uri);
@@ -437,11 +455,20 @@ impl ServerHandler for Mcp {
         })
     }
 
+    async fn on_custom_request(&self, request: CustomRequest, _: Context) -> Answer<CustomResult> {
+        Err(message::misfit(&request.method, request.params))
+    }
+
     fn accepted_subscription_filter(
         &self,
         requested: &SubscriptionFilter,
     ) -> Option<SubscriptionFilter> {
-        Some(requested.clone())
+        let mut accepted = requested.clone();
+        if let Some(uris) = &mut accepted.resource_subscriptions {
+            uris.retain(|uri| resources::is_ours(uri));
+            uris.truncate(limits::SUBSCRIPTIONS);
+        }
+        Some(accepted)
     }
 
     fn listen(&self, listener: SubscriptionContext) -> impl Future<Output = Answer<()>> + Send {
@@ -451,15 +478,13 @@ impl ServerHandler for Mcp {
                 .resource_subscriptions
                 .clone()
                 .unwrap_or_default();
-            check_subscription_count(uris.len())?;
-            let conversation = Arc::new(Conversation {
-                subscriptions: Mutex::new(uris.iter().cloned().collect()),
-                ..Default::default()
-            });
             let feed = self.changes.subscribe();
+            let conversation = Arc::new(Conversation::default());
+            // The client has been told that these are accepted, so one that it cannot read is only never heard of.
             for uri in uris {
-                self.ask(listener.request_context(), Request::ReadResource { uri })
-                    .await?;
+                if self.read(listener.request_context(), &uri).await.is_ok() {
+                    conversation.subscriptions.lock().insert(uri);
+                }
             }
             let mut told = pin!(notifications(feed, conversation).take_until(listener.cancelled()));
             while let Some(notification) = told.next().await {

@@ -1,14 +1,15 @@
 //! MCP over a pair of streams, one message to a line. rmcp's own transport builds a tree of whatever comes, and drops
 //! what it cannot read in silence.
 
+use super::message::{self, Head, Sent};
 use crate::base::lines::{self, Line, Lines};
 use crate::base::stdio::{Input, Output};
-use crate::base::{json, limits, text};
+use crate::base::{limits, text};
+use bytes::Bytes;
 use futures_util::StreamExt;
 use rmcp::model::{ClientJsonRpcMessage, RequestId, ServerJsonRpcMessage};
 use rmcp::{ErrorData, RoleServer};
-use serde::Deserialize;
-use serde::de::IgnoredAny;
+use std::collections::VecDeque;
 use std::io;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::task::JoinHandle;
@@ -22,13 +23,16 @@ pub struct Transport {
     output: UnboundedSender<String>,
     /// Fires when the input ends.
     ended: CancellationToken,
+    /// Read, and not yet taken by rmcp.
+    received: VecDeque<ClientJsonRpcMessage>,
+    batches: Vec<Batch>,
 }
 
-/// As much of a message as a refusal needs. Reading it keeps nothing else.
-#[derive(Default, Deserialize)]
-struct Head {
-    id: Option<RequestId>,
-    method: Option<IgnoredAny>,
+/// Replies that are held until all of their batch are in.
+#[derive(Default)]
+struct Batch {
+    open: Vec<RequestId>,
+    replies: Vec<ServerJsonRpcMessage>,
 }
 
 impl Transport {
@@ -45,43 +49,98 @@ impl Transport {
                 input,
                 output,
                 ended,
+                received: VecDeque::new(),
+                batches: Vec::new(),
             },
             writer,
         )
     }
 
-    fn write(&self, message: &ServerJsonRpcMessage) -> io::Result<()> {
+    fn write(&self, message: &impl serde::Serialize) -> io::Result<()> {
         self.output
             .send(text::json(message))
             .map_err(|_| io::ErrorKind::BrokenPipe.into())
     }
 
-    /// The message on a line. If there is none, the client is told why.
-    fn read(&self, line: Line) -> io::Result<Option<ClientJsonRpcMessage>> {
-        let (error, head) = match line {
-            Err(fault) => (ErrorData::parse_error(fault, None), Head::default()),
-            Ok(line) if line.trim().is_empty() => return Ok(None),
-            Ok(line) => match parse(&line) {
-                Ok(message) => return Ok(Some(message)),
-                Err(error) => (error, serde_json::from_str(&line).unwrap_or_default()),
+    /// Takes the messages on a line. The client is told of each that cannot be read.
+    fn read(&mut self, line: Line) -> io::Result<()> {
+        let line = match line {
+            Ok(line) if line.trim().is_empty() => return Ok(()),
+            Ok(line) => Bytes::from(line),
+            Err(fault) => return self.write(&refusal(ErrorData::parse_error(fault, None), None)),
+        };
+        match message::read(line.clone()) {
+            Err(error) => self.write(&refusal(error, Head::of(&line).id)),
+            Ok(Sent::One(message)) => match self.take(&message)? {
+                Some(refusal) => self.write(&refusal),
+                None => Ok(()),
             },
+            Ok(Sent::Batch(messages)) => {
+                let mut batch = Batch::default();
+                for message in messages {
+                    let head = Head::of(&message);
+                    match self.take(&message)? {
+                        Some(refusal) => batch.replies.push(refusal),
+                        None if head.method.is_some() => batch.open.extend(head.id),
+                        None => {}
+                    }
+                }
+                self.batches.push(batch);
+                self.write_whole_batches()
+            }
+        }
+    }
+
+    /// Queues a message for rmcp, or returns its refusal. A notification gets none.
+    fn take(&mut self, message: &[u8]) -> io::Result<Option<ServerJsonRpcMessage>> {
+        let head = Head::of(message);
+        if let Some(cancelled) = head.cancels() {
+            for batch in &mut self.batches {
+                batch.open.retain(|id| *id != cancelled);
+            }
+            self.write_whole_batches()?;
+        }
+        let error = match (head.initialize_fault(), serde_json::from_slice(message)) {
+            (Some(fault), _) => fault,
+            (None, Err(cause)) => message::unreadable(cause),
+            (None, Ok(message)) => {
+                self.received.push_back(message);
+                return Ok(None);
+            }
         };
         let is_notification = head.method.is_some() && head.id.is_none();
-        if !is_notification {
-            self.write(&ServerJsonRpcMessage::error(error, head.id))?;
+        Ok((!is_notification).then(|| refusal(error, head.id)))
+    }
+
+    fn reply(&mut self, message: ServerJsonRpcMessage) -> io::Result<()> {
+        let id = match &message {
+            ServerJsonRpcMessage::Response(response) => Some(&response.id),
+            ServerJsonRpcMessage::Error(error) => error.id.as_ref(),
+            _ => None,
+        };
+        let waits = |batch: &&mut Batch| batch.open.iter().any(|open| Some(open) == id);
+        let Some(batch) = self.batches.iter_mut().find(waits) else {
+            return self.write(&message);
+        };
+        batch.open.retain(|open| Some(open) != id);
+        batch.replies.push(message);
+        self.write_whole_batches()
+    }
+
+    fn write_whole_batches(&mut self) -> io::Result<()> {
+        let whole: Vec<Batch> = self
+            .batches
+            .extract_if(.., |batch| batch.open.is_empty())
+            .collect();
+        for batch in whole.iter().filter(|batch| !batch.replies.is_empty()) {
+            self.write(&batch.replies)?;
         }
-        Ok(None)
+        Ok(())
     }
 }
 
-fn parse(line: &str) -> Result<ClientJsonRpcMessage, ErrorData> {
-    serde_json::from_slice(&json::admit(line.as_bytes())?).map_err(|cause| {
-        if cause.is_data() {
-            ErrorData::invalid_request("this is not a JSON-RPC message", None)
-        } else {
-            ErrorData::parse_error(format!("this is not JSON: {cause}"), None)
-        }
-    })
+fn refusal(error: ErrorData, id: Option<RequestId>) -> ServerJsonRpcMessage {
+    ServerJsonRpcMessage::error(error, id)
 }
 
 impl rmcp::transport::Transport<RoleServer> for Transport {
@@ -91,19 +150,18 @@ impl rmcp::transport::Transport<RoleServer> for Transport {
         &mut self,
         message: ServerJsonRpcMessage,
     ) -> impl Future<Output = io::Result<()>> + Send + 'static {
-        std::future::ready(self.write(&message))
+        std::future::ready(self.reply(message))
     }
 
     async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
-        while let Some(Ok(line)) = self.input.next().await
-            && let Ok(read) = self.read(line)
-        {
-            if read.is_some() {
-                return read;
+        while self.received.is_empty() {
+            let line = self.input.next().await;
+            if line.is_none_or(|line| line.and_then(|line| self.read(line)).is_err()) {
+                self.ended.cancel();
+                return None;
             }
         }
-        self.ended.cancel();
-        None
+        self.received.pop_front()
     }
 
     async fn close(&mut self) -> io::Result<()> {

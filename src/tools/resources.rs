@@ -74,6 +74,19 @@ fn parse(uri: &str) -> (Vec<&str>, Option<String>) {
     )
 }
 
+/// Whether `uri` has the form of one of ours.
+pub fn is_ours(uri: &str) -> bool {
+    let given = parse(uri).0;
+    let fits = |form: &str| {
+        let form = form.trim_start_matches(SCHEME).split('/');
+        form.clone().count() == given.len()
+            && form
+                .zip(&given)
+                .all(|(part, given)| part.starts_with('{') || part == *given)
+    };
+    FIXED.iter().chain(&TEMPLATES).any(|(form, _)| fits(form))
+}
+
 /// Whether subscribers of `uri` should hear of `change`.
 pub fn is_touched(uri: &str, change: &Change) -> bool {
     match (&parse(uri).0[..], change) {

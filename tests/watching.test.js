@@ -1,0 +1,75 @@
+// What replies say of a job while it runs and when it has ended, and the commands that list and follow jobs.
+
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { useHost } from './support/host.js';
+
+const host = useHost();
+const start = (requestId, task, more) => host.session({ requestId, task, ...more });
+
+test('a poll that cannot hold every answer loses prose, and keeps the evidence', async () => {
+  const ids = [1, 2, 3, 4, 5, 6, 7].map((n) => `wordy-${n}`);
+  const task = `@bash exit 3\n@then\n@echo ${'word '.repeat(1400)}end`;
+  const sessions = await Promise.all(ids.map((id) => start(id, task)));
+  const rows = await host.mcp.settle(...ids);
+  assert.ok(rows.some((row) => row.truncated));
+  for (const [at, row] of rows.entries()) {
+    assert.deepEqual(
+      [row.requestId, row.sessionId, row.ok, row.commands],
+      [ids[at], sessions[at], true, [{ command: 'exit 3', exitCode: 3 }]],
+    );
+    assert.ok(row.usage.totalTokens > 0 && row.assistantTail.endsWith('word end'));
+  }
+  // Where each row has 190 bytes, what went wrong still outlasts everything else.
+  const crowd = await host.mcp.settle(...Array(200).fill(ids[0]));
+  for (const row of crowd) assert.deepEqual([row.ok, row.commands[0].exitCode], [true, 3]);
+});
+
+test('a job whose approval timed out is not ok, and rice wait says so', async (t) => {
+  await host.configure(t, { approvalTimeoutMs: 1000 });
+  await start('unheard', '@approve echo wider');
+  const { code, stdout } = await host.cli(['wait', 'unheard', '--name', 'bystander']);
+  assert.equal(code, 1);
+  assert.match(stdout, /^unheard: completed\nnot ok: unanswered\n[^]*hint: .*follow-up/);
+  const result = await host.mcp.call('session_result', { requestId: 'unheard' });
+  assert.deepEqual([result.ok, result.problems], [false, ['unanswered']]);
+});
+
+test('a repeat of an interrupted job gets its result, and a parked row names its session', async () => {
+  const sessionId = await host.session();
+  const cut = { sessionId, requestId: 'cut-short', task: '@gate never' };
+  await host.mcp.call('session_submit', cut);
+  await host.mcp.call('session_submit', { sessionId, requestId: 'behind', task: 'next' });
+  await host.model.reached('@gate never');
+  await host.restart();
+  assert.deepEqual((await host.mcp.settle('cut-short', 'behind'))[1], {
+    sessionId,
+    requestId: 'behind',
+    status: 'parked',
+  });
+  const again = await host.mcp.call('session_submit', cut);
+  assert.deepEqual(
+    [again.status, again.ok, again.note, again.durationMs, again.sessionId],
+    ['interrupted', false, undefined, undefined, sessionId],
+  );
+  assert.match(again.hint, /new requestId/);
+});
+
+test('a caller with the core toolset can read whole what it is asked to allow', async () => {
+  const core = await host.client(host.token, undefined, '?toolset=core');
+  const command = `echo ${'x'.repeat(60_000)}`;
+  const sessionId = await start('long-ask', `@approve ${command}`);
+  const [{ pendingApprovals }] = await core.settle('long-ask');
+  const [{ approvalId, truncated, note }] = pendingApprovals;
+  assert.ok(truncated && note.includes('session_result'), note);
+  let page = await core.call('session_result', { sessionId, pendingId: approvalId });
+  let whole = page.text;
+  while (page.nextOffset) {
+    assert.match(page.note, /session_result/);
+    page = await core.call('session_result', { resultId: page.resultId, offset: page.nextOffset });
+    whole += page.text;
+  }
+  assert.equal(JSON.parse(whole).arguments.command, command);
+  await core.call('approval_answer', { sessionId, approvalId, decision: 'reject' });
+  assert.equal((await core.settle('long-ask'))[0].ok, true, 'a chosen rejection is no problem');
+});

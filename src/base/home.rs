@@ -63,6 +63,24 @@ impl Home {
     }
 }
 
+/// Where rice keeps what it can fetch or make again.
+pub fn cache() -> PathBuf {
+    let base = std::env::var_os(if cfg!(windows) {
+        "LOCALAPPDATA"
+    } else {
+        "XDG_CACHE_HOME"
+    })
+    .filter(|base| !base.is_empty());
+    base.map_or_else(|| expand_tilde("~/.cache"), PathBuf::from)
+        .join("rice")
+}
+
+/// The real path of the folder that holds every job's private copy.
+pub fn copies() -> PathBuf {
+    let cache = cache();
+    dunce::canonicalize(&cache).unwrap_or(cache).join("copies")
+}
+
 pub fn expand_tilde(path: &str) -> PathBuf {
     match (Path::new(path).strip_prefix("~"), std::env::home_dir()) {
         (Ok(rest), Some(home)) => home.join(rest),

@@ -1,5 +1,7 @@
 //! The settings. This type is the only schema: validation, the panel's form and the reference all come from it.
 
+mod paths;
+
 use crate::base::error::{Code, Error, Result};
 use crate::base::{schema, text};
 use schemars::JsonSchema;
@@ -80,6 +82,12 @@ pub struct Config {
     pub bridge_write_allowlist: Vec<String>,
     /// Hosts that image URLs may name although they are on a loopback, private or link-local address.
     pub attachment_allowed_hosts: Vec<String>,
+    /// What callers' sandboxed sessions can neither read nor write, besides `DSH_HOME`. A list replaces the default. `~` and `$NAME` are expanded.
+    pub hidden_paths: Vec<String>,
+    /// What the sessions of a token with roots may read, besides the roots and the system's folders. A list replaces the default.
+    pub readable_paths: Vec<String>,
+    /// Refuse a limited token's jobs where they cannot be confined. When off, they run with dsh's sandbox alone, and can read every file.
+    pub require_confinement: bool,
 }
 
 impl Default for Config {
@@ -104,6 +112,9 @@ impl Default for Config {
             approval_timeout_ms: 120_000,
             bridge_write_allowlist: Vec::new(),
             attachment_allowed_hosts: Vec::new(),
+            hidden_paths: paths::HIDDEN.iter().map(ToString::to_string).collect(),
+            readable_paths: paths::READABLE.iter().map(ToString::to_string).collect(),
+            require_confinement: true,
         }
     }
 }
@@ -229,6 +240,14 @@ pub fn read_field(key: &str, value: Value) -> Result<Option<Value>> {
     let expected = match (key, &value) {
         ("host", Value::String(host)) if parse_host(host).is_none() => "an IP address or localhost",
         ("approvalTimeoutMs", ms) if matches!(ms.as_u64(), Some(1..1000)) => "0, or 1000 to 600000",
+        ("hiddenPaths" | "readablePaths", Value::Array(entries))
+            if !entries
+                .iter()
+                .filter_map(Value::as_str)
+                .all(paths::is_entry) =>
+        {
+            "a list of paths that start with /, ~/ or $NAME"
+        }
         _ => return Ok(Some(value)),
     };
     Err(Code::InvalidArgument.error(format!("{key} must be {expected}")))
@@ -290,6 +309,8 @@ mod tests {
     fn mistakes_never_open_anything() {
         let (config, _) = reload(&Config::default(), json!({"allowedModels": {"a": 1}}));
         assert_eq!(config.model_allowlist(), Some(&[][..]));
+        let (config, problems) = reload(&Config::default(), json!({"hiddenPaths": [".env"]}));
+        assert!(config == Config::default() && problems[0].contains("hiddenPaths"));
         let (config, problems) = reload(
             &Config::default(),
             json!({"authEnabled": false, "host": "0.0.0.0"}),

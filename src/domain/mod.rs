@@ -3,6 +3,7 @@
 #[allow(dead_code)]
 pub mod changes;
 pub mod config;
+pub mod confinement;
 pub mod event;
 pub mod fold;
 pub mod job;

@@ -3,9 +3,11 @@
 //! git only ever sees a private bare store, with no work tree and none of the user's settings. rice reads and
 //! writes the folders itself, so bytes are never converted, and nothing that a job has planted is run or followed.
 
-#![allow(dead_code, unused_imports)]
+#![allow(dead_code)]
 
 mod branch;
+mod bulk;
+mod capture;
 mod checkout;
 mod copy;
 mod diff;
@@ -20,6 +22,7 @@ mod ledger;
 mod limits;
 mod mirror;
 mod modes;
+mod place;
 mod pool;
 mod queue;
 mod repository;
@@ -31,8 +34,11 @@ mod store;
 mod tests;
 mod upkeep;
 
-pub use checkout::{Checkout, Order, Place, Workspace};
+#[allow(unused_imports)]
+pub use checkout::{Checkout, Order, Workspace};
+#[allow(unused_imports)]
 pub use diff::{Change, Diff, FileChange};
+#[allow(unused_imports)]
 pub use git::version as git_version;
 
 use crate::base::error::{Code, Error};

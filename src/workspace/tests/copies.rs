@@ -45,7 +45,7 @@ fn a_copy_shares_no_file_with_the_folder_or_with_another_caller() {
         caller: "other".into(),
         ..rig.order("other")
     };
-    rig.checkout.prepare(&order, &rig.cwd).unwrap();
+    rig.checkout.prepare(&order).unwrap();
     assert!(copy.exists());
 }
 
@@ -118,7 +118,7 @@ fn ignored_folders_come_within_the_budget_and_the_rest_are_named() {
 fn copies_stay_within_their_budget() {
     let rig = Rig::new("head -c 1000000 /dev/urandom > data");
     rig.workspace.set_max_bytes(5 * MIB / 2);
-    let refusal = |job| explain(rig.checkout.prepare(&rig.order(job), &rig.cwd).unwrap_err());
+    let refusal = |job| explain(rig.checkout.prepare(&rig.order(job)).unwrap_err());
     let copies = || fs::read_dir(rig.top.join("copies")).unwrap().count();
     rig.prepare("one");
     rig.prepare("two");
@@ -144,11 +144,7 @@ fn dropping_held_changes_frees_the_copy_and_they_can_still_be_applied() {
 #[test]
 fn too_much_untracked_data_is_refused_before_it_is_read() {
     let rig = Rig::new(&format!("{DIRTY} truncate -s 5G huge"));
-    let refusal = explain(
-        rig.checkout
-            .prepare(&rig.order("job"), &rig.cwd)
-            .unwrap_err(),
-    );
+    let refusal = explain(rig.checkout.prepare(&rig.order("job")).unwrap_err());
     assert_eq!(refusal.code, Code::TooLarge);
     assert_eq!(fs::read_dir(rig.top.join("copies")).unwrap().count(), 0);
 }

@@ -75,7 +75,7 @@ fn a_follow_up_has_the_same_path_its_held_changes_and_the_folders_present_state(
             follows: Some(earlier.into()),
             ..rig.order(job)
         };
-        rig.checkout.prepare(&order, &rig.cwd).unwrap()
+        rig.checkout.prepare(&order).unwrap()
     };
     let first = rig.hold(
         "first",
@@ -108,7 +108,7 @@ fn a_job_in_place_says_when_another_landed_meanwhile() {
     let rig = Rig::new(DIRTY);
     assert!(!rig.in_place("alone", "echo x > x").shared);
     rig.hold("other", "echo y > y");
-    rig.checkout.begin(&rig.order("job"), &rig.cwd).unwrap();
+    rig.checkout.begin(&rig.order("job")).unwrap();
     rig.apply("other");
     assert!(rig.in_place("job", "echo z > z").shared);
 }
@@ -119,9 +119,9 @@ fn a_delegated_job_lands_in_the_copy_that_it_was_sent_to() {
     let mut order = rig.order("child");
     order.cwd = rig.prepare("parent");
     order.reach.hidden.push(rig.top.join("copies"));
-    let place = rig.workspace.place(&mut order).unwrap();
-    let inner = rig.workspace.checkout(&place.root);
-    let copy = inner.prepare(&order, &place.cwd).unwrap().copy.unwrap();
+    let root = rig.workspace.place(&mut order).unwrap();
+    let inner = rig.workspace.checkout(&root);
+    let copy = inner.prepare(&order).unwrap().copy.unwrap();
     sh(&copy.cwd, "git log > log");
     inner.capture("child", false).unwrap();
     inner.apply("child").unwrap();

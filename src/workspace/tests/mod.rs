@@ -9,7 +9,7 @@ mod property;
 mod repositories;
 mod upkeep;
 
-use super::{Checkout, Order, Place, Workspace, explain};
+use super::{Checkout, Order, Workspace, explain};
 use crate::domain::changes::{Changes, Reach, State};
 use bstr::{BString, ByteSlice};
 use std::collections::BTreeMap;
@@ -29,6 +29,20 @@ const DIRTY: &str = "
     echo SECRET=1 > .env; chmod 600 .env
     mkdir -p node_modules/dep; echo dep > node_modules/dep/index.js
 ";
+
+impl Order {
+    /// A job in a session of its own, from a caller with no limits.
+    pub fn example(job: &str, cwd: &Path) -> Self {
+        Self {
+            job: job.into(),
+            session: job.into(),
+            caller: "caller".into(),
+            cwd: cwd.to_owned(),
+            reach: Reach::default(),
+            follows: None,
+        }
+    }
+}
 
 struct Rig {
     _temp: tempfile::TempDir,
@@ -51,14 +65,15 @@ impl Rig {
         let top = dunce::canonicalize(temp.path()).unwrap();
         fs::create_dir(top.join("project")).unwrap();
         sh(&top.join("project"), script);
-        let place = Place::find(&top.join("project").join(cwd), &Reach::default()).unwrap();
+        let cwd = dunce::canonicalize(top.join("project").join(cwd)).unwrap();
         let workspace = Workspace::open(&top.join("stores"), &top.join("copies")).unwrap();
         Self {
             _temp: temp,
             top,
-            cwd: place.cwd,
+
             reach: Reach::default(),
-            checkout: workspace.checkout(&place.root),
+            checkout: workspace.checkout(&workspace.place(&mut Order::example("", &cwd)).unwrap()),
+            cwd,
             workspace,
         }
     }
@@ -72,18 +87,14 @@ impl Rig {
 
     fn order(&self, job: &str) -> Order {
         Order {
-            job: job.into(),
-            session: job.into(),
-            caller: "caller".into(),
-            cwd: self.cwd.clone(),
             reach: self.reach.clone(),
-            follows: None,
+            ..Order::example(job, &self.cwd)
         }
     }
 
     /// Returns the job's folder in its copy.
     fn prepare(&self, job: &str) -> PathBuf {
-        let changes = self.checkout.prepare(&self.order(job), &self.cwd).unwrap();
+        let changes = self.checkout.prepare(&self.order(job)).unwrap();
         changes.copy.unwrap().cwd
     }
 
@@ -101,7 +112,7 @@ impl Rig {
     }
 
     fn in_place(&self, job: &str, script: &str) -> Changes {
-        self.checkout.begin(&self.order(job), &self.cwd).unwrap();
+        self.checkout.begin(&self.order(job)).unwrap();
         self.user(script);
         let changes = self.checkout.capture(job, false).unwrap();
         self.checkout.release(job).unwrap();

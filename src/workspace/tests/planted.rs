@@ -109,5 +109,9 @@ fn nothing_beyond_the_callers_reach_is_copied() {
 
     let inner = rig.top.join("project/private/src");
     rig.reach.roots = Some(vec![inner.clone()]);
-    assert_eq!(Place::find(&inner, &rig.reach).unwrap().root, inner);
+    rig.cwd = inner;
+    assert_eq!(
+        rig.workspace.place(&mut rig.order("inner")).unwrap(),
+        rig.cwd
+    );
 }

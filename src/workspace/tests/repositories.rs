@@ -163,8 +163,13 @@ fn the_users_locks_are_neither_taken_nor_waited_for() {
 
 #[test]
 fn a_whole_home_is_refused() {
+    let rig = Rig::new("");
     for folder in [std::env::home_dir().unwrap(), "/".into()] {
-        let refusal = explain(Place::find(&folder, &Reach::default()).unwrap_err());
+        let refusal = explain(
+            rig.workspace
+                .place(&mut Order::example("job", &folder))
+                .unwrap_err(),
+        );
         assert!(refusal.error.contains("whole home"), "{refusal}");
     }
 }

@@ -183,14 +183,10 @@ impl Checkout {
             self.save(&mut ledger)?;
         }
         disk::if_present(fs::remove_file(self.job_file(job, "index")))?;
-        match &ledger.changes.copy {
-            // A copy that could not be captured holds the only trace of the work, so it is not given away.
-            Some(copy) if ledger.changes.result.is_some() => {
-                self.workspace
-                    .pool
-                    .release(job, &copy.root, self.workspace.max_bytes())
-            }
-            _ => Ok(()),
+        // A copy that could not be captured holds the only trace of the work, so it is not given away.
+        if ledger.changes.result.is_some() {
+            self.workspace.pool.release(job)?;
         }
+        Ok(())
     }
 }

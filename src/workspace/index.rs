@@ -6,7 +6,7 @@ use crate::base::home::replace_file;
 use crate::domain::changes::Snapshot;
 use anyhow::Result;
 use bstr::{BStr, BString, ByteSlice};
-use std::collections::HashMap;
+use foldhash::HashMap;
 use std::path::Path;
 
 const FORMAT: &[u8] = b"rice index 1\n";

@@ -8,8 +8,8 @@ use bstr::BString;
 use serde::{Deserialize, Serialize};
 use std::io::{self, ErrorKind};
 
-/// It has to be on the folder's own file system, where a rename takes one step.
-pub const STAGING: &str = ".rice-landing";
+/// How the staging folder's name starts. It has to be on the folder's own file system, where a rename takes one step.
+pub const STAGING: &str = ".rice-landing-";
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]

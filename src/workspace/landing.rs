@@ -15,6 +15,8 @@ pub struct Landing<'a> {
     pub tree: &'a Tree,
     pub from: &'a Snapshot,
     pub to: &'a Snapshot,
+    /// The trees before and after the job. An undo's ends lack the changes that the user had made too.
+    pub job: (&'a str, &'a str),
     /// The job's folder.
     pub scope: &'a [u8],
     pub with_ignored: bool,
@@ -69,10 +71,12 @@ impl Landing<'_> {
         if !blocked.is_empty() {
             return Ok(Planned::Conflict(blocked));
         }
+        // Another profile may be landing in the same folder.
+        let staging = format!("{STAGING}{}", super::digest(disk::bytes(&store.path)));
         let journal = Journal {
-            staging: disk::join(self.scope, STAGING.as_bytes()),
+            staging: disk::join(self.scope, staging.as_bytes()),
             new_folders: self.new_folders(&steps, &modes.to)?,
-            touches: self.touches(&steps, &touched, &modes)?,
+            touches: self.touches(&steps, &modes)?,
             steps,
             ..Journal::default()
         };
@@ -146,12 +150,7 @@ impl Landing<'_> {
         Ok(folders)
     }
 
-    fn touches(
-        &self,
-        steps: &[Step],
-        touched: &BTreeSet<BString>,
-        modes: &ModeChange,
-    ) -> Result<Vec<Touch>> {
+    fn touches(&self, steps: &[Step], modes: &ModeChange) -> Result<Vec<Touch>> {
         let is_inside = |path: &[u8]| disk::is_within(path, self.scope) && path != self.scope;
         let is_empty = |modes: &Modes, path: &[u8]| {
             modes
@@ -174,14 +173,21 @@ impl Landing<'_> {
         emptied.retain(|path| is_inside(path) && !is_empty(&modes.to, path));
         let mut touches = Vec::new();
         let stepped: BTreeSet<&BString> = steps.iter().map(|step| &step.path).collect();
-        for path in differing {
+        let mut touched = BTreeSet::new();
+        if differing.iter().any(|path| !stepped.contains(path)) {
+            touched = paths_of(&self.store.deltas(self.job.0, self.job.1)?);
+        }
+        for path in differing
+            .into_iter()
+            .filter(|path| !stepped.contains(path) || is_empty(&modes.to, path))
+        {
             let (old, new) = (modes.from.get(path), modes.to.get(path));
             if let Some(new) = new.filter(|new| new.kind == Kind::EmptyFolder) {
                 touches.push(Touch::MakeFolder(path.clone(), new.permissions));
             }
             let counts = match old.or(new).map(|mode| mode.kind) {
                 Some(Kind::File) => !touched.contains(path),
-                Some(Kind::Loose) => self.with_ignored && !stepped.contains(path),
+                Some(Kind::Loose) => self.with_ignored,
                 _ => false,
             };
             let Some(stat) = self

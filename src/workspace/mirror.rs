@@ -5,12 +5,12 @@ use super::index::{self, Class, Entry, Known};
 use super::scan;
 use anyhow::{Context, Result};
 use bstr::{BString, ByteSlice};
-use std::collections::HashMap;
+use foldhash::{HashMap, HashMapExt};
+use rayon::prelude::*;
 use std::io::{self, ErrorKind};
 
-/// Fewer files than this are not worth a thread.
-const FILES_PER_THREAD: usize = 128;
-const THREADS: usize = 8;
+/// Fewer are copied on one thread.
+const FEW_FILES: usize = 128;
 
 pub struct Mirrored {
     /// For each wanted entry, what the copy has. One that could not be copied is unsure, and has no stat.
@@ -88,8 +88,8 @@ pub fn mirror(
     }
     let is_missing =
         |entry: &&mut Entry| !entry.stat.is_folder() && !kept.contains_key(entry.path.as_bstr());
-    let mut missing: Vec<&mut Entry> = entries.iter_mut().filter(is_missing).collect();
-    let unreadable = copy_all(source, copy, &mut missing)?;
+    let missing: Vec<&mut Entry> = entries.iter_mut().filter(is_missing).collect();
+    let unreadable = copy_all(source, copy, missing)?;
     Ok(Mirrored {
         entries,
         unreadable,
@@ -101,45 +101,25 @@ fn folder_mode(original: &Entry) -> u32 {
     disk::FOLDER | original.stat.mode & PERMISSIONS | 0o700
 }
 
-fn copy_all(source: &Tree, copy: &Tree, entries: &mut [&mut Entry]) -> Result<Vec<BString>> {
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let share = entries
-        .len()
-        .div_ceil(cores.min(THREADS))
-        .max(FILES_PER_THREAD);
-    let copy_some = |entries: &mut [&mut Entry]| {
-        let mut unreadable = Vec::new();
-        for entry in entries {
-            match copy_file(source, copy, &entry.path, &entry.path, &entry.stat) {
-                Ok((stat, is_as_seen)) => {
-                    entry.stat = stat;
-                    entry.unsure |= !is_as_seen;
-                    continue;
-                }
-                Err(cause) if cause.kind() == ErrorKind::NotFound => {}
-                Err(cause) if cause.kind() == ErrorKind::PermissionDenied => {
-                    unreadable.push(entry.path.clone())
-                }
-                Err(cause) => {
-                    return Err(cause).with_context(|| format!("cannot copy {:?}", entry.path));
-                }
-            }
-            entry.stat = Stat::default();
-            entry.unsure = true;
+/// Returns the paths that could not be read.
+fn copy_all(source: &Tree, copy: &Tree, entries: Vec<&mut Entry>) -> Result<Vec<BString>> {
+    let copy_one = |entry: &mut Entry| {
+        let copied = copy_file(source, copy, &entry.path, &entry.path, &entry.stat);
+        let (stat, is_as_seen) = copied.as_ref().copied().unwrap_or_default();
+        entry.stat = stat;
+        entry.unsure |= !is_as_seen;
+        let cause = copied.err()?;
+        match cause.kind() {
+            ErrorKind::NotFound => None,
+            ErrorKind::PermissionDenied => Some(Ok(entry.path.clone())),
+            _ => Some(Err(cause).with_context(|| format!("cannot copy {:?}", entry.path))),
         }
-        Ok(unreadable)
     };
-    std::thread::scope(|threads| {
-        let running: Vec<_> = entries
-            .chunks_mut(share)
-            .map(|some| threads.spawn(|| copy_some(some)))
-            .collect();
-        let mut unreadable = Vec::new();
-        for thread in running {
-            unreadable.extend(thread.join().expect("copying does not panic")?);
-        }
-        Ok(unreadable)
-    })
+    // Not on the shared threads, where a large copy would hold up every scan.
+    let threads = rayon::ThreadPoolBuilder::new()
+        .num_threads(if entries.len() < FEW_FILES { 1 } else { 0 })
+        .build()?;
+    threads.install(|| entries.into_par_iter().filter_map(copy_one).collect())
 }
 
 /// Returns the new file's stat, and whether the original was still as `seen`. The time of the last write is

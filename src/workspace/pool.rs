@@ -157,21 +157,27 @@ impl Pool {
         Ok(granted)
     }
 
-    /// The job is done with its copy, which is weighed again, since it may have built things there.
-    pub fn release(&self, job: &str, root: &Path, max: u64) -> Result<()> {
-        let mut bytes = 0;
-        if let Ok(tree) = Tree::open(root) {
-            scan::walk(&tree, b"", &mut |entry| {
-                bytes += entry.stat.footprint();
-                true
-            })?;
-        }
+    pub fn release(&self, job: &str) -> Result<()> {
         self.update(&mut self.slots.lock(), job, |slot| {
             slot.is_busy = false;
-            slot.bytes = bytes.saturating_sub(slot.shared_bytes);
             slot.used = now_ms();
+        })
+    }
+
+    /// Counts what a job has built in its copy.
+    pub fn weigh(&self, job: &str, root: &Path) -> Result<()> {
+        let mut bytes = 0;
+        // The next job may have taken it already.
+        let Ok(tree) = Tree::open(root) else {
+            return Ok(());
+        };
+        scan::walk(&tree, b"", &mut |entry| {
+            bytes += entry.stat.footprint();
+            true
         })?;
-        self.shrink_to(max)
+        self.update(&mut self.slots.lock(), job, |slot| {
+            slot.bytes = bytes.saturating_sub(slot.shared_bytes);
+        })
     }
 
     /// Deletes the copies that `is_unwanted` picks, and returns the bytes that they took.
@@ -214,10 +220,7 @@ impl Pool {
         job: &str,
         change: impl FnOnce(&mut Slot),
     ) -> Result<()> {
-        let Some((name, slot)) = slots
-            .iter_mut()
-            .find(|(_, slot)| slot.is_busy && slot.job == job)
-        else {
+        let Some((name, slot)) = slots.iter_mut().find(|(_, slot)| slot.job == job) else {
             return Ok(());
         };
         change(slot);

@@ -209,7 +209,9 @@ impl Checkout {
         from: &Snapshot,
         to: &Snapshot,
     ) -> Result<Planned> {
+        let (base, result) = ledger.ends()?;
         let landing = Landing {
+            job: (&base.files, &result.files),
             store: &self.store,
             tree,
             from,

@@ -6,8 +6,9 @@ use anyhow::Result;
 use bstr::{BString, ByteSlice};
 use cap_std::fs::Dir;
 use gix_ignore::glob::pattern::Case;
-use std::cell::OnceCell;
+use parking_lot::Mutex;
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 /// One file in the syntax of `.gitignore`.
 pub struct Patterns(gix_ignore::Search);
@@ -44,8 +45,8 @@ pub struct Rules<'a> {
     above: Above<'a>,
     dir: &'a Dir,
     path: &'a [u8],
-    own: OnceCell<Patterns>,
-    is_ignored: OnceCell<bool>,
+    own: Cached<Patterns>,
+    is_ignored: Cached<bool>,
 }
 
 enum Above<'a> {
@@ -55,8 +56,8 @@ enum Above<'a> {
 
 struct Top {
     repository: Option<Repository>,
-    excludes: OnceCell<Patterns>,
-    tracked: OnceCell<BTreeSet<BString>>,
+    excludes: Cached<Patterns>,
+    tracked: Cached<BTreeSet<BString>>,
 }
 
 impl<'a> Rules<'a> {
@@ -64,8 +65,8 @@ impl<'a> Rules<'a> {
     pub fn top(dir: &'a Dir, path: &'a [u8], repository: Option<Repository>) -> Self {
         let top = Top {
             repository,
-            excludes: OnceCell::new(),
-            tracked: OnceCell::new(),
+            excludes: Cached::default(),
+            tracked: Cached::default(),
         };
         Self::new(Above::Top(top), dir, path)
     }
@@ -79,8 +80,8 @@ impl<'a> Rules<'a> {
             above,
             dir,
             path,
-            own: OnceCell::new(),
-            is_ignored: OnceCell::new(),
+            own: Cached::default(),
+            is_ignored: Cached::default(),
         }
     }
 
@@ -119,7 +120,7 @@ impl<'a> Rules<'a> {
             return Ok(false);
         };
         let tracked = cached(&top.tracked, || repository.tracked())?;
-        Ok(holds(tracked, self.relative(path)))
+        Ok(holds(&tracked, self.relative(path)))
     }
 
     fn relative<'p>(&self, path: &'p [u8]) -> &'p [u8] {
@@ -137,10 +138,13 @@ pub fn holds(paths: &BTreeSet<BString>, path: &[u8]) -> bool {
     paths.contains(path.as_bstr()) || next.is_some_and(|next| next.starts_with(&below))
 }
 
-fn cached<T>(cell: &OnceCell<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
-    if let Some(value) = cell.get() {
-        return Ok(value);
+/// Made on first use. Other threads wait for it, so that git is asked only once.
+type Cached<T> = Mutex<Option<Arc<T>>>;
+
+fn cached<T>(cell: &Cached<T>, make: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
+    let mut cell = cell.lock();
+    match &*cell {
+        Some(value) => Ok(value.clone()),
+        None => Ok(cell.insert(Arc::new(make()?)).clone()),
     }
-    let value = make()?;
-    Ok(cell.get_or_init(|| value))
 }

@@ -11,9 +11,11 @@ use crate::domain::changes::Reach;
 use anyhow::{Context, Result, bail};
 use bstr::{BString, ByteSlice};
 use cap_std::fs::Dir;
+use rayon::prelude::*;
 use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
 use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// A checkout, as one caller may see it.
 pub struct View<'a> {
@@ -63,32 +65,29 @@ struct Scan<'a> {
     view: &'a View<'a>,
     known: &'a Known<'a>,
     judge: Judge<'a>,
-    entries: Vec<Entry>,
-    files: usize,
+    files: AtomicUsize,
 }
 
 /// Lists `tree`, which is the checkout of `view` or a copy of it, without entering ignored folders.
 pub fn scan(tree: &Tree, view: &View, known: &Known, judge: Judge) -> Result<Vec<Entry>> {
-    let mut scan = Scan {
+    let scan = Scan {
         view,
         known,
         judge,
-        entries: Vec::with_capacity(known.len()),
-        files: 0,
+        files: AtomicUsize::new(0),
     };
-    scan.folder(&tree.dir, b"", list(&tree.dir, b"")?, None, false)?;
-    Ok(scan.entries)
+    scan.folder(&tree.dir, b"", list(&tree.dir, b"")?, None, false)
 }
 
 impl Scan<'_> {
     fn folder(
-        &mut self,
+        &self,
         dir: &Dir,
         path: &[u8],
         mut children: Vec<Entry>,
         above: Option<&Rules>,
         mut rules_changed: bool,
-    ) -> Result<()> {
+    ) -> Result<Vec<Entry>> {
         let git = children
             .iter_mut()
             .find(|child| name(&child.path) == b".git");
@@ -114,29 +113,50 @@ impl Scan<'_> {
             (Some(before), Some(now)) => !before.vouches_for(&now.stat),
             (before, now) => before.is_some() || now.is_some(),
         };
-        for mut child in children {
-            child.class = self.classify(&child, &rules, rules_changed)?;
-            match child.class {
-                Class::Folder => self.descend(dir, child, &rules, rules_changed)?,
-                _ => self.add(child)?,
-            }
+        for child in &mut children {
+            child.class = self.classify(child, &rules, rules_changed)?;
         }
-        Ok(())
+        let (folders, mut entries): (Vec<_>, Vec<_>) = children
+            .into_iter()
+            .partition(|child| child.class == Class::Folder);
+        self.count_files(entries.len())?;
+        for git in entries
+            .iter_mut()
+            .filter(|entry| entry.class == Class::Repository)
+        {
+            forget_times(git);
+        }
+        let descend = |folder| self.descend(dir, folder, &rules, rules_changed);
+        let below: Result<Vec<_>> = folders.into_par_iter().map(descend).collect();
+        for mut below in below? {
+            entries.append(&mut below);
+        }
+        Ok(entries)
     }
 
-    fn descend(&mut self, dir: &Dir, mut entry: Entry, rules: &Rules, changed: bool) -> Result<()> {
-        let path = entry.path.clone();
-        match enter(dir, &path) {
+    /// A folder, and then what it holds.
+    fn descend(
+        &self,
+        dir: &Dir,
+        mut entry: Entry,
+        rules: &Rules,
+        changed: bool,
+    ) -> Result<Vec<Entry>> {
+        forget_times(&mut entry);
+        match enter(dir, &entry.path) {
             Ok((dir, children)) => {
-                self.entries.push(without_times(entry));
-                self.folder(&dir, &path, children, Some(rules), changed)
+                let mut entries = self.folder(&dir, &entry.path, children, Some(rules), changed)?;
+                entries.insert(0, entry);
+                Ok(entries)
             }
-            Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(()),
-            Err(cause) if cause.kind() == ErrorKind::PermissionDenied && !self.was_read(&path) => {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+            Err(cause)
+                if cause.kind() == ErrorKind::PermissionDenied && !self.was_read(&entry.path) =>
+            {
                 entry.class = Class::Skipped;
-                self.add(entry)
+                Ok(vec![entry])
             }
-            Err(cause) => Err(cause).with_context(|| format!("cannot read {path:?}")),
+            Err(cause) => Err(cause).with_context(|| format!("cannot read {:?}", entry.path)),
         }
     }
 
@@ -147,19 +167,15 @@ impl Scan<'_> {
             && before.is_some_and(|before| before.class == Class::Folder)
     }
 
-    fn add(&mut self, entry: Entry) -> Result<()> {
-        self.files += 1;
-        if self.files > limits::FILES {
+    fn count_files(&self, more: usize) -> Result<()> {
+        if self.files.fetch_add(more, Ordering::Relaxed) + more > limits::FILES {
             bail!(
                 Code::TooLarge
                     .error(format!("the folder has more than {} files", limits::FILES))
                     .hint("Use a smaller folder, or list what is generated in .gitignore.")
             );
         }
-        self.entries.push(match entry.class {
-            Class::Repository => without_times(entry),
-            _ => entry,
-        });
+
         Ok(())
     }
 
@@ -240,7 +256,9 @@ fn list(dir: &Dir, path: &[u8]) -> io::Result<Vec<Entry>> {
     for child in dir.entries()? {
         let child = child?;
         let name = child.file_name();
-        let Some(metadata) = disk::if_present(child.metadata())?.filter(|_| name != STAGING) else {
+        let Some(metadata) = disk::if_present(child.metadata())?
+            .filter(|_| !name.as_encoded_bytes().starts_with(STAGING.as_bytes()))
+        else {
             continue;
         };
         let stat = Stat::of(&metadata);
@@ -268,16 +286,12 @@ fn list(dir: &Dir, path: &[u8]) -> io::Result<Vec<Entry>> {
 }
 
 /// These times change all day and say nothing of use, so the index is not rewritten for them.
-fn without_times(entry: Entry) -> Entry {
-    let stat = Stat {
+fn forget_times(entry: &mut Entry) {
+    entry.stat = Stat {
         mode: entry.stat.mode,
         ..Stat::default()
     };
-    Entry {
-        stat,
-        unsure: false,
-        ..entry
-    }
+    entry.unsure = false;
 }
 
 fn name(path: &[u8]) -> &[u8] {

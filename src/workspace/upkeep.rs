@@ -71,8 +71,20 @@ fn delete_orphans(copies: &Path) -> Result<()> {
 }
 
 impl Checkout {
+    /// What follows a job's release, and that nobody has to wait for.
+    pub fn tidy(&self, job: &str) -> Result<()> {
+        if let Some(copy) = self
+            .find_ledger(job)?
+            .and_then(|ledger| ledger.changes.copy)
+        {
+            self.workspace.pool.weigh(job, &copy.root)?;
+            self.workspace.pool.shrink_to(self.workspace.max_bytes())?;
+        }
+        self.compact()
+    }
+
     /// Joins small packs, once there are many. It deletes no object, so other calls go on meanwhile.
-    pub fn compact(&self) -> Result<()> {
+    fn compact(&self) -> Result<()> {
         let _objects = self.objects.read();
         let Some(_alone) = self.packing.try_lock() else {
             return Ok(());

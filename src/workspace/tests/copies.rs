@@ -125,6 +125,7 @@ fn copies_stay_within_their_budget() {
     assert_eq!(refusal("three").code, Code::Overloaded);
     assert_eq!(copies(), 2);
     rig.hold("one", "cp data more");
+    rig.checkout.tidy("one").unwrap();
     assert_eq!(copies(), 1);
     rig.apply("one");
     rig.workspace.set_max_bytes(MIB);
@@ -156,4 +157,28 @@ fn a_full_disk_is_a_clear_refusal() {
     let refusal = explain(cause);
     assert_eq!(refusal.code, Code::Overloaded);
     assert!(refusal.error.starts_with("the disk is full"));
+}
+
+/// The superuser can read anything, so for that user the files are simply copied.
+#[test]
+fn what_cannot_be_read_is_named_and_never_taken_for_deleted() {
+    let rig = Rig::new(&format!(
+        "{DIRTY} mkdir closed; echo x > closed/x; chmod 0 closed b.txt"
+    ));
+    let is_closed = fs::read(rig.cwd.join("b.txt")).is_err();
+    let changes = rig.hold(
+        "job",
+        "echo job >> a.txt; mkdir made; echo x > made/x; chmod 0 made",
+    );
+    if is_closed {
+        assert_eq!(changes.left_out, ["b.txt", "closed"]);
+        assert_eq!(changes.uncaptured, ["made"]);
+    }
+    assert_eq!(changes.files, if is_closed { 1 } else { 2 });
+    rig.apply("job");
+    assert_eq!(rig.hold("next", "").files, 0);
+    assert_eq!(
+        rig.user("chmod -R u+rwX . ../copies; cat b.txt closed/x"),
+        "b\nedit\nx"
+    );
 }

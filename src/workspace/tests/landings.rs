@@ -89,8 +89,8 @@ fn the_users_edits_are_not_in_the_diff_and_survive_landing_and_undo() {
 #[test]
 fn an_undo_leaves_a_change_that_the_user_had_made_too() {
     let rig = Rig::new(DIRTY);
-    rig.hold("job", "echo same > same.txt; echo x > x.txt");
-    rig.user("echo same > same.txt");
+    rig.hold("job", "umask 077; echo same > same.txt; echo x > x.txt");
+    rig.user("umask 077; echo same > same.txt");
     let before = rig.contents();
     rig.apply("job");
     rig.undo("job");

@@ -52,7 +52,7 @@ fn packs_are_joined_and_nothing_is_lost() {
     for n in 0..50 {
         rig.in_place(&format!("job {n}"), &format!("echo {n} > f{n}"));
     }
-    rig.checkout.compact().unwrap();
+    rig.checkout.tidy("job 49").unwrap();
     assert!(
         fs::read_dir(rig.checkout.store.path.join("objects/pack"))
             .unwrap()

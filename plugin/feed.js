@@ -1,5 +1,6 @@
 // What rice mirrors: session events, live and from the log, and word of changes to dsh's lists.
 
+import { Encoded, encodeEvent } from './link.js';
 import { member } from './methods.js';
 import { relaySubagents } from './records.js';
 
@@ -132,7 +133,7 @@ export function feed(ctx, server) {
   /** @type {Record<string, Handler>} */
   const handlers = {
     // Reading never wakes a session.
-    async 'session.read'({ sessionId, from, limit }, signal) {
+    async 'session.read'({ sessionId, from, limit, bytes }, signal) {
       const seen = await member(
         ctx,
         'sessionQuery',
@@ -140,14 +141,22 @@ export function feed(ctx, server) {
       )(sessionId, { projectionMode: 'none', signal });
       try {
         const { header, events, inheritedEventCount, source } = seen;
-        const page = events.slice(from, from + limit).map(slim);
-        return {
+        const page = [];
+        for (
+          let at = from, size = 0;
+          at < Math.min(from + limit, events.length) && size < bytes;
+          at++
+        ) {
+          page.push(encodeEvent(slim(events[at])));
+          size += page[page.length - 1].length;
+        }
+        const about = {
           header,
           inherited: inheritedEventCount ?? 0,
           live: source === 'live',
           total: events.length,
-          events: page,
         };
+        return new Encoded(`${JSON.stringify(about).slice(0, -1)},"events":[${page.join()}]}`);
       } finally {
         seen[Symbol.dispose]();
       }

@@ -1,9 +1,36 @@
-// JSON-RPC with one rice process, a message to a line. `src/rpc.rs` is the other end.
+// JSON-RPC with one rice process, a message to a line. `src/base/rpc.rs` is the other end.
 
 /** JSON.stringify escapes a surrogate only when it has no partner, and such a string is not Unicode. */
 const LONE_SURROGATE = /\\(?:\\|ud[89a-f][0-9a-f]{2})/g;
 /** Past this much unsent output, events are dropped, and rice reads them from the log later. */
 const BACKLOG_BYTES = 64 * 1024 * 1024;
+
+/** Of JSON. At three bytes each, that is well within the longest line that rice reads. */
+const LINE_CHARS = 64 * 1024 * 1024;
+/** Events of one tick go in several lines past this. */
+const BATCH_CHARS = 4 * 1024 * 1024;
+const CUT_CHARS = 100_000;
+
+/** A handler's result that is JSON text already. */
+export class Encoded {
+  /** @param {string} json */
+  constructor(json) {
+    this.json = json;
+  }
+}
+
+/**
+ * An event as JSON. One that would not fit a line loses the ends of its long texts, or failing that its data.
+ * @param {{type: string, data?: unknown}} event
+ */
+export function encodeEvent(event) {
+  const whole = JSON.stringify(event);
+  if (whole.length < LINE_CHARS - 2 * BATCH_CHARS) return whole;
+  const cut = JSON.stringify(event, (_, value) =>
+    typeof value === 'string' ? value.slice(0, CUT_CHARS) : value,
+  );
+  return cut.length < BATCH_CHARS ? cut : JSON.stringify({ ...event, data: undefined });
+}
 
 /**
  * An error whose `code` rice knows by name.
@@ -22,8 +49,9 @@ export class Link {
   #calls = new Map();
   /** @type {Map<number, {abort: AbortController, done: Promise<void>}>} */
   #requests = new Map();
-  /** @type {[string, unknown[]][]} Events of this tick, by session. */
+  /** @type {[string, string[]][]} Events of this tick as JSON, by session. */
   #events = [];
+  #eventChars = 0;
 
   /**
    * @param {import('node:stream').Readable} input
@@ -60,10 +88,12 @@ export class Link {
     }
     const last = this.#events.at(-1);
     if (!last) queueMicrotask(() => this.#flushEvents());
-    if (last?.[0] === sessionId) last[1].push(event);
-    else this.#events.push([sessionId, [event]]);
+    const json = encodeEvent(event);
+    if (last?.[0] === sessionId) last[1].push(json);
+    else this.#events.push([sessionId, [json]]);
+    this.#eventChars += json.length;
     // Callers wait for this one, and dsh has more to do before it yields.
-    if (event.type === 'turn/end') this.#flushEvents();
+    if (event.type === 'turn/end' || this.#eventChars > BATCH_CHARS) this.#flushEvents();
   }
 
   /**
@@ -109,19 +139,32 @@ export class Link {
   }
 
   #flushEvents() {
-    if (this.#events.length > 0) this.#write({ method: 'events', params: this.#events.splice(0) });
+    if (this.#events.length === 0) return;
+    const sessions = this.#events
+      .splice(0)
+      .map(([id, events]) => `[${JSON.stringify(id)},[${events.join()}]]`);
+    this.#eventChars = 0;
+    this.#write(`{"jsonrpc":"2.0","method":"events","params":[${sessions.join()}]}`);
   }
 
-  /** @param {object} message */
+  /**
+   * Throws if it is too long, so that no one message can close the link.
+   * @param {{id?: number, method?: string, params?: unknown, result?: unknown, error?: object}} message
+   */
   #send(message) {
+    const line =
+      message.result instanceof Encoded
+        ? `{"jsonrpc":"2.0","id":${message.id},"result":${message.result.json}}`
+        : JSON.stringify({ jsonrpc: '2.0', ...message });
+    if (line.length > LINE_CHARS)
+      throw failure('shim/too-large', 'it is over the limit of 64 MiB for a message to rice');
     this.#flushEvents();
-    this.#write(message);
+    this.#write(line);
   }
 
-  /** @param {object} message */
-  #write(message) {
+  /** @param {string} line */
+  #write(line) {
     if (this.#closed) return;
-    let line = JSON.stringify({ jsonrpc: '2.0', ...message });
     if (line.includes('\\ud'))
       line = line.replace(LONE_SURROGATE, (found) => (found.length === 2 ? found : '\\ufffd'));
     this.#output.write(`${line}\n`);

@@ -73,6 +73,25 @@ export function methods(ctx) {
     return agent;
   };
 
+  /**
+   * Cancels the open turn, if `isIt` accepts its events.
+   * @param {string} sessionId
+   * @param {(events: Dsh[]) => boolean} isIt
+   * @param {boolean} goOn Whether dsh then takes up its inbox again.
+   */
+  const cancelTurn = (sessionId, isIt, goOn) => {
+    const events = ctx.sessions.get(sessionId)?.snapshotEvents() ?? [];
+    const at = events.findLastIndex(
+      (/** @type {Dsh} */ event) => event.type === 'turn/start' || event.type === 'turn/end',
+    );
+    if (events[at]?.type !== 'turn/start' || !isIt(events.slice(at))) return;
+    member(ctx, 'sessionController', 'cancel')({ sessionId });
+    if (goOn) ctx.get('agents').get(sessionId).wakeDriver(true);
+  };
+
+  /** @type {Map<string, Promise<unknown>>} Forks by rice's key for each, in case rice could not record one. */
+  const forks = new Map();
+
   const imageData = async (/** @type {Dsh} */ image) =>
     plain((await member(ctx, 'attachments', 'readImage')(image)).data);
 
@@ -97,13 +116,24 @@ export function methods(ctx) {
     },
 
     // The check and the cancel are one step, so a turn that has just ended cannot pass its cancel on to the next.
-    'session.cancel'({ sessionId, turn }) {
-      const events = ctx.sessions.get(sessionId)?.snapshotEvents() ?? [];
-      const last = events.findLast(
-        (/** @type {Dsh} */ event) => event.type === 'turn/start' || event.type === 'turn/end',
-      );
-      if (last?.type === 'turn/start' && last.data.turn === turn)
-        member(ctx, 'sessionController', 'cancel')({ sessionId });
+    'session.cancel': ({ sessionId, turn, goOn }) =>
+      cancelTurn(sessionId, ([start]) => start.data.turn === turn, goOn),
+
+    'session.cancelJob'({ sessionId, requestId }) {
+      const isIt = (/** @type {Dsh} */ message) => message?.source?.rpcId === requestId;
+      const inbox = ctx.get('agents')?.get(sessionId)?.inbox;
+      const queued = inbox && [...inbox.nextTurn, ...inbox.nextStep].find(isIt);
+      if (queued) inbox.remove(queued.id);
+      else cancelTurn(sessionId, (events) => events.some((event) => isIt(event.data)), true);
+    },
+
+    'session.fork'({ sessionId, atSeq, key }) {
+      const fork =
+        forks.get(key) ??
+        invoke('session/fork', { request: { sessionId, ...(atSeq !== null && { atSeq }) } });
+      forks.set(key, fork);
+      fork.catch(() => forks.delete(key));
+      return fork;
     },
 
     async 'session.flush'({ sessionId }) {

@@ -38,8 +38,8 @@ async function fill() {
 
   const db = new DatabaseSync(path.join(host.state, 'store.db'), { timeout: 60_000 });
   const copy =
-    db.prepare(`INSERT INTO requests SELECT ?, ?, cwd, caller, depth, fingerprint, steer, created_at, settled_at, status, message, preview, images, task, work
-    FROM requests WHERE id = 'pattern' AND status = 'completed'`);
+    db.prepare(`INSERT INTO jobs SELECT NULL, ?1, ?2, cwd, caller, status, created_at, settled_at,
+    json_set(spec, '$.id', ?1, '$.session', ?2), state, work FROM jobs WHERE id = 'pattern' AND status = 'completed'`);
   db.exec('BEGIN IMMEDIATE');
   for (let n = 0; n < JOBS; n++)
     assert.equal(copy.run(`copy-${n}`, sessions[n % SESSIONS]).changes, 1);

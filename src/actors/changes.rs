@@ -7,7 +7,7 @@ use std::cell::RefCell;
 use std::collections::HashSet;
 use std::rc::Rc;
 use std::time::Duration;
-use tokio::sync::broadcast;
+use tokio::sync::{broadcast, watch};
 
 const SOON: Duration = Duration::from_millis(100);
 const EACH_SECOND: Duration = Duration::from_secs(1);
@@ -28,6 +28,7 @@ pub enum Change {
 pub struct Changes {
     pub feed: broadcast::Sender<Change>,
     due: Rc<RefCell<HashSet<Change>>>,
+    activity: watch::Sender<()>,
 }
 
 impl Default for Changes {
@@ -35,11 +36,21 @@ impl Default for Changes {
         Self {
             feed: broadcast::Sender::new(BACKLOG),
             due: Rc::default(),
+            activity: watch::Sender::new(()),
         }
     }
 }
 
 impl Changes {
+    /// Tells the panel that a job, an approval, a token or a setting has changed.
+    pub fn stir(&self) {
+        self.activity.send_replace(());
+    }
+
+    pub fn activity(&self) -> watch::Receiver<()> {
+        self.activity.subscribe()
+    }
+
     pub fn list_changed(&self) {
         self.send_after(SOON, || Change::List);
     }
@@ -59,7 +70,9 @@ impl Changes {
         if self.feed.receiver_count() == 0 || !self.due.borrow_mut().insert(change()) {
             return;
         }
-        let (feed, due, change) = (self.feed.clone(), self.due.clone(), change());
+        let feed = self.feed.clone();
+        let due = self.due.clone();
+        let change = change();
         actix::spawn(async move {
             tokio::time::sleep(delay).await;
             due.borrow_mut().remove(&change);

@@ -1,15 +1,15 @@
-//! One supervisor for each kind of actor. The app starts them, and they run until the process ends.
+//! One supervisor for each kind of actor. The server starts them, and they run until it ends.
 //!
-//! actix's own `Supervisor` does not survive a panic, so each child carries a [`Life`] that reports its end. The
-//! supervisor then rebuilds the child or settles what it held, and each second it looks for children that are overdue.
+//! actix's own `Supervisor` does not survive a panic, so each child holds a [`Monitor`] that
+//! reports its end. The supervisor then rebuilds the child or settles what it held. Each second it
+//! also looks for children that are overdue, idle, or left by their caller.
 
 use crate::base::error::Result;
 use crate::base::{Id, limits};
 use crate::host;
-use crate::server::app::App;
 use actix::prelude::*;
-use serde::Serialize;
-use std::cell::{Cell, RefCell};
+use serde::{Deserialize, Serialize};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashMap;
 use std::ops::Deref;
 use std::rc::Rc;
@@ -21,33 +21,35 @@ const ROUND: Duration = Duration::from_secs(1);
 
 pub trait Child: Actor<Context = Context<Self>> {
     const KIND: &'static str;
+    /// What every actor of this kind is given to work with.
+    type Deps: 'static;
     /// What outlives the actor.
     type State: 'static;
 
-    fn roster(app: &App) -> &Roster<Self>;
-    fn new(life: Life<Self>) -> Self;
+    fn new(monitor: Monitor<Self>) -> Self;
     /// A word for the panel.
-    fn state(seat: &Seat<Self>) -> &'static str;
+    fn describe(child: &Handle<Self>) -> &'static str;
     /// The actor panicked. Returns whether to rebuild it.
-    fn bereave(_app: &Rc<App>, _seat: &Rc<Seat<Self>>) -> bool {
+    fn crashed(_registry: &Rc<Registry<Self>>, _child: &Rc<Handle<Self>>) -> bool {
         true
     }
-    /// Called each round, to enforce deadlines from outside the actor.
-    fn inspect(_app: &Rc<App>, _seat: &Rc<Seat<Self>>) {}
+    /// Called each round, from outside the actor.
+    fn supervise(_registry: &Rc<Registry<Self>>, _child: &Rc<Handle<Self>>) {}
 }
 
-pub struct Seat<C: Child> {
+/// An actor's address and its state. It stays the same when the actor is rebuilt.
+pub struct Handle<C: Child> {
     pub id: Id,
     state: C::State,
     addr: RefCell<Option<Addr<C>>>,
-    pulse: watch::Sender<()>,
-    born: Instant,
-    handled: Cell<u64>,
+    changed: watch::Sender<()>,
+    started_at: Instant,
+    messages: Cell<u64>,
     restarts: Cell<u32>,
     restarted_at: Cell<Option<Instant>>,
 }
 
-impl<C: Child> Deref for Seat<C> {
+impl<C: Child> Deref for Handle<C> {
     type Target = C::State;
 
     fn deref(&self) -> &C::State {
@@ -55,21 +57,20 @@ impl<C: Child> Deref for Seat<C> {
     }
 }
 
-impl<C: Child> Seat<C> {
+impl<C: Child> Handle<C> {
     pub fn tell<M>(&self, message: M)
     where
         M: Message<Result: Send> + Send + 'static,
         C: Handler<M>,
     {
         self.count_message();
-        self.addr
-            .borrow()
-            .as_ref()
-            .inspect(|addr| addr.do_send(message));
+        if let Some(addr) = &*self.addr.borrow() {
+            addr.do_send(message);
+        }
     }
 
-    /// Queues the message at once, behind all that were told before it.
-    pub async fn ask<M>(&self, message: M) -> Result<M::Result>
+    /// Queues the message behind all that were told before it.
+    pub(super) async fn ask<M>(&self, message: M) -> Result<M::Result>
     where
         M: Message<Result: Send> + Send + 'static,
         C: Handler<M>,
@@ -81,200 +82,191 @@ impl<C: Child> Seat<C> {
         Ok(answer.map_err(|_| host::timed_out(&format!("for {} {}", C::KIND, self.id)))??)
     }
 
-    pub fn count_message(&self) {
-        self.handled.update(|count| count + 1);
+    pub(super) fn count_message(&self) {
+        self.messages.update(|count| count + 1);
     }
 
     /// Wakes those who wait on this actor's state, to look at it again.
-    pub fn pulse(&self) {
-        self.pulse.send_replace(());
+    pub(super) fn wake_waiters(&self) {
+        self.changed.send_replace(());
     }
 
     pub fn watch(&self) -> watch::Receiver<()> {
-        self.pulse.subscribe()
+        self.changed.subscribe()
     }
 
     /// Waits until `reached` holds, for at most `deadline`. Returns whether it does.
     pub async fn until(&self, deadline: Duration, mut reached: impl FnMut() -> bool) -> bool {
-        tokio::time::timeout(deadline, self.watch().wait_for(|()| reached()))
-            .await
-            .is_ok()
+        let mut watch = self.watch();
+        let waited = tokio::time::timeout(deadline, watch.wait_for(|()| reached()));
+        waited.await.is_ok()
     }
 
-    pub fn snapshot(&self) -> ChildSnapshot {
+    pub(super) fn is_rebuilt(&self) -> bool {
+        self.restarts.get() > 0
+    }
+
+    fn snapshot(&self) -> ChildSnapshot {
         ChildSnapshot {
             id: self.id.clone(),
-            state: C::state(self),
-            age_ms: self.born.elapsed().as_millis() as u64,
-            waiters: self.pulse.receiver_count(),
-            messages: self.handled.get(),
+            state: C::describe(self).into(),
+            age_ms: self.started_at.elapsed().as_millis() as u64,
+            waiters: self.changed.receiver_count(),
+            messages: self.messages.get(),
             restarts: self.restarts.get(),
         }
     }
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ChildSnapshot {
     pub id: Id,
-    pub state: &'static str,
+    pub state: String,
     pub age_ms: u64,
     pub waiters: usize,
     pub messages: u64,
     pub restarts: u32,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Snapshot {
-    pub kind: &'static str,
+    pub kind: String,
     pub count: usize,
     pub started: u64,
     /// Children that panicked, and were rebuilt or denied.
     pub restarts: u64,
     /// The youngest few.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub children: Vec<ChildSnapshot>,
 }
 
-/// An actor's tie to the app and its seat. Dropped while the seat is still listed, it reports a death.
-pub struct Life<C: Child> {
-    pub app: Rc<App>,
-    pub seat: Rc<Seat<C>>,
+/// A registry of any kind, for those who only count and show its children.
+pub trait Observed {
+    fn snapshot(&self, children: usize) -> Snapshot;
 }
 
-impl<C: Child> Drop for Life<C> {
+/// An actor's tie to its handle and its registry. Dropped while the handle is still listed, it
+/// reports a death.
+pub struct Monitor<C: Child> {
+    pub registry: Rc<Registry<C>>,
+    pub handle: Rc<Handle<C>>,
+}
+
+impl<C: Child> Drop for Monitor<C> {
     fn drop(&mut self) {
-        let roster = C::roster(&self.app);
-        if roster.lists(&self.seat) {
-            roster.supervisor.do_send(Died(self.seat.id.clone()));
+        if self.registry.lists(&self.handle)
+            && let Some(supervisor) = self.registry.supervisor.get()
+        {
+            supervisor.do_send(Died(self.handle.id.clone()));
         }
     }
 }
 
-/// The children of one supervisor.
-pub struct Roster<C: Child> {
-    seats: RefCell<HashMap<Id, Rc<Seat<C>>>>,
-    supervisor: Addr<Supervisor<C>>,
-    unstarted: Cell<Option<Context<Supervisor<C>>>>,
+/// The children of one supervisor, by id.
+pub struct Registry<C: Child> {
+    deps: C::Deps,
+    children: RefCell<HashMap<Id, Rc<Handle<C>>>>,
+    supervisor: OnceCell<Addr<Supervisor<C>>>,
     started: Cell<u64>,
     restarts: Cell<u64>,
 }
 
-impl<C: Child> Default for Roster<C> {
-    fn default() -> Self {
-        let context = Context::<Supervisor<C>>::new();
-        let (supervisor, unstarted) = (context.address(), Cell::new(Some(context)));
-        Self {
-            seats: RefCell::default(),
-            supervisor,
-            unstarted,
+impl<C: Child> Registry<C> {
+    /// Starts the supervisor.
+    pub fn new(deps: C::Deps) -> Rc<Self> {
+        let registry = Rc::new(Self {
+            deps,
+            children: RefCell::default(),
+            supervisor: OnceCell::new(),
             started: Cell::new(0),
             restarts: Cell::new(0),
-        }
-    }
-}
-
-impl<C: Child> Roster<C> {
-    pub fn supervise(&self, app: &Rc<App>) {
-        if let Some(context) = self.unstarted.take() {
-            context.run(Supervisor {
-                app: app.clone(),
-                child: std::marker::PhantomData,
-            });
-        }
+        });
+        let supervisor = Supervisor(registry.clone()).start();
+        registry.supervisor.get_or_init(|| supervisor);
+        registry
     }
 
-    pub fn start(&self, app: &Rc<App>, id: Id, state: C::State) -> Rc<Seat<C>> {
-        let seat = Rc::new(Seat::<C> {
+    pub(super) fn deps(&self) -> &C::Deps {
+        &self.deps
+    }
+
+    pub(super) fn start(self: &Rc<Self>, id: Id, state: C::State) -> Rc<Handle<C>> {
+        let child = Rc::new(Handle::<C> {
             id: id.clone(),
             state,
             addr: RefCell::new(None),
-            pulse: watch::Sender::new(()),
-            born: Instant::now(),
-            handled: Cell::new(0),
+            changed: watch::Sender::new(()),
+            started_at: Instant::now(),
+            messages: Cell::new(0),
             restarts: Cell::new(0),
             restarted_at: Cell::new(None),
         });
-        self.seats.borrow_mut().insert(id, seat.clone());
+        self.children.borrow_mut().insert(id, child.clone());
         self.started.update(|count| count + 1);
-        launch(app, &seat);
-        seat
+        self.launch(&child);
+        child
     }
 
-    /// Takes a child off the roster. It stops when its mailbox is empty.
-    pub fn retire(&self, seat: &Rc<Seat<C>>) {
-        if self.lists(seat) {
-            self.seats.borrow_mut().remove(&seat.id);
+    fn launch(self: &Rc<Self>, child: &Rc<Handle<C>>) {
+        let actor = C::new(Monitor {
+            registry: self.clone(),
+            handle: child.clone(),
+        });
+        child.addr.replace(Some(actor.start()));
+    }
+
+    /// Takes a child off the list. It stops when its mailbox is empty.
+    pub(super) fn retire(&self, child: &Rc<Handle<C>>) {
+        if self.lists(child) {
+            self.children.borrow_mut().remove(&child.id);
         }
-        seat.addr.take();
-        seat.pulse();
+        child.addr.take();
+        child.wake_waiters();
     }
 
-    fn lists(&self, seat: &Rc<Seat<C>>) -> bool {
-        self.get(&seat.id)
-            .is_some_and(|listed| Rc::ptr_eq(&listed, seat))
+    fn lists(&self, child: &Rc<Handle<C>>) -> bool {
+        let listed = self.get(&child.id);
+        listed.is_some_and(|listed| Rc::ptr_eq(&listed, child))
     }
 
-    pub fn get(&self, id: &str) -> Option<Rc<Seat<C>>> {
-        self.seats.borrow().get(id).cloned()
+    pub fn get(&self, id: &str) -> Option<Rc<Handle<C>>> {
+        self.children.borrow().get(id).cloned()
     }
 
-    pub fn all(&self) -> Vec<Rc<Seat<C>>> {
-        self.seats.borrow().values().cloned().collect()
+    pub fn all(&self) -> Vec<Rc<Handle<C>>> {
+        self.children.borrow().values().cloned().collect()
     }
 
     /// The children for which `wanted` holds, oldest first.
-    pub fn matching(&self, wanted: impl Fn(&Seat<C>) -> bool) -> Vec<Rc<Seat<C>>> {
-        let mut found: Vec<_> = self
-            .seats
-            .borrow()
-            .values()
-            .filter(|seat| wanted(seat))
-            .cloned()
-            .collect();
-        found.sort_by_key(|seat| seat.born);
+    pub fn matching(&self, wanted: impl Fn(&Handle<C>) -> bool) -> Vec<Rc<Handle<C>>> {
+        let children = self.children.borrow();
+        let found = children.values().filter(|child| wanted(child));
+        let mut found: Vec<_> = found.cloned().collect();
+        found.sort_by_key(|child| child.started_at);
         found
     }
 
     pub fn count(&self) -> usize {
-        self.seats.borrow().len()
+        self.children.borrow().len()
     }
+}
 
-    pub fn snapshot(&self, children: usize) -> Snapshot {
-        let seats = if children == 0 {
-            Vec::new()
-        } else {
-            self.matching(|_| true)
-        };
-        let children = seats
-            .iter()
-            .rev()
-            .take(children)
-            .map(|seat| seat.snapshot())
-            .collect();
+impl<C: Child> Observed for Registry<C> {
+    fn snapshot(&self, children: usize) -> Snapshot {
+        let oldest_first = self.matching(|_| children > 0);
+        let youngest = oldest_first.iter().rev().take(children);
         Snapshot {
-            kind: C::KIND,
+            kind: C::KIND.into(),
             count: self.count(),
             started: self.started.get(),
             restarts: self.restarts.get(),
-            children,
+            children: youngest.map(|child| child.snapshot()).collect(),
         }
     }
 }
 
-fn launch<C: Child>(app: &Rc<App>, seat: &Rc<Seat<C>>) {
-    let addr = C::new(Life {
-        app: app.clone(),
-        seat: seat.clone(),
-    })
-    .start();
-    seat.addr.replace(Some(addr));
-}
-
-pub struct Supervisor<C: Child> {
-    app: Rc<App>,
-    child: std::marker::PhantomData<C>,
-}
+struct Supervisor<C: Child>(Rc<Registry<C>>);
 
 #[derive(Message)]
 #[rtype(result = "()")]
@@ -284,9 +276,9 @@ impl<C: Child> Actor for Supervisor<C> {
     type Context = Context<Self>;
 
     fn started(&mut self, context: &mut Context<Self>) {
-        context.run_interval(ROUND, |this: &mut Self, _| {
-            for seat in &C::roster(&this.app).all() {
-                C::inspect(&this.app, seat);
+        context.run_interval(ROUND, |Self(registry), _| {
+            for child in &registry.all() {
+                C::supervise(registry, child);
             }
         });
     }
@@ -296,25 +288,24 @@ impl<C: Child> Handler<Died> for Supervisor<C> {
     type Result = ();
 
     fn handle(&mut self, Died(id): Died, context: &mut Context<Self>) {
-        let roster = C::roster(&self.app);
-        let Some(seat) = roster.get(&id) else { return };
+        let registry = &self.0;
+        let Some(child) = registry.get(&id) else {
+            return;
+        };
         tracing::error!(kind = C::KIND, %id, "actor died");
-        roster.restarts.update(|count| count + 1);
-        seat.restarts.update(|count| count + 1);
-        if !C::bereave(&self.app, &seat) {
+        registry.restarts.update(|count| count + 1);
+        child.restarts.update(|count| count + 1);
+        if !C::crashed(registry, &child) {
             return;
         }
         // One that dies again at once must not take the whole thread.
-        let again = seat
-            .restarted_at
-            .replace(Some(Instant::now()))
-            .is_some_and(|last| last.elapsed() < ROUND * 2);
-        if !again {
-            return launch(&self.app, &seat);
+        let last = child.restarted_at.replace(Some(Instant::now()));
+        if last.is_none_or(|last| last.elapsed() >= ROUND * 2) {
+            return registry.launch(&child);
         }
-        context.run_later(ROUND, move |this, _| {
-            if C::roster(&this.app).lists(&seat) {
-                launch(&this.app, &seat);
+        context.run_later(ROUND, move |Self(registry), _| {
+            if registry.lists(&child) {
+                registry.launch(&child);
             }
         });
     }

@@ -100,3 +100,9 @@ impl From<actix::MailboxError> for Error {
             .hint("Retry, with the same requestId.")
     }
 }
+
+impl From<tokio::task::JoinError> for Error {
+    fn from(_: tokio::task::JoinError) -> Self {
+        Code::HostError.error("rice failed on this call; its log has the cause")
+    }
+}

@@ -50,6 +50,11 @@ impl Home {
         self.state().join(name)
     }
 
+    /// The server holds this for as long as it runs.
+    pub fn lock_file(&self) -> PathBuf {
+        self.file("lock")
+    }
+
     /// Creates the state folder, private to the user.
     pub fn prepare(&self) -> Result<()> {
         let state = self.state();

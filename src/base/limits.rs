@@ -30,7 +30,7 @@ pub const UNFINISHED: usize = 10_000;
 pub const OPEN_WAITS: usize = 20_000;
 /// Calls past the gateway: every open wait, and room for work beside them.
 pub const OPEN_CALLS: usize = OPEN_WAITS + 4_000;
-pub const PARKED_CALLS: usize = 100;
+pub const HELD_CALLS: usize = 100;
 
 /// Calls to dsh at once. More would only queue on its one thread, where they cannot be refused.
 pub const HOST_CALLS: usize = 64;
@@ -40,6 +40,8 @@ pub const SLOW_HOST_DEADLINE: Duration = Duration::from_secs(600);
 
 pub const SESSION_IDLE: Duration = Duration::from_secs(300);
 pub const RETENTION_MS: i64 = 30 * 24 * 3_600_000;
+/// A job that has been parked for this long is cancelled.
+pub const PARKED_MS: i64 = RETENTION_MS;
 pub const AUDIT_ROWS: i64 = 50_000;
 /// Settled jobs kept in memory in front of the store.
 pub const JOB_CACHE_BYTES: usize = 16 * MIB;

@@ -132,7 +132,7 @@ async fn run(
         }
         Command::Install(dsh) => install::run(&home, &dsh)?,
         Command::Uninstall(_) => install::uninstall(&home)?,
-        Command::Token(action) => token::run(&home, action)?,
+        Command::Token(action) => token::run(&home, action).await?,
         Command::Connect(options) => status::connect(&link("rice connect")?, &home, options).await,
         Command::Stdio { name, toolset } => {
             stdio::run(Link::new(home, &name, "rice stdio")?, toolset).await?

@@ -27,7 +27,7 @@ pub struct Connect {
 }
 
 pub async fn fetch(link: &Link) -> Result<Value> {
-    link.tool(&DshStatus {}).await
+    link.content(&DshStatus {}).await?.read()
 }
 
 pub fn problems(status: &Value) -> impl Iterator<Item = &str> {

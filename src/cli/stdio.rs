@@ -1,10 +1,11 @@
 //! `rice stdio`. It is an MCP server in its own right, and sends on only what needs the running one. So it can start
 //! before dsh does, and a restart of dsh costs only the calls in flight.
 
-use crate::actors::changes::Change;
 use crate::domain::config::Toolset;
 use crate::local::Link;
-use crate::mcp::{self, Conversation, Mcp, Route, Visit};
+use crate::mcp::{self, Mcp, Route, Visit};
+use crate::service::Change;
+use crate::service::clients::Conversation;
 use anyhow::Result;
 use futures_util::StreamExt;
 use rmcp::ServiceExt;
@@ -22,7 +23,7 @@ pub async fn run(link: Link, toolset: Option<Toolset>) -> Result<()> {
         conversation.clone(),
     ));
     let visit = Visit {
-        route: Route::Link(link.clone()),
+        route: Route::Relay(link.clone()),
         toolset,
         conversation: Some(conversation),
         takes_progress: true,

@@ -37,7 +37,16 @@ pub fn create(db: &Connection, name: &str, rights: &Rights) -> Result<String> {
     Ok(token)
 }
 
-pub fn run(home: &Home, action: Action) -> Result<()> {
+pub async fn run(home: &Home, action: Action) -> Result<()> {
+    // A running server ends a token at once, even on a full disk.
+    if let Action::Revoke { name } = &action
+        && let Ok(done) = local::Link::new(home.clone(), "local", "rice token")?
+            .revoke(name)
+            .await
+    {
+        eprintln!("Revoked {name}. {}", done.note.unwrap_or_default());
+        return Ok(());
+    }
     home.prepare()?;
     // The store would refuse too, but in words that suggest damage.
     tempfile::tempfile_in(home.state()).map_err(|cause| local::unproven(home, &cause))?;

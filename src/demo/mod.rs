@@ -46,7 +46,7 @@ struct Model {
 
 /// Starts the model on a free loopback port, and returns the port.
 pub async fn start() -> std::io::Result<u16> {
-    let socket = listener::bind_loopback(0)?;
+    let socket = crate::base::net::bind_loopback(0)?;
     let (port, model) = (socket.local_addr()?.port(), Rc::new(Model::default()));
     listener::serve(socket, move |request, payload| {
         model.clone().serve(request, payload)

@@ -191,9 +191,9 @@ impl Config {
         let mut shown = json!(self);
         shown["allowedModelsEnabled"] = self.model_allowlist().is_some().into();
         shown["authTokenSet"] = (!self.auth_token.is_empty()).into();
-        shown
-            .as_object_mut()
-            .map(|shown| shown.shift_remove("authToken"));
+        if let Some(members) = shown.as_object_mut() {
+            members.shift_remove("authToken");
+        }
         shown
     }
 }

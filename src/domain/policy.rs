@@ -33,7 +33,7 @@ impl Sandbox {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Rights {
     #[serde(rename = "permission")]
     pub ceiling: Sandbox,
@@ -118,6 +118,10 @@ impl Caller {
         }
     }
 
+    pub fn may_read(&self, path: &Path) -> bool {
+        self.reads_everything() || self.rights.reaches(path)
+    }
+
     /// dsh's sandbox does not limit reads, so hiding anything from a session would hide nothing.
     pub fn reads_everything(&self) -> bool {
         self.rights.roots.is_empty() || !self.lineage().is_empty()
@@ -178,7 +182,7 @@ impl Rules<'_> {
             caller.standing == Standing::Operator || owner == Some(&caller.name)
         };
         match action {
-            Action::Read(path) if caller.reads_everything() || rights.reaches(path) => Ok(()),
+            Action::Read(path) if caller.may_read(path) => Ok(()),
             Action::Read(_) => outside(rights),
             Action::Control(target) => self.control(rights, target),
             Action::Regrant(target) if caller.lineage().contains(&target.id) => refuse(
@@ -220,6 +224,16 @@ impl Rules<'_> {
             Action::BridgeRead => needs_full("the bridge"),
             Action::Unbounded(what) => needs_full(what),
         }
+    }
+
+    /// Whether `rights` cover driving `target`, which does not depend on the settings.
+    pub fn control_in(home: &Path, rights: &Rights, target: &Target) -> Result<()> {
+        let rules = Rules {
+            home,
+            models: None,
+            max_depth: 0,
+        };
+        rules.control(rights, target)
     }
 
     pub fn allows(&self, provider: &str, model: &str) -> bool {

@@ -1,9 +1,9 @@
 //! What dsh offers: models, presets, workspaces, tools and endpoints. Each is fetched when first wanted and kept
 //! until the shim says that it has changed.
 
-use super::Host;
+use super::{Deadline, Host};
 use crate::base::Id;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Code, Error, Result};
 use crate::domain::event::Model;
 use crate::domain::policy::Sandbox;
 use serde::{Deserialize, Serialize};
@@ -191,7 +191,7 @@ impl<T> Kept<T> {
 }
 
 #[derive(Default)]
-pub struct Catalog {
+pub(super) struct Catalog {
     models: Kept<Models>,
     presets: Kept<Presets>,
     permissions: Kept<Permissions>,
@@ -200,91 +200,97 @@ pub struct Catalog {
     endpoints: Kept<Vec<Endpoint>>,
 }
 
-impl Catalog {
-    pub fn forget(&self, topic: &str) {
+/// What the shim says has changed.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Topic {
+    Workspaces,
+    Tools,
+    Settings,
+}
+
+impl Host {
+    pub fn forget(&self, topic: Topic) {
+        let catalog = &self.catalog;
         match topic {
-            "workspaces" => self.workspaces.forget(),
-            "tools" => self.tools.forget(),
-            _ => {
-                self.models.forget();
-                self.presets.forget();
-                self.permissions.forget();
-                self.endpoints.forget();
+            Topic::Workspaces => catalog.workspaces.forget(),
+            Topic::Tools => catalog.tools.forget(),
+            Topic::Settings => {
+                catalog.models.forget();
+                catalog.presets.forget();
+                catalog.permissions.forget();
+                catalog.endpoints.forget();
             }
         }
     }
 
-    pub async fn models(&self, host: &Host) -> Result<Rc<Models>> {
-        self.models
-            .get(async || host.invoke("session/modelCatalog", json!({})).await)
-            .await
+    pub async fn models(&self) -> Result<Rc<Models>> {
+        let fetch = || self.invoke(Deadline::Usual, "session/modelCatalog", json!({}));
+        self.catalog.models.get(fetch).await
     }
 
-    pub async fn presets(&self, host: &Host) -> Result<Rc<Presets>> {
-        self.presets
-            .get(async || host.invoke("agentPresets/list", json!({})).await)
-            .await
+    pub async fn presets(&self) -> Result<Rc<Presets>> {
+        let fetch = || self.invoke(Deadline::Usual, "agentPresets/list", json!({}));
+        self.catalog.presets.get(fetch).await
     }
 
-    pub async fn permissions(&self, host: &Host) -> Result<Rc<Permissions>> {
-        self.permissions
-            .get(async || host.call("permissions.list", json!({})).await)
-            .await
+    pub async fn permissions(&self) -> Result<Rc<Permissions>> {
+        let fetch = || self.call("permissions.list", json!({}));
+        self.catalog.permissions.get(fetch).await
     }
 
-    pub async fn workspaces(&self, host: &Host) -> Result<Rc<Vec<Workspace>>> {
-        self.workspaces
-            .get(async || host.call("workspace.list", json!({})).await)
-            .await
+    pub async fn workspaces(&self) -> Result<Rc<Vec<Workspace>>> {
+        let fetch = || self.call("workspace.list", json!({}));
+        self.catalog.workspaces.get(fetch).await
     }
 
-    pub async fn tools(&self, host: &Host) -> Result<Rc<Vec<HostTool>>> {
-        self.tools
-            .get(async || host.call("tools.list", json!({})).await)
-            .await
+    pub async fn tools(&self) -> Result<Rc<Vec<HostTool>>> {
+        let fetch = || self.call("tools.list", json!({}));
+        self.catalog.tools.get(fetch).await
     }
 
-    pub async fn endpoints(&self, host: &Host) -> Result<Rc<Vec<Endpoint>>> {
-        self.endpoints
-            .get(async || host.call("endpoints", json!({})).await)
-            .await
+    pub async fn endpoints(&self) -> Result<Rc<Vec<Endpoint>>> {
+        let fetch = || self.call("endpoints", json!({}));
+        self.catalog.endpoints.get(fetch).await
     }
 
     /// Refuses only on a fresh look: what is missing from our copy may have just been added.
     async fn confirm<T>(&self, check: impl AsyncFn() -> Result<T>) -> Result<T> {
         match check().await {
-            Err(error) if error.code == crate::base::error::Code::InvalidArgument => {
-                self.forget("settings")
-            }
+            Err(error) if error.code == Code::InvalidArgument => self.forget(Topic::Settings),
             outcome => return outcome,
         }
         check().await
     }
 
-    pub async fn check_model(&self, host: &Host, model: &Model) -> Result<()> {
-        self.confirm(async || self.models(host).await?.check(model))
+    pub async fn check_model(&self, model: &Model) -> Result<()> {
+        self.confirm(async || self.models().await?.check(model))
             .await
     }
 
-    pub async fn check_preset(&self, host: &Host, preset: &str) -> Result<()> {
+    pub async fn check_preset(&self, preset: &str) -> Result<()> {
         self.confirm(async || {
-            let presets = self.presets(host).await?;
-            let known = presets.ids().any(|id| id == preset);
-            known
-                .then_some(())
-                .ok_or_else(|| Error::unknown("preset", preset, presets.ids()))
+            let presets = self.presets().await?;
+            if !presets.ids().any(|id| id == preset) {
+                return Err(Error::unknown("preset", preset, presets.ids()));
+            }
+            Ok(())
         })
         .await
     }
 
     /// The sandbox mode of a permission preset, if dsh tells it.
-    pub async fn check_permission(&self, host: &Host, preset: &str) -> Result<Option<Sandbox>> {
+    pub async fn check_permission(&self, preset: &str) -> Result<Option<Sandbox>> {
         self.confirm(async || {
-            let permissions = self.permissions(host).await?;
-            let known = permissions.names().any(|name| name == preset);
-            known
-                .then(|| permissions.sandbox(preset))
-                .ok_or_else(|| Error::unknown("permission preset", preset, permissions.names()))
+            let permissions = self.permissions().await?;
+            if !permissions.names().any(|name| name == preset) {
+                return Err(Error::unknown(
+                    "permission preset",
+                    preset,
+                    permissions.names(),
+                ));
+            }
+            Ok(permissions.sandbox(preset))
         })
         .await
     }

@@ -1,18 +1,17 @@
-//! A row for every session that dsh has. It is listed from dsh once, when first wanted, and events keep it current.
-//! For sessions on disk dsh's list is a cache, so no right is ever judged by a row's traits.
+//! A row for every session that dsh has. It is listed from dsh once, when first wanted, and events
+//! keep it current. For sessions on disk dsh's list is a cache, so no right is ever judged by a
+//! row's traits.
 
-use crate::actors::changes::Changes;
+use super::{Deadline, Header, Host};
+use crate::base::Id;
 use crate::base::error::Result;
-use crate::base::{Id, limits};
-use crate::domain::event::{Event, Kind};
+use crate::domain::event::Event;
 use crate::domain::fold::traits::Traits;
-use crate::host::{Header, Host};
 use serde::Deserialize;
 use serde_json::json;
-use std::cell::{Ref, RefCell};
+use std::cell::{Cell, Ref, RefCell};
 use std::collections::{HashMap, HashSet};
-use std::rc::Rc;
-use tokio::sync::OnceCell;
+use tokio::sync::Mutex;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -28,7 +27,9 @@ pub struct Row {
 impl Row {
     /// Returns whether the event changed what lists show.
     fn apply(&mut self, event: &Event) -> bool {
-        (self.live, self.cursor, self.updated_at) = (true, event.seq + 1, event.time);
+        self.live = true;
+        self.cursor = event.seq + 1;
+        self.updated_at = event.time;
         self.traits.apply(&event.kind)
     }
 }
@@ -36,33 +37,46 @@ impl Row {
 #[derive(Default)]
 pub struct Index {
     rows: RefCell<HashMap<Id, Row>>,
-    /// Events of sessions that have no row yet, while dsh is making a list that may be older than they are.
+    /// Events of sessions that have no row yet, while dsh is making a list that may be older than
+    /// they are.
     early: RefCell<Option<Vec<(Id, Event)>>>,
-    listed: RefCell<Rc<OnceCell<()>>>,
+    is_listed: Cell<bool>,
+    listing: Mutex<()>,
     archived: RefCell<HashSet<Id>>,
 }
 
 impl Index {
     pub async fn rows(&self, host: &Host) -> Result<Ref<'_, HashMap<Id, Row>>> {
-        let listed = self.listed.borrow().clone();
-        let list = async {
-            self.early.replace(Some(Vec::new()));
-            let rows = host
-                .call_within::<Vec<Row>>(limits::SLOW_HOST_DEADLINE, "sessions.list", json!({}))
-                .await;
-            let early = self.early.take().unwrap_or_default();
-            rows?.into_iter().for_each(|row| self.merge(row));
-            for (id, event) in early {
-                self.rows
-                    .borrow_mut()
-                    .get_mut(&id)
-                    .filter(|row| row.cursor <= event.seq)
-                    .map(|row| row.apply(&event));
-            }
-            Result::<()>::Ok(())
-        };
-        listed.get_or_try_init(|| Box::pin(list)).await?;
+        while !self.is_listed.get() {
+            Box::pin(self.list(host)).await?;
+        }
         Ok(self.rows.borrow())
+    }
+
+    async fn list(&self, host: &Host) -> Result<()> {
+        let _alone = self.listing.lock().await;
+        if self.is_listed.get() {
+            return Ok(());
+        }
+        self.early.replace(Some(Vec::new()));
+        let listed = host.send::<Vec<Row>>(Deadline::Long, "sessions.list", json!({}));
+        let listed = listed.await;
+        // Events were lost meanwhile, and this list may be from before them.
+        let Some(early) = self.early.take() else {
+            return Ok(());
+        };
+        for row in listed? {
+            self.merge(row);
+        }
+        for (id, event) in early {
+            if let Some(row) = self.rows.borrow_mut().get_mut(&id)
+                && row.cursor <= event.seq
+            {
+                row.apply(&event);
+            }
+        }
+        self.is_listed.set(true);
+        Ok(())
     }
 
     /// A row that is already known, without asking dsh.
@@ -70,18 +84,18 @@ impl Index {
         Ref::filter_map(self.rows.borrow(), |rows| rows.get(id)).ok()
     }
 
+    /// Events were lost, so no row can be believed.
     pub fn forget(&self) {
-        self.listed.take();
+        self.rows.borrow_mut().clear();
+        self.early.take();
+        self.is_listed.set(false);
     }
 
     /// Takes a row unless a later one is known.
     pub fn merge(&self, row: Row) {
-        let mut rows = self.rows.borrow_mut();
-        if rows
-            .get(&row.header.id)
-            .is_none_or(|known| known.cursor < row.cursor)
-        {
-            rows.insert(row.header.id.clone(), row);
+        let known = self.known(&row.header.id).map(|known| known.cursor);
+        if known.is_none_or(|cursor| cursor < row.cursor) {
+            self.set(row);
         }
     }
 
@@ -90,30 +104,21 @@ impl Index {
         self.rows.borrow_mut().insert(row.header.id.clone(), row);
     }
 
-    pub fn open(&self, row: Row, changes: &Changes) {
-        self.set(row);
-        changes.list_changed();
-    }
-
     pub fn close(&self, id: &str) {
         if let Some(row) = self.rows.borrow_mut().get_mut(id) {
             row.live = false;
         }
     }
 
-    pub fn apply(&self, id: &Id, events: &[Event], changes: &Changes) {
-        let mut rows = self.rows.borrow_mut();
-        let mut row = rows.get_mut(id);
-        for event in events {
-            let is_shown = row.as_mut().is_some_and(|row| row.apply(event));
-            changes.event(id, is_shown || matches!(event.kind, Kind::TurnEnd { .. }));
-            if is_shown {
-                changes.list_changed();
-            }
+    /// Returns whether the event changed what lists show.
+    pub fn apply(&self, id: &Id, event: &Event) -> bool {
+        if let Some(row) = self.rows.borrow_mut().get_mut(id) {
+            return row.apply(event);
         }
-        if let (None, Some(early)) = (row, &mut *self.early.borrow_mut()) {
-            early.extend(events.iter().map(|event| (id.clone(), event.clone())));
+        if let Some(early) = &mut *self.early.borrow_mut() {
+            early.push((id.clone(), event.clone()));
         }
+        false
     }
 
     pub fn is_archived(&self, id: &str) -> bool {
@@ -124,8 +129,7 @@ impl Index {
         self.archived.borrow().len()
     }
 
-    pub fn set_archived(&self, ids: HashSet<Id>, changes: &Changes) {
+    pub fn set_archived(&self, ids: HashSet<Id>) {
         self.archived.replace(ids);
-        changes.list_changed();
     }
 }

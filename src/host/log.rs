@@ -1,28 +1,107 @@
-//! A session's log, folded: reading it from dsh, and going back into it for a job that the store does not have.
+//! A session's log: reading it from dsh, folding it, and going back into it for a job that the
+//! store does not have.
 
+use super::{Host, session_not_found};
 use crate::base::Id;
-use crate::base::error::Result;
+use crate::base::error::{Code, Result};
+use crate::domain::event::Event;
 use crate::domain::fold::{Fold, Progress};
-use crate::host::{Header, Host, LogPage};
 use indexmap::IndexMap;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::json;
 use std::collections::HashMap;
+use std::path::PathBuf;
 
+/// Events to a page, so that reading a long log does not hold dsh's thread for long.
+const PAGE_EVENTS: u64 = 2_000;
+/// A page also ends once it has this many bytes.
+const PAGE_BYTES: usize = 4 * 1024 * 1024;
 /// Events between bookmarks, which is about what it costs to find an old job, however long the log.
 const STRIDE: usize = 200;
 
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Header {
+    pub id: Id,
+    pub created_at: i64,
+    pub cwd: PathBuf,
+    pub agent_preset: Option<String>,
+    pub parent_session: Option<Id>,
+    pub origin: Option<String>,
+    pub delegation_depth: Option<u32>,
+}
+
+impl Header {
+    /// The session that this one is a subagent of.
+    pub fn master(&self) -> Option<&Id> {
+        let is_subagent = self.origin.as_deref() == Some("subagent");
+        self.parent_session.as_ref().filter(|_| is_subagent)
+    }
+}
+
+#[derive(Debug, Deserialize)]
+pub struct LogPage<E = Event> {
+    pub header: Header,
+    /// How many events the session inherited as a fork.
+    pub inherited: u64,
+    /// dsh has the session in memory.
+    pub live: bool,
+    pub total: u64,
+    pub events: Vec<E>,
+}
+
+impl Host {
+    /// Reads events from `seq` `from`, without waking the session.
+    pub async fn read<E: DeserializeOwned>(
+        &self,
+        session: &str,
+        from: u64,
+        limit: u64,
+    ) -> Result<LogPage<E>> {
+        let params =
+            json!({"sessionId": session, "from": from, "limit": limit, "bytes": PAGE_BYTES});
+        match self.call("session.read", params).await {
+            Err(error) if error.code == Code::NotFound => Err(session_not_found(session)),
+            page => page,
+        }
+    }
+
+    /// Reads the log from `seq` `from` to its end, and shows `visit` each page.
+    pub async fn read_all(
+        &self,
+        session: &str,
+        mut from: u64,
+        mut visit: impl AsyncFnMut(LogPage) -> Result<()>,
+    ) -> Result<()> {
+        loop {
+            let page = self.read(session, from, PAGE_EVENTS).await?;
+            from += page.events.len() as u64;
+            let is_last = from >= page.total || page.events.is_empty();
+            visit(page).await?;
+            if is_last {
+                return Ok(());
+            }
+        }
+    }
+}
+
+/// As much of a session's log as has been read, folded.
 #[derive(Clone, Default)]
-pub struct Mirror {
+pub struct SessionLog {
     pub header: Header,
     pub fold: Fold,
     pub live: bool,
-    /// The fold as it was at points in the log. Live events add none, so a session's memory does not grow with use.
+    /// The fold at points in the log, each shortly before a job. Live events add none, so a
+    /// session's memory does not grow with use.
     bookmarks: Vec<Fold>,
     /// For each job that was read from the log, the last bookmark before it.
     bookmark_of: HashMap<Id, usize>,
 }
 
-impl Mirror {
-    /// Reads on to the end of the log. Returns the latest progress that `wanted` accepts for each job.
+impl SessionLog {
+    /// Reads on to the end of the log. Returns the latest progress that `wanted` accepts for each
+    /// job.
     pub async fn catch_up(
         &mut self,
         host: &Host,
@@ -33,62 +112,69 @@ impl Mirror {
         host.read_all(id, self.fold.cursor, async |page| {
             if self.fold.cursor == 0 {
                 self.fold = Fold::new(page.header.agent_preset.clone(), page.inherited);
-                self.bookmarks = vec![self.fold.clone()];
+                self.bookmarks = vec![self.fold.bookmark()];
             }
             for events in page.events.chunks(STRIDE) {
-                events.iter().for_each(|event| self.fold.apply(event));
-                for (job, progress) in self.fold.take_changes() {
-                    self.bookmark_of
-                        .entry(job.clone())
-                        .or_insert(self.bookmarks.len() - 1);
-                    changes.extend(wanted(&job, &progress).then_some((job, progress)));
-                }
-                self.bookmarks.push(self.fold.clone());
+                let moved = self.apply(events).into_iter();
+                changes.extend(moved.filter(|(job, progress)| wanted(job, progress)));
             }
-            (self.header, self.live) = (page.header, page.live);
+            self.header = page.header;
+            self.live = page.live;
             Ok(())
         })
         .await?;
         if !self.live {
             self.fold.halt();
-            changes.extend(
-                self.fold
-                    .take_changes()
-                    .into_iter()
-                    .filter(|(job, progress)| wanted(job, progress)),
-            );
+            let moved = self.fold.take_changes().into_iter();
+            changes.extend(moved.filter(|(job, progress)| wanted(job, progress)));
         }
         Ok(changes)
     }
 
-    /// Reads from the log what became of one job. The future does not borrow the mirror.
+    fn apply(&mut self, events: &[Event]) -> IndexMap<Id, Progress> {
+        for event in events {
+            self.fold.apply(event);
+        }
+        let moved = self.fold.take_changes();
+        let known = self.bookmark_of.len();
+        for job in moved.keys() {
+            let last = self.bookmarks.len() - 1;
+            self.bookmark_of.entry(job.clone()).or_insert(last);
+        }
+        // A bookmark that no job came after is of no use.
+        if self.bookmark_of.len() == known {
+            self.bookmarks.pop();
+        }
+        self.bookmarks.push(self.fold.bookmark());
+        moved
+    }
+
+    /// Reads from the log what became of one job. The future does not borrow `self`.
     pub fn recall<'a>(
         &self,
         host: &'a Host,
         job: &'a Id,
     ) -> impl Future<Output = Result<Option<Progress>>> + use<'a> {
-        let bookmark = self
-            .bookmark_of
-            .get(job)
-            .map_or(self.bookmarks.last(), |at| self.bookmarks.get(*at));
-        let (mut fold, session) = (
-            bookmark.cloned().unwrap_or_default(),
-            self.header.id.clone(),
-        );
+        let bookmark = match self.bookmark_of.get(job) {
+            Some(at) => self.bookmarks.get(*at),
+            None => self.bookmarks.last(),
+        };
+        let mut fold = bookmark.cloned().unwrap_or_default();
+        let session = self.header.id.clone();
         async move {
             let mut latest = None;
             loop {
                 let page: LogPage = host.read(&session, fold.cursor, STRIDE as u64).await?;
-                page.events.iter().for_each(|event| fold.apply(event));
+                for event in &page.events {
+                    fold.apply(event);
+                }
                 let is_last = fold.cursor >= page.total || page.events.is_empty();
                 if is_last && !page.live {
                     fold.halt();
                 }
                 latest = fold.take_changes().swap_remove(job).or(latest);
-                if is_last
-                    || (matches!(latest, Some(Progress::Settled { .. }))
-                        && fold.work_so_far(job).is_none())
-                {
+                let is_settled = matches!(latest, Some(Progress::Settled { .. }));
+                if is_last || (is_settled && fold.work_so_far(job).is_none()) {
                     return Ok(latest);
                 }
             }

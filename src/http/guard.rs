@@ -1,10 +1,9 @@
 //! What every request passes first: `Host`, `Origin`, the token, and the limit on its body.
 
-use crate::actors::gateway::Who;
 use crate::base::limits;
 use crate::domain::config::Config;
 use crate::domain::policy::Caller;
-use crate::server::app::App;
+use crate::service::{Service, Who};
 use actix_web::http::{StatusCode, header};
 use actix_web::{HttpRequest, HttpResponse, ResponseError, web};
 use bytes::{Bytes, BytesMut};
@@ -31,6 +30,13 @@ pub struct Refusal(pub StatusCode, pub String);
 impl Refusal {
     pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
         Self(status, message.into())
+    }
+}
+
+/// rice cannot tell, which says nothing against the request.
+impl From<crate::base::error::Error> for Refusal {
+    fn from(error: crate::base::error::Error) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, error.to_string())
     }
 }
 
@@ -134,12 +140,14 @@ pub fn bearer(request: &HttpRequest) -> Option<&str> {
 }
 
 /// The caller, and how it came to be one. Even on an open port, a known token keeps its name and its limits.
-pub fn identify(app: &App, request: &HttpRequest) -> Result<(Arc<Caller>, Who), Refusal> {
+pub fn identify(service: &Service, request: &HttpRequest) -> Result<(Arc<Caller>, Who), Refusal> {
     let token = bearer(request);
-    if let Some(caller) = token.and_then(|token| app.tokens.caller(app, token)) {
+    if let Some(token) = token
+        && let Some(caller) = service.bearer(token)?
+    {
         return Ok((caller.clone(), Who::Bearer(caller)));
     }
-    if !app.config().requires_token() {
+    if !service.config().requires_token() {
         return Ok((LOCAL.clone(), Who::Trusted(LOCAL.clone())));
     }
     let fault = if token.is_some() {
@@ -162,7 +170,10 @@ pub struct Body {
 /// Reads a body, counting as it goes.
 pub async fn read_body(mut payload: web::Payload) -> Result<Body, Refusal> {
     let read = async {
-        let (mut body, mut held, mut refusal, mut size) = (BytesMut::new(), Vec::new(), None, 0);
+        let mut body = BytesMut::new();
+        let mut held = Vec::new();
+        let mut refusal = None;
+        let mut size = 0;
         while size < DRAIN_BYTES
             && let Some(chunk) = payload.next().await
         {

@@ -3,8 +3,9 @@
 
 use super::mcp;
 use crate::base::error::{Code, Result};
+use crate::base::net::{accept, bind};
 use crate::domain::config::Config;
-use crate::server::app::App;
+use crate::tools::dispatch::GatewayHandle;
 use actix_http::HttpService;
 use actix_service::{IntoServiceFactory, Service, ServiceFactory, map_config};
 use actix_web::dev::AppConfig;
@@ -14,50 +15,11 @@ use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::rc::Rc;
 use std::time::Duration;
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinHandle;
 
 /// Longer than any client keeps an idle connection, so that it is never we who close one as it is reused.
 const KEEP_ALIVE: Duration = Duration::from_secs(120);
-const BACKLOG: u32 = 4096;
-
-pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
-    let socket = if address.is_ipv4() {
-        TcpSocket::new_v4()
-    } else {
-        TcpSocket::new_v6()
-    }?;
-    // On Windows this flag would let a second server take the port.
-    socket.set_reuseaddr(cfg!(unix))?;
-    socket.bind(address)?;
-    socket.listen(BACKLOG)
-}
-
-pub fn bind_loopback(port: u16) -> io::Result<TcpListener> {
-    bind((Ipv4Addr::LOCALHOST, port).into())
-}
-
-/// Gives `serve` each connection until the task is aborted. Open connections outlive it.
-pub fn accept<F: Future + 'static>(
-    listener: TcpListener,
-    serve: impl Fn(TcpStream, SocketAddr) -> F + 'static,
-) -> JoinHandle<()> {
-    actix::spawn(async move {
-        loop {
-            match listener.accept().await {
-                Ok((stream, peer)) => {
-                    let _ = stream.set_nodelay(true);
-                    actix::spawn(serve(stream, peer));
-                }
-                // Usually out of file descriptors. Waiting clients stay in the backlog.
-                Err(error) => {
-                    tracing::warn!(%error, "cannot accept a connection");
-                    tokio::time::sleep(Duration::from_millis(200)).await;
-                }
-            }
-        }
-    })
-}
 
 /// Serves HTTP/1.1 with one handler for every path.
 pub async fn serve<F>(
@@ -91,12 +53,23 @@ struct Bound {
 }
 
 /// The MCP listener.
-#[derive(Default)]
-pub struct Listener(RefCell<Option<Bound>>);
+pub struct Listener {
+    service: Rc<crate::service::Service>,
+    gateway: GatewayHandle,
+    bound: RefCell<Option<Bound>>,
+}
 
 impl Listener {
+    pub fn new(service: Rc<crate::service::Service>, gateway: GatewayHandle) -> Self {
+        Self {
+            service,
+            gateway,
+            bound: RefCell::default(),
+        }
+    }
+
     pub fn url(&self) -> Option<String> {
-        let mut address = self.0.borrow().as_ref()?.actual;
+        let mut address = self.bound.borrow().as_ref()?.actual;
         if address.ip().is_unspecified() {
             address.set_ip(Ipv4Addr::LOCALHOST.into());
         }
@@ -104,12 +77,12 @@ impl Listener {
     }
 
     /// Listens where `config` says. If that fails, the old listener stays.
-    pub async fn follow(&self, app: &Rc<App>, config: &Config) -> Result<()> {
+    pub async fn follow(&self, config: &Config) -> Result<()> {
         let wanted = config
             .http
             .then(|| SocketAddr::new(config.address(), config.port));
         let old = self
-            .0
+            .bound
             .borrow()
             .as_ref()
             .map(|bound| (bound.wanted, bound.actual));
@@ -124,11 +97,11 @@ impl Listener {
         if old.is_some_and(|(_, actual)| actual.port() == wanted.port()) {
             self.close().await;
         }
-        let Err(cause) = self.open(app, wanted, wanted).await else {
+        let Err(cause) = self.open(wanted, wanted).await else {
             return Ok(());
         };
         if let Some((wanted, actual)) = old.filter(|_| self.url().is_none()) {
-            let _ = self.open(app, wanted, actual).await;
+            let _ = self.open(wanted, actual).await;
         }
         let fault = if cause.kind() == io::ErrorKind::AddrInUse {
             "the port is in use".to_owned()
@@ -137,16 +110,16 @@ impl Listener {
         };
         let hint = format!(
             "Free it, or set another host or port in {}.",
-            app.home.settings_file().display()
+            self.service.home().settings_file().display()
         );
         Err(Code::Conflict
             .error(format!("cannot listen on {wanted}: {fault}"))
             .hint(hint))
     }
 
-    async fn open(&self, app: &Rc<App>, wanted: SocketAddr, address: SocketAddr) -> io::Result<()> {
+    async fn open(&self, wanted: SocketAddr, address: SocketAddr) -> io::Result<()> {
         // Clients keep their URL across a restart if a port that we picked is still free.
-        let memo = app.home.file("port");
+        let memo = self.service.home().file("port");
         let last = std::fs::read_to_string(&memo)
             .ok()
             .and_then(|port| port.parse().ok())
@@ -158,24 +131,24 @@ impl Listener {
         if address.port() == 0 {
             let _ = std::fs::write(memo, actual.port().to_string());
         }
-        let endpoint = Rc::new(mcp::Endpoint::new(app));
+        let endpoint = Rc::new(mcp::Endpoint::new(&self.service, &self.gateway));
         let task = serve(listener, move |request, payload| {
             endpoint.clone().serve(request, payload)
         })
         .await;
         tracing::info!(%actual, "listening");
-        self.0
-            .replace(Some(Bound {
-                wanted,
-                actual,
-                task,
-            }))
-            .inspect(|old| old.task.abort());
+        if let Some(old) = self.bound.replace(Some(Bound {
+            wanted,
+            actual,
+            task,
+        })) {
+            old.task.abort();
+        }
         Ok(())
     }
 
     async fn close(&self) {
-        if let Some(Bound { task, .. }) = self.0.take() {
+        if let Some(Bound { task, .. }) = self.bound.take() {
             task.abort();
             let _ = task.await;
         }

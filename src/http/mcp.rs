@@ -2,17 +2,19 @@
 //!
 //! rmcp runs without sessions, so every revision takes one path, and a closed socket drops the call's future, which
 //! cancels its wait. What the older revisions need from a session (an id, cancellation, a stream of notifications)
-//! is added here from the records in [`super::clients`].
+//! is added here from the records in [`crate::service::clients`].
 
 use super::guard::{self, Body, Refusal, header_text};
 use super::sse;
-use crate::actors::gateway::Who;
+
 use crate::base::error::Error;
 use crate::base::{json, limits, text};
+use crate::domain::config::Config;
 use crate::domain::config::Toolset;
 use crate::mcp::{self, Mcp, Route, Visit};
-use crate::server::app::App;
 use crate::service::clients::Client;
+use crate::service::{Service, Who};
+use crate::tools::dispatch::GatewayHandle;
 use actix_web::http::{Method, StatusCode, header};
 use actix_web::{HttpRequest, HttpResponse, ResponseError, web};
 use bytes::Bytes;
@@ -24,6 +26,7 @@ use rmcp::transport::streamable_http_server::session::never::NeverSessionManager
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use serde::Deserialize;
 use std::borrow::Cow;
+use std::cell::RefCell;
 use std::convert::Infallible;
 use std::future::ready;
 use std::rc::Rc;
@@ -38,8 +41,11 @@ const EARLY_HEADERS: Duration = Duration::from_secs(1);
 type Answer = http::Response<BoxBody<Bytes, Infallible>>;
 
 pub struct Endpoint {
-    app: Rc<App>,
-    service: StreamableHttpService<Mcp, NeverSessionManager>,
+    service: Rc<Service>,
+    gateway: GatewayHandle,
+    /// The names that `Host` and `Origin` may have, with the settings that they come from.
+    hosts: RefCell<(Rc<Config>, Vec<String>)>,
+    protocol: StreamableHttpService<Mcp, NeverSessionManager>,
 }
 
 /// The forms of reply that a client can read.
@@ -68,46 +74,54 @@ impl Accepts {
 /// As much of a message as sessions need.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Glance {
+struct Preview {
     method: String,
-    params: GlanceParams,
+    params: PreviewParams,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-struct GlanceParams {
+struct PreviewParams {
     request_id: Option<RequestId>,
 }
 
-impl Glance {
-    fn at(body: &[u8]) -> Self {
+impl Preview {
+    fn of(body: &[u8]) -> Self {
         serde_json::from_slice(body).unwrap_or_default()
     }
 }
 
 impl Endpoint {
-    pub fn new(app: &Rc<App>) -> Self {
+    pub fn new(service: &Rc<Service>, gateway: &GatewayHandle) -> Self {
         let mut config = StreamableHttpServerConfig::default();
-        (
-            config.legacy_session_mode,
-            config.json_response,
-            config.sse_keep_alive,
-        ) = (false, true, None);
+        config.legacy_session_mode = false;
+        config.json_response = true;
+        config.sse_keep_alive = None;
         // The guard checks Host and Origin, against settings that can change.
         config.allowed_hosts.clear();
         config.max_request_body_bytes = limits::BODY_BYTES;
         let handler = Mcp {
             visit: None,
-            changes: app.changes.feed.clone(),
+            changes: service.changes().feed.clone(),
         };
         Self {
-            app: app.clone(),
-            service: StreamableHttpService::new(
+            service: service.clone(),
+            gateway: gateway.clone(),
+            hosts: RefCell::default(),
+            protocol: StreamableHttpService::new(
                 move || Ok(handler.clone()),
                 Arc::default(),
                 config,
             ),
         }
+    }
+
+    fn check_site(&self, request: &HttpRequest, config: &Rc<Config>) -> Result<(), Refusal> {
+        let mut hosts = self.hosts.borrow_mut();
+        if !Rc::ptr_eq(&hosts.0, config) {
+            *hosts = (config.clone(), guard::allowed_hosts(config));
+        }
+        guard::check_site(request, &hosts.1)
     }
 
     pub async fn serve(
@@ -125,22 +139,24 @@ impl Endpoint {
         request: &HttpRequest,
         payload: web::Payload,
     ) -> Result<HttpResponse, Refusal> {
-        let app = &self.app;
-        if !app.config().http {
+        let service = &self.service;
+        let clients = service.clients();
+        let config = service.config();
+        if !config.http {
             return Err(Refusal::new(
                 StatusCode::SERVICE_UNAVAILABLE,
                 "MCP over HTTP is switched off",
             ));
         }
-        guard::check_site(request, &app.settings.hosts())?;
-        let (caller, who) = guard::identify(app, request)?;
+        self.check_site(request, &config)?;
+        let (caller, who) = guard::identify(service, request)?;
         match request.path().trim_end_matches('/') {
             "/mcp" => {}
             "/metrics" => {
                 let media_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
                 return Ok(HttpResponse::Ok()
                     .content_type(media_type)
-                    .body(app.metrics.encode(app)));
+                    .body(service.metrics()));
             }
             _ => {
                 return Err(Refusal::new(
@@ -155,10 +171,16 @@ impl Endpoint {
                 "unknown MCP session; initialize again",
             )
         };
-        let session = header_text(request, SESSION_HEADER)
-            .map(|id| app.clients.session(app, id, &caller.name).ok_or_else(ended));
+        let session = match header_text(request, SESSION_HEADER) {
+            Some(id) => Some(
+                clients
+                    .session(id, &caller.name, config.session_ttl_ms)?
+                    .ok_or_else(ended)?,
+            ),
+            None => None,
+        };
         let agent = header_text(request, header::USER_AGENT).unwrap_or_default();
-        match (request.method(), session.transpose()?) {
+        match (request.method(), session) {
             (&Method::POST, Some(client)) => {
                 self.post(request, read_message(payload).await?, who, client)
                     .await
@@ -167,12 +189,12 @@ impl Endpoint {
                 let body = read_message(payload).await?;
                 // Only 2026-07-28 sends this header, and it has no sessions.
                 if request.headers().contains_key("mcp-method")
-                    || Glance::at(&body.bytes).method != "initialize"
+                    || Preview::of(&body.bytes).method != "initialize"
                 {
-                    let client = app.clients.sessionless(app, &caller.name, agent);
+                    let client = clients.sessionless(&caller.name, agent);
                     return self.post(request, body, who, client).await;
                 }
-                let client = Box::pin(app.clients.open_session(app, &caller.name, agent)).await;
+                let client = Box::pin(clients.open_session(&caller.name, agent)).await;
                 let id = header::HeaderValue::from_str(&client.id).expect("an id is a UUID");
                 let mut response = Box::pin(self.post(request, body, who, client)).await?;
                 response
@@ -181,15 +203,13 @@ impl Endpoint {
                 Ok(response)
             }
             (&Method::GET, Some(client)) => Ok(self.notifications(client, who)),
-            (&Method::DELETE, Some(client)) => {
-                match Box::pin(app.clients.close(app, &client)).await {
-                    Ok(()) => Ok(HttpResponse::NoContent().finish()),
-                    Err(error) => Err(Refusal::new(
-                        StatusCode::SERVICE_UNAVAILABLE,
-                        error.to_string(),
-                    )),
-                }
-            }
+            (&Method::DELETE, Some(client)) => match Box::pin(clients.close(&client)).await {
+                Ok(()) => Ok(HttpResponse::NoContent().finish()),
+                Err(error) => Err(Refusal::new(
+                    StatusCode::SERVICE_UNAVAILABLE,
+                    error.to_string(),
+                )),
+            },
             _ => Err(Refusal::new(
                 StatusCode::METHOD_NOT_ALLOWED,
                 "use POST; GET and DELETE need an Mcp-Session-Id",
@@ -202,11 +222,11 @@ impl Endpoint {
         request: &HttpRequest,
         Body { bytes: body, room }: Body,
         who: Who,
-        client: Rc<Client>,
+        client: Client,
     ) -> Result<HttpResponse, Refusal> {
         client.touch();
         let accepts = Accepts::of(request);
-        let route = Route::Door(self.app.door.clone(), who);
+        let route = Route::Gateway(self.gateway.clone(), who);
         let visit = Visit {
             route,
             toolset: toolset(request)?,
@@ -217,21 +237,21 @@ impl Endpoint {
         // Kept only if it could be a session's notification.
         let body = Some(body).filter(|body| body.len() < 4096 && client.conversation.is_some());
         let mut answer = Box::pin(async move {
-            let answer = self.service.handle(inner).await;
+            let answer = self.protocol.handle(inner).await;
             if let (Some(conversation), Some(body), http::StatusCode::ACCEPTED) =
                 (&client.conversation, body, answer.status())
-                && let Glance {
+                && let Preview {
                     method,
                     params:
-                        GlanceParams {
+                        PreviewParams {
                             request_id: Some(id),
                         },
-                } = Glance::at(&body)
+                } = Preview::of(&body)
                 && method == "notifications/cancelled"
             {
-                conversation.cancel(Some(&id));
+                conversation.cancel(Some(&text::json(&id)));
             }
-            client.save_if_changed(&self.app).await;
+            self.service.clients().save_if_changed(&client).await;
             drop(room);
             answer
         });
@@ -250,16 +270,15 @@ impl Endpoint {
     }
 
     /// The stream on which a session hears of changes, until it ends or its token does.
-    fn notifications(self: Rc<Self>, client: Rc<Client>, who: Who) -> HttpResponse {
+    fn notifications(self: Rc<Self>, client: Client, who: Who) -> HttpResponse {
         let told = mcp::notifications(
-            self.app.changes.feed.subscribe(),
+            self.service.changes().feed.subscribe(),
             client.conversation.clone().unwrap_or_default(),
         );
-        let closing = self.app.closing.clone().cancelled_owned();
+        let closing = self.service.closing().clone().cancelled_owned();
         let told = told.take_until(closing).take_while(move |_| {
-            let is_upheld =
-                !matches!(&who, Who::Bearer(caller) if !self.app.tokens.upholds(&self.app, caller));
-            ready(is_upheld && self.app.clients.is_open(&client))
+            let is_upheld = !matches!(&who, Who::Bearer(caller) if !self.service.upholds(caller));
+            ready(is_upheld && self.service.clients().is_open(&client))
         });
         sse::events(told.map(|notification| {
             sse::event(text::json(&ServerJsonRpcMessage::notification(notification)).as_bytes())

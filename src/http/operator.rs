@@ -5,23 +5,22 @@
 
 use super::guard::{self, LOOPBACK_NAMES, Refusal};
 use super::{listener, panel_feed};
-use crate::actors::approval::{Answer, Outcome};
-use crate::actors::gateway::Who;
 use crate::base::error::{Code, Error, Result};
+use crate::base::net;
 use crate::base::package::{Package, SHARED};
 use crate::base::secret::{digest, mint};
-use crate::domain::policy::{Caller, Sandbox};
-use crate::server::app::App;
-use crate::service::{settings, setup};
-use crate::store::{audit, tokens};
-use crate::tools;
-use crate::tools::dispatch::Request;
-use crate::tools::reply::Content;
+use crate::domain::policy::Caller;
+use crate::host::shim::OperatorAccess;
+use crate::service::tokens::TokenChange;
+use crate::service::{Service, Who};
+use crate::tools::dispatch::{GatewayHandle, Request};
+use crate::tools::operator::OperatorRequest;
+use crate::tools::reply::{Content, Reply};
 use actix_web::http::{Method, StatusCode, header};
 use actix_web::{HttpRequest, HttpResponse, ResponseError, web};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -30,10 +29,10 @@ use std::time::{Duration, Instant};
 use tokio_util::sync::CancellationToken;
 
 const LINK_LIFE: Duration = Duration::from_secs(300);
-const AUDIT_PAGE: u32 = 100;
 
 pub struct Operator {
-    app: Rc<App>,
+    service: Rc<Service>,
+    gateway: GatewayHandle,
     port: u16,
     secret: String,
     /// One-time links by digest, with when each was made.
@@ -55,28 +54,17 @@ struct ToolCall {
     args: Map<String, Value>,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Verdict {
-    Allow,
-    Reject,
-    Answer,
+/// Sends a request through the gateway as the operator. Dropping the future ends its waiting.
+pub(super) async fn ask(gateway: &GatewayHandle, request: Request) -> Result<Reply> {
+    let gone = CancellationToken::new();
+    let _guard = gone.clone().drop_guard();
+    let who = Who::Trusted(Arc::new(Caller::operator()));
+    gateway.ask((who, request), gone).await
 }
 
-#[derive(Deserialize)]
-struct Decision {
-    id: String,
-    decision: Verdict,
-    #[serde(default)]
-    answers: Vec<Answer>,
-}
-
-#[derive(Deserialize)]
-struct TokenChange {
-    name: String,
-    permission: Option<Sandbox>,
-    #[serde(default)]
-    roots: Vec<String>,
+fn query<T: DeserializeOwned>(query: &str) -> Result<T> {
+    serde_urlencoded::from_str(query)
+        .map_err(|error| Code::InvalidArgument.error(error.to_string()))
 }
 
 fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
@@ -106,19 +94,18 @@ fn file(path: &str) -> Option<HttpResponse> {
 }
 
 impl Operator {
-    pub async fn start(app: &Rc<App>) -> std::io::Result<Rc<Self>> {
-        let socket = listener::bind_loopback(0)?;
-        let (port, links, browsers) = (
-            socket.local_addr()?.port(),
-            RefCell::default(),
-            RefCell::default(),
-        );
+    pub async fn start(
+        service: &Rc<Service>,
+        gateway: &GatewayHandle,
+    ) -> std::io::Result<Rc<Self>> {
+        let socket = net::bind_loopback(0)?;
         let operator = Rc::new(Self {
-            app: app.clone(),
-            port,
+            service: service.clone(),
+            gateway: gateway.clone(),
+            port: socket.local_addr()?.port(),
             secret: mint(),
-            links,
-            browsers,
+            links: RefCell::default(),
+            browsers: RefCell::default(),
         });
         let served = operator.clone();
         listener::serve(socket, move |request, payload| {
@@ -128,9 +115,11 @@ impl Operator {
         Ok(operator)
     }
 
-    /// What the shim needs to relay. It goes over the pipe and nowhere else.
-    pub fn access(&self) -> Value {
-        json!({"port": self.port, "secret": self.secret})
+    pub fn access(&self) -> OperatorAccess<'_> {
+        OperatorAccess {
+            port: self.port,
+            secret: &self.secret,
+        }
     }
 
     pub fn one_time_link(&self) -> String {
@@ -233,59 +222,47 @@ impl Operator {
             .is_some_and(|known| ours.any(|cookie| digest(cookie) == *known))
     }
 
-    async fn get(&self, path: &str, query: &str) -> Result<HttpResponse> {
-        let app = &self.app;
-        let bad_query =
-            |error: serde_urlencoded::de::Error| Code::InvalidArgument.error(error.to_string());
-        Ok(HttpResponse::Ok().json(match path {
-            "api/events" => return Ok(panel_feed::stream(app, serde_urlencoded::from_str(query).map_err(bad_query)?)),
-            "api/waiting" => {
-                let Selection { id } = serde_urlencoded::from_str(query).map_err(bad_query)?;
-                let seats = app.approvals.matching(|seat| id.as_deref().is_none_or(|id| *seat.id == *id));
-                json!({"waiting": seats.iter().map(|seat| panel_feed::waiting(app, seat)).collect::<Vec<_>>()})
+    async fn get(&self, path: &str, given: &str) -> Result<HttpResponse> {
+        self.operate(match path {
+            "api/events" => {
+                return Ok(panel_feed::stream(
+                    &self.service,
+                    &self.gateway,
+                    query(given)?,
+                ));
             }
-            "api/audit" => {
-                app.store.flush().await?;
-                let filter: audit::Filter = serde_urlencoded::from_str(query).map_err(bad_query)?;
-                json!({"records": app.store.audit_records(&filter, AUDIT_PAGE)?, "pageSize": AUDIT_PAGE})
-            }
-            "api/endpoints" => {
-                let (endpoints, config) = (app.catalog.endpoints(&app.host).await?, app.config());
-                json!({"endpoints": endpoints.iter().map(|endpoint| tools::standing(endpoint, &config)).collect::<Vec<_>>()})
-            }
-            "api/setup" => json!({"clients": setup::all(&app.home, app.settings.endpoint().as_deref())}),
+            "api/waiting" => OperatorRequest::Waiting(query::<Selection>(given)?.id),
+            "api/audit" => OperatorRequest::Audit(query(given)?),
+            "api/endpoints" => OperatorRequest::Endpoints,
+            "api/setup" => OperatorRequest::Setup,
             _ => return file(path).ok_or_else(|| Code::NotFound.error("no such page")),
-        }))
+        })
+        .await
     }
 
     async fn post(&self, path: &str, body: &[u8]) -> Result<HttpResponse> {
-        Ok(HttpResponse::Ok().json(match path {
+        self.operate(match path {
             "api/call" => return Ok(self.call(parse(body)?).await),
-            "api/decide" => self.decide(parse(body)?).await?,
-            "api/settings" => self.save_settings(parse(body)?).await?,
-            _ => match path.strip_prefix("api/tokens/") {
-                Some(verb @ ("create" | "limit" | "revoke")) => {
-                    self.change_token(verb, parse(body)?)?
-                }
-                _ => return Err(Code::NotFound.error("no such route")),
-            },
-        }))
+            "api/decide" => OperatorRequest::Decide(parse(body)?),
+            "api/settings" => OperatorRequest::Settings(parse(body)?),
+            "api/tokens/create" => OperatorRequest::TokenCreate(parse(body)?),
+            "api/tokens/limit" => OperatorRequest::TokenLimit(parse(body)?),
+            "api/tokens/revoke" => OperatorRequest::TokenRevoke(parse::<TokenChange>(body)?.name),
+            _ => return Err(Code::NotFound.error("no such route")),
+        })
+        .await
+    }
+
+    async fn operate(&self, request: OperatorRequest) -> Result<HttpResponse> {
+        let reply = ask(&self.gateway, Request::Operator(Box::new(request))).await?;
+        Ok(HttpResponse::Ok()
+            .content_type("application/json")
+            .body(reply.content()?.text))
     }
 
     /// Any tool, as the caller `operator`. The reply is the tool's own, with 422 if it is an error.
     async fn call(&self, ToolCall { tool, args }: ToolCall) -> HttpResponse {
-        let gone = CancellationToken::new();
-        let _guard = gone.clone().drop_guard();
-        let reply = self
-            .app
-            .door
-            .ask(
-                Who::Trusted(Arc::new(Caller::operator())),
-                Request::Tool { name: tool, args },
-                gone,
-            )
-            .await;
-        let reply = Content::from(reply);
+        let reply = Content::from(ask(&self.gateway, Request::Tool { name: tool, args }).await);
         let status = if reply.is_error {
             StatusCode::UNPROCESSABLE_ENTITY
         } else {
@@ -298,76 +275,5 @@ impl Operator {
                 "application/json"
             })
             .body(reply.text)
-    }
-
-    async fn decide(
-        &self,
-        Decision {
-            id,
-            decision,
-            answers,
-        }: Decision,
-    ) -> Result<Value> {
-        let approval = self
-            .app
-            .approvals
-            .get(&id)
-            .ok_or_else(|| Code::NotFound.error("it is no longer waiting"))?;
-        let outcome = match (decision, approval.is_question()) {
-            _ if approval.owner.is_none() => {
-                return Err(
-                    Code::Forbidden.error("rice does not hold this one; answer it in its session")
-                );
-            }
-            (Verdict::Reject, _) => Outcome::Rejected,
-            (Verdict::Allow, false) => Outcome::Allowed,
-            (Verdict::Answer, true) => Outcome::Answered(answers),
-            _ => {
-                return Err(Code::InvalidArgument
-                    .error("a question takes answer or reject, and a call takes allow or reject"));
-            }
-        };
-        approval.decide(outcome, &Caller::operator().name).await?;
-        Ok(json!({"ok": true}))
-    }
-
-    fn audited<T>(&self, action: &str, target: &str, outcome: Result<T>) -> Result<T> {
-        self.app.store.audit(
-            "operator",
-            action,
-            target,
-            outcome
-                .as_ref()
-                .map_or_else(|error| error.code.into(), |_| "ok"),
-        );
-        self.app.activity.send_replace(());
-        outcome
-    }
-
-    async fn save_settings(&self, values: Map<String, Value>) -> Result<Value> {
-        let keys = values.keys().cloned().collect::<Vec<_>>().join(" ");
-        self.audited("settings", &keys, settings::save(&self.app, values).await)?;
-        Ok(json!({"ok": true, "config": self.app.config().public()}))
-    }
-
-    fn change_token(
-        &self,
-        verb: &str,
-        TokenChange {
-            name,
-            permission,
-            roots,
-        }: TokenChange,
-    ) -> Result<Value> {
-        let (db, name) = (self.app.store.token_db(), name.trim());
-        let changed = tokens::rights(permission, &roots).and_then(|rights| match verb {
-            "create" => {
-                tokens::create(db, name, &rights).map(|token| json!({"ok": true, "token": token}))
-            }
-            "limit" => tokens::limit(db, name, &rights).map(|()| json!({"ok": true})),
-            _ => tokens::revoke(db, name).map(|()| json!({"ok": true})),
-        });
-        self.app.tokens.forget();
-        self.audited(&format!("token_{verb}"), name, changed)
     }
 }

@@ -3,22 +3,21 @@
 //! A command proves its right by writing to the state folder, which dsh's sandbox forbids: it leaves a file named for
 //! the digest of a secret, and sends the secret. The server takes the file away, so nothing usable ever rests on disk.
 
-use crate::actors::changes::{self, Change};
-use crate::actors::gateway::Who;
 use crate::base::error::{Code, Error, Result};
 use crate::base::home::{Home, replace_file};
-use crate::base::rpc::{Incoming, Peer};
+use crate::base::rpc::{Incoming, Peer, Responder};
 use crate::base::secret::{digest, mint};
-use crate::base::{Id, limits};
-use crate::domain::policy::Caller;
-use crate::http::listener;
-use crate::http::operator::Operator;
-use crate::server::app::App;
+use crate::base::{Id, limits, net};
+use crate::domain::policy::{Caller, Standing};
+use crate::mcp::Relay;
 use crate::service::clients::Client;
+use crate::service::{BACKLOG, Change, Service, Who};
 use crate::store::tokens::check_name;
 use crate::tools::Tool;
-use crate::tools::dispatch::Request;
+use crate::tools::dispatch::{GatewayHandle, Request};
+use crate::tools::operator::OperatorRequest;
 use crate::tools::reply::{Content, Reply, unexpected};
+use futures_util::future::BoxFuture;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -48,19 +47,26 @@ struct Greeting {
     program: String,
 }
 
-pub async fn serve(app: &Rc<App>, operator: Rc<Operator>) -> std::io::Result<()> {
-    let socket = listener::bind_loopback(0)?;
-    let _ = fs::remove_dir_all(app.home.file(PROOFS));
+/// Makes a one-time link to the panel.
+pub type PanelLink = Rc<dyn Fn() -> String>;
+
+pub fn serve(
+    service: &Rc<Service>,
+    gateway: &GatewayHandle,
+    panel_link: PanelLink,
+) -> std::io::Result<()> {
+    let socket = net::bind_loopback(0)?;
+    let home = service.home();
+    let _ = fs::remove_dir_all(home.file(PROOFS));
+    let port = socket.local_addr()?.port().to_string();
     // A full disk must not keep the server from starting: results can still be read over HTTP.
-    if let Err(error) = replace_file(
-        &app.home.file(ADDRESS_FILE),
-        socket.local_addr()?.port().to_string().as_bytes(),
-    ) {
+    if let Err(error) = replace_file(&home.file(ADDRESS_FILE), port.as_bytes()) {
         eprintln!("the rice commands cannot reach this server: {error}");
     }
-    let app = app.clone();
-    listener::accept(socket, move |stream, _| {
-        converse(app.clone(), operator.clone(), stream)
+    let service = service.clone();
+    let gateway = gateway.clone();
+    net::accept(socket, move |stream, _| {
+        converse(service.clone(), gateway.clone(), panel_link.clone(), stream)
     });
     Ok(())
 }
@@ -69,9 +75,15 @@ pub fn withdraw(home: &Home) {
     let _ = fs::remove_file(home.file(ADDRESS_FILE));
 }
 
-async fn converse(app: Rc<App>, operator: Rc<Operator>, stream: TcpStream) -> Option<()> {
+async fn converse(
+    service: Rc<Service>,
+    gateway: GatewayHandle,
+    panel_link: PanelLink,
+    stream: TcpStream,
+) -> Option<()> {
     let (input, mut output) = stream.into_split();
-    let (mut input, mut line) = (BufReader::with_capacity(1024, input), String::new());
+    let mut input = BufReader::with_capacity(1024, input);
+    let mut line = String::new();
     timeout(
         GREETING_DEADLINE,
         (&mut input).take(1024).read_line(&mut line),
@@ -84,18 +96,20 @@ async fn converse(app: Rc<App>, operator: Rc<Operator>, stream: TcpStream) -> Op
         name,
         program,
     } = serde_json::from_str(&line).ok()?;
-    fs::remove_file(app.home.file(PROOFS).join(digest(&secret))).ok()?;
+    let proof = service.home().file(PROOFS).join(digest(&secret));
+    tokio::fs::remove_file(proof).await.ok()?;
     check_name(&name).ok()?;
     output.write_all(WELCOME.as_bytes()).await.ok()?;
 
-    app.tokens.admit_local(&name);
+    service.admit_local(&name);
     let visitor = Visitor {
-        client: app.clients.sessionless(&app, &name, &program),
+        client: service.clients().sessionless(&name, &program),
         who: Who::Trusted(Arc::new(Caller::trusted(&name))),
         peer: Peer::new(output),
         gone: CancellationToken::new(),
-        app,
-        operator,
+        service,
+        gateway,
+        panel_link,
     };
     let _gone = visitor.gone.clone().drop_guard();
     visitor
@@ -106,9 +120,10 @@ async fn converse(app: Rc<App>, operator: Rc<Operator>, stream: TcpStream) -> Op
 }
 
 struct Visitor {
-    app: Rc<App>,
-    operator: Rc<Operator>,
-    client: Rc<Client>,
+    service: Rc<Service>,
+    gateway: GatewayHandle,
+    panel_link: PanelLink,
+    client: Client,
     who: Who,
     peer: Peer,
     /// The command's own client has left, or the command has.
@@ -116,28 +131,44 @@ struct Visitor {
 }
 
 impl Visitor {
+    fn relay(&self, who: Who, request: Request, responder: Responder) {
+        let cancel = self.gone.child_token();
+        let reply = self.gateway.ask((who, request), cancel.clone());
+        actix::spawn(async move {
+            match responder.cancelled.run_until_cancelled(reply).await {
+                Some(reply) => responder.reply(&reply),
+                None => cancel.cancel(),
+            }
+        });
+    }
+
     fn receive(&self, mut incoming: Incoming) {
         match (incoming.method, incoming.responder.take()) {
             ("request", Some(responder)) => {
                 self.client.touch();
-                let request = match incoming.callers_params() {
-                    Ok(request) => request,
-                    Err(error) => return responder.reply(&Result::<Reply>::Err(error)),
-                };
-                let cancel = self.gone.child_token();
-                let reply = self.app.door.ask(self.who.clone(), request, cancel.clone());
-                actix::spawn(async move {
-                    let mut reply = std::pin::pin!(reply);
-                    match responder.cancelled.run_until_cancelled(&mut reply).await {
-                        Some(reply) => responder.reply(&reply),
-                        None => cancel.cancel(),
-                    }
-                });
+                match incoming.callers_params() {
+                    Ok(request) => self.relay(self.who.clone(), request, responder),
+                    Err(error) => responder.reply(&Result::<Reply>::Err(error)),
+                }
             }
-            ("panel", Some(responder)) => responder.reply(&self.operator.one_time_link()),
+            // A command could write the store itself, so this gives it no new right.
+            ("revoke", Some(responder)) => {
+                let caller = Caller {
+                    standing: Standing::Operator,
+                    ..Caller::trusted(&self.client.caller)
+                };
+                let revoke = OperatorRequest::TokenRevoke(incoming.params().unwrap_or_default());
+                self.relay(
+                    Who::Trusted(Arc::new(caller)),
+                    Request::Operator(Box::new(revoke)),
+                    responder,
+                );
+            }
+            ("panel", Some(responder)) => responder.reply(&(self.panel_link)()),
             ("hangup", _) => self.gone.cancel(),
             ("watch", _) => {
-                let (mut feed, peer) = (self.app.changes.feed.subscribe(), self.peer.clone());
+                let mut feed = self.service.changes().feed.subscribe();
+                let peer = self.peer.clone();
                 actix::spawn(self.gone.clone().run_until_cancelled_owned(async move {
                     loop {
                         peer.notify("change", &feed.recv().await.unwrap_or(Change::List));
@@ -173,10 +204,7 @@ pub struct Link {
 impl Link {
     pub fn new(home: Home, name: &str, program: &str) -> Result<Self> {
         check_name(name)?;
-        let (changes, hangup) = (
-            broadcast::Sender::new(changes::BACKLOG),
-            CancellationToken::new(),
-        );
+        let (changes, hangup) = (broadcast::Sender::new(BACKLOG), CancellationToken::new());
         Ok(Self {
             home,
             name: name.into(),
@@ -280,11 +308,10 @@ impl Link {
         serde_json::from_str(answer.get()).map_err(|_| unexpected())
     }
 
-    pub async fn ask(&self, request: &Request, cancel: &CancellationToken) -> Result<Reply> {
-        let asked = cancel
-            .run_until_cancelled(self.call("request", request))
-            .await;
-        asked.ok_or_else(|| Code::Denied.error("the call was cancelled"))??
+    /// Has the running server revoke a token, which it does even if the store cannot be written.
+    pub async fn revoke(&self, name: &str) -> Result<crate::tools::operator::Done> {
+        let reply: Result<Reply> = self.call("revoke", &name).await?;
+        reply?.content()?.read()
     }
 
     pub async fn named_tool(&self, name: &str, args: Map<String, Value>) -> Result<Content> {
@@ -305,5 +332,20 @@ impl Link {
         T: Tool<Output: DeserializeOwned> + Serialize,
     {
         self.content(tool).await?.read()
+    }
+}
+
+impl Relay for Link {
+    fn ask<'a>(
+        &'a self,
+        request: &'a Request,
+        cancel: &'a CancellationToken,
+    ) -> BoxFuture<'a, Result<Reply>> {
+        Box::pin(async {
+            let asked = cancel
+                .run_until_cancelled(self.call("request", request))
+                .await;
+            asked.ok_or_else(|| Code::Denied.error("the call was cancelled"))??
+        })
     }
 }

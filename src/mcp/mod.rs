@@ -2,25 +2,27 @@
 
 pub mod message;
 pub mod stdio;
+#[cfg(test)]
+mod tests;
 
-use crate::actors::changes::Change;
-use crate::actors::gateway::{Door, Who};
 use crate::base::error::{Code, Error};
-use crate::base::{NAME, VERSION, limits};
+use crate::base::{NAME, VERSION, limits, text};
 use crate::domain::config::Toolset;
-use crate::local::Link;
+use crate::service::clients::Conversation;
+use crate::service::{Change, Who};
+use crate::tools::dispatch::GatewayHandle;
 use crate::tools::dispatch::Request;
 use crate::tools::reply::{Content, Reply, unexpected};
 use crate::tools::{self, Effect, resources};
+use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, Stream, StreamExt, stream};
-use parking_lot::Mutex;
 use rmcp::model::*;
 use rmcp::service::{RequestContext, SubscriptionContext};
 use rmcp::{ErrorData, Peer, RoleServer, ServerHandler};
 use serde::Serialize;
 use std::collections::{BTreeSet, HashMap};
 use std::pin::pin;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 use tokio::sync::broadcast::{self, error::RecvError};
@@ -31,28 +33,18 @@ const PROGRESS_EVERY: Duration = Duration::from_secs(2);
 type Context = RequestContext<RoleServer>;
 type Answer<T> = Result<T, ErrorData>;
 
+/// The way from another process to the gateway.
+pub trait Relay: Send + Sync {
+    fn ask<'a>(
+        &'a self,
+        request: &'a Request,
+        cancel: &'a CancellationToken,
+    ) -> BoxFuture<'a, crate::base::error::Result<Reply>>;
+}
+
 pub enum Route {
-    Door(Door, Who),
-    Link(Arc<Link>),
-}
-
-/// What one MCP session remembers between requests.
-#[derive(Default)]
-pub struct Conversation {
-    pub subscriptions: Mutex<BTreeSet<String>>,
-    /// The subscriptions have changed since they were saved.
-    pub unsaved: AtomicBool,
-    open_calls: Mutex<HashMap<RequestId, CancellationToken>>,
-}
-
-impl Conversation {
-    /// Ends the waiting of one call, or of all.
-    pub fn cancel(&self, request: Option<&RequestId>) {
-        let open = self.open_calls.lock();
-        open.iter()
-            .filter(|(id, _)| request.is_none_or(|request| request == *id))
-            .for_each(|(_, call)| call.cancel());
-    }
+    Gateway(GatewayHandle, Who),
+    Relay(Arc<dyn Relay>),
 }
 
 /// Who is asking, and how.
@@ -131,8 +123,10 @@ pub fn notifications(
 impl Visit {
     async fn ask(&self, request: Request, cancel: &CancellationToken) -> Result<Reply, Error> {
         match &self.route {
-            Route::Door(door, who) => door.ask(who.clone(), request, cancel.clone()).await,
-            Route::Link(link) => Box::pin(link.ask(&request, cancel)).await,
+            Route::Gateway(gateway, who) => {
+                gateway.ask((who.clone(), request), cancel.clone()).await
+            }
+            Route::Relay(relay) => relay.ask(&request, cancel).await,
         }
     }
 }
@@ -166,6 +160,7 @@ async fn run_tool(
     }: Open,
 ) -> Answer<CallToolResponse> {
     let conversation = visit.conversation.as_ref();
+    let id = text::json(&id);
     if let Some(conversation) = conversation {
         conversation
             .open_calls

@@ -1,19 +1,16 @@
-//! What the shim sends: events, changes to dsh's state, approvals and questions, and native tool calls.
+//! What the shim sends: events, changes to dsh's state, approvals and questions, and native tool
+//! calls.
 
-use crate::actors::gateway::Who;
-use crate::actors::session::{Disposed, Events, Resync};
+use super::wiring::Server;
 use crate::base::Id;
-use crate::base::rpc::Incoming;
-use crate::domain::event::{Event, Kind};
-use crate::host::index::Row;
-use crate::server::app::App;
-use crate::service::{interaction, settings};
+use crate::base::rpc::{Incoming, Responder};
+use crate::domain::event::Event;
+use crate::service::Who;
 use crate::tools::dispatch::Request;
 use crate::tools::reply::Content;
 use actix::spawn;
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use std::rc::Rc;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -23,77 +20,49 @@ struct NativeCall {
     args: Map<String, Value>,
 }
 
-pub fn receive(app: &Rc<App>, incoming: Incoming) {
-    let method = incoming.method;
-    if let Err(error) = route(app, incoming) {
-        tracing::error!(method, kind = ?error.classify(), "unreadable message from the shim");
+impl Server {
+    pub fn receive(&self, incoming: Incoming) {
+        let method = incoming.method;
+        if let Err(error) = self.route(incoming) {
+            tracing::error!(method, kind = ?error.classify(), "unreadable message from the shim");
+        }
     }
-}
 
-fn route(app: &Rc<App>, mut incoming: Incoming) -> serde_json::Result<()> {
-    match (incoming.method, incoming.responder.take()) {
-        ("events", _) => {
-            for (session, events) in incoming.params::<Vec<(Id, Vec<Event>)>>()? {
-                observe(app, &session, events);
-            }
-        }
-        ("session.opened", _) => app.index.open(incoming.params::<Row>()?, &app.changes),
-        ("session.closed", _) => {
-            let id: Id = incoming.params()?;
-            app.index.close(&id);
-            app.sessions
-                .get(&id)
-                .inspect(|session| session.tell(Disposed));
-        }
-        ("archived", _) => app.index.set_archived(incoming.params()?, &app.changes),
-        ("stale", _) => app.catalog.forget(incoming.params()?),
-        // The shim dropped events while the pipe was full.
-        ("resync", _) => {
-            app.index.forget();
-            app.sessions
-                .all()
-                .iter()
-                .for_each(|session| session.tell(Resync));
-        }
-        ("config", _) => drop(spawn(settings::reload(app.clone(), incoming.params()?))),
-        ("interaction", Some(responder)) => drop(spawn(interaction::hold(
-            app.clone(),
-            incoming.params()?,
-            responder,
-        ))),
-        ("tool.call", Some(responder)) => {
-            let NativeCall {
-                session_id,
-                name,
-                args,
-            } = match incoming.callers_params() {
-                Ok(call) => call,
-                Err(refusal) => {
-                    responder.reply(&Content::from(refusal));
-                    return Ok(());
+    fn route(&self, mut incoming: Incoming) -> serde_json::Result<()> {
+        let service = &self.service;
+        match (incoming.method, incoming.responder.take()) {
+            ("events", _) => {
+                for (session, events) in incoming.params::<Vec<(Id, Vec<Event>)>>()? {
+                    service.observe(&session, events);
                 }
-            };
-            let reply = app.door.ask(
-                Who::Session(session_id),
-                Request::Tool { name, args },
-                responder.cancelled.clone(),
-            );
-            spawn(async move { responder.reply(&Content::from(reply.await)) });
+            }
+            ("session.opened", _) => service.session_opened(incoming.params()?),
+            ("session.closed", _) => service.session_closed(&incoming.params::<Id>()?),
+            ("archived", _) => service.archive_changed(incoming.params()?),
+            ("stale", _) => service.catalog_changed(incoming.params()?),
+            ("resync", _) => service.events_lost(),
+            ("config", _) => {
+                spawn(service.clone().reload_settings(incoming.params()?));
+            }
+            ("interaction", Some(responder)) => {
+                spawn(service.clone().hold(incoming.params()?, responder));
+            }
+            ("tool.call", Some(responder)) => match incoming.callers_params() {
+                Ok(call) => self.call_natively(call, responder),
+                Err(refusal) => responder.reply(&Content::from(refusal)),
+            },
+            (method, _) => tracing::warn!(method, "unknown message from the shim"),
         }
-        (method, _) => tracing::warn!(method, "unknown message from the shim"),
+        Ok(())
     }
-    Ok(())
-}
 
-fn observe(app: &App, session: &Id, events: Vec<Event>) {
-    app.host.events.update(|count| count + events.len() as u64);
-    for event in &events {
-        if let Kind::Assistant { usage, .. } = &event.kind {
-            app.metrics.count_tokens(usage);
-        }
-    }
-    app.index.apply(session, &events, &app.changes);
-    if let Some(session) = app.sessions.get(session) {
-        session.tell(Events(events));
+    fn call_natively(&self, call: NativeCall, responder: Responder) {
+        let request = Request::Tool {
+            name: call.name,
+            args: call.args,
+        };
+        let asked = (Who::Session(call.session_id), request);
+        let reply = self.gateway.ask(asked, responder.cancelled.clone());
+        spawn(async move { responder.reply(&Content::from(reply.await)) });
     }
 }

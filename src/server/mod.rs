@@ -1,5 +1,7 @@
 //! The wiring: the one place that knows every part.
 
-pub mod app;
-pub mod inbound;
+mod inbound;
 pub mod serve;
+#[cfg(test)]
+mod tests;
+mod wiring;

@@ -1,16 +1,13 @@
 //! `rice serve`: the server's life, from the shim spawning it until its standard input closes.
 
+use super::wiring::{self, Server};
 use crate::base::home::Home;
 use crate::base::rpc::Peer;
-use crate::base::{VERSION, limits, now_ms, stdio};
-use crate::server::app::App;
-use crate::service::metrics::JobCounts;
-use crate::service::settings;
+use crate::base::{VERSION, limits, stdio};
 use crate::{http, local};
 use anyhow::{Context, Result, bail};
 use file_rotate::{ContentLimit, FileRotate, compression::Compression, suffix::AppendCount};
 use std::fs::{File, TryLockError};
-use std::rc::Rc;
 use std::time::Duration;
 use tokio::time::{MissedTickBehavior, interval, sleep};
 use tracing::Level;
@@ -26,22 +23,20 @@ pub async fn run(home: Home) -> Result<()> {
 
     let (input, output) = stdio::streams();
     let peer = Peer::new(output);
-    let app = App::start(home, peer.clone())?;
-    tracing::info!(
-        version = VERSION,
-        unfinished = app.submissions.count(),
-        "started"
-    );
+    let parts = wiring::parts(home, peer.clone())?;
+    let unfinished = parts.submissions.count();
+    tracing::info!(version = VERSION, unfinished, "started");
+    let server = Server::on(parts);
     let link = peer.read(input, limits::LINE_BYTES, |incoming| {
-        crate::server::inbound::receive(&app, incoming)
+        server.receive(incoming)
     });
     let outcome = tokio::select! {
-        () = link => Ok(()),
-        () = crate::base::signal::signalled() => Ok(()),
-        failure = open_doors(&app) => failure,
+    () = link => Ok(()),
+    () = crate::base::signal::signalled() => Ok(()),
+    failure = serve_people(&server) => failure,
     };
-    local::withdraw(&app.home);
-    app.stop().await;
+    local::withdraw(server.service.home());
+    server.service.stop().await;
     // Lets the last replies reach their sockets.
     sleep(Duration::from_millis(20)).await;
     tracing::info!("stopped");
@@ -50,7 +45,7 @@ pub async fn run(home: Home) -> Result<()> {
 
 /// One server to a profile. A predecessor that is still stopping gets a moment to let go.
 async fn lock(home: &Home) -> Result<File> {
-    let file = File::create(home.file("lock")).context("cannot create the lock file")?;
+    let file = File::create(home.lock_file()).context("cannot create the lock file")?;
     for _ in 0..40 {
         match file.try_lock() {
             Ok(()) => return Ok(file),
@@ -105,33 +100,21 @@ fn raise_file_limit() {
 }
 
 /// Serves the operator and local commands once the settings are in, then keeps house. Returns only on failure.
-async fn open_doors(app: &Rc<App>) -> Result<()> {
-    app.activity
-        .subscribe()
-        .wait_for(|()| app.settings.is_loaded())
-        .await?;
-    let operator = http::operator::Operator::start(app).await?;
-    app.host.notify("ready", &operator.access());
-    local::serve(app, operator).await?;
+async fn serve_people(server: &Server) -> Result<()> {
+    let Server {
+        service, gateway, ..
+    } = server;
+    service.settings_loaded().await;
+    let operator = http::operator::Operator::start(service, gateway).await?;
+    server.host.announce_ready(&operator.access());
+    let panel_link = std::rc::Rc::new(move || operator.one_time_link());
+    local::serve(service, gateway, panel_link)?;
 
     let mut seconds = interval(Duration::from_secs(1));
     seconds.set_missed_tick_behavior(MissedTickBehavior::Delay);
     for second in 0u64.. {
         seconds.tick().await;
-        app.metrics.sample(JobCounts::of(app));
-        settings::retry_listener(app).await;
-        if second % 30 == 0 {
-            app.clients.sweep(app);
-        }
-        if second % 3600 == 0
-            && app
-                .store
-                .prune(now_ms(), app.config().session_ttl_ms)
-                .await
-                .is_ok()
-        {
-            app.ledger.forget_settled();
-        }
+        service.keep_house(second).await;
     }
     Ok(())
 }

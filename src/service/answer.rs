@@ -1,99 +1,93 @@
 //! Seeing and answering the approvals and questions that sessions wait on.
 
-use super::Call;
-use crate::actors::approval::{Answer, Approval, Outcome, Subject};
-use crate::actors::supervisor::Seat;
+use super::{Call, Service};
+use crate::actors::approval::ApprovalActor;
+use crate::actors::supervisor::Handle;
 use crate::base::Id;
 use crate::base::error::{Code, Result};
+use crate::domain::approval::{Answer, Approval, Outcome, Subject};
 use crate::domain::policy::Action;
 use std::rc::Rc;
 
 /// A pending approval or question, as one caller sees it.
 pub struct Waiting {
-    pub approval: Rc<Seat<Approval>>,
+    pub approval: Rc<Approval>,
     /// This caller can let the turn go on.
     pub answerable: bool,
 }
 
 impl Call {
-    fn check_grant(&self, approval: &Seat<Approval>) -> Result<()> {
+    pub(super) fn check_grant(&self, approval: &Approval) -> Result<()> {
         let owner = approval.owner.as_deref();
-        self.decide(if approval.is_question() {
-            Action::Answer { owner }
-        } else {
-            Action::Allow { owner }
+        self.decide(match approval.is_question() {
+            true => Action::Answer { owner },
+            false => Action::Allow { owner },
         })
     }
 
-    /// What a session waits on, oldest first. The caller must already have read the session or one of its jobs.
+    pub(super) fn as_waiting(&self, approval: &Rc<Approval>) -> Waiting {
+        Waiting {
+            answerable: approval.owner.is_some() && self.check_grant(approval).is_ok(),
+            approval: approval.clone(),
+        }
+    }
+
+    /// What a session waits on, oldest first. The caller must already have read the session or one
+    /// of its jobs.
     pub fn waiting(&self, session: &Id) -> Vec<Waiting> {
-        let pending = self
-            .app
-            .approvals
-            .matching(|approval| approval.session.as_ref() == Some(session));
-        let describe = |approval: Rc<Seat<Approval>>| Waiting {
-            answerable: approval.owner.is_some() && self.check_grant(&approval).is_ok(),
-            approval,
-        };
-        pending.into_iter().map(describe).collect()
+        let pending = self.parts().approvals.of_session(session);
+        let seen = pending.iter().map(|held| self.as_waiting(&held.approval));
+        seen.collect()
     }
 
     fn held(
         &self,
         session: &Id,
         what: &str,
-        is_it: impl Fn(&Seat<Approval>) -> bool,
-    ) -> Result<Rc<Seat<Approval>>> {
-        let found = self
-            .waiting(session)
-            .into_iter()
-            .map(|waiting| waiting.approval)
-            .find(|approval| is_it(approval));
-        let Some(approval) = found else {
-            let hint = "It may have been answered, cancelled or timed out. approval_list shows what is open.";
-            return Err(Code::NotFound
-                .error(format!("no held {what} has this id in this session"))
-                .hint(hint));
+        is_it: impl Fn(&Approval) -> bool,
+    ) -> Result<Rc<Handle<ApprovalActor>>> {
+        let pending = self.parts().approvals.of_session(session);
+        let Some(held) = pending.into_iter().find(|held| is_it(&held.approval)) else {
+            let hint = "It may have been answered, cancelled or timed out. session_poll shows what \
+                is open.";
+            let fault = format!("no held {what} has this id in this session");
+            return Err(Code::NotFound.error(fault).hint(hint));
         };
-        self.acts_on(&approval.id);
-        if approval.owner.is_none() {
+        self.acts_on(&held.id);
+        if held.approval.owner.is_none() {
             let hint = "Its turn was not opened by a caller, or approvalControl is off.";
-            return Err(Code::Forbidden
-                .error(format!("this {what} can only be answered in dsh's UI"))
-                .hint(hint));
+            let fault = format!("this {what} can only be answered in dsh's UI");
+            return Err(Code::Forbidden.error(fault).hint(hint));
         }
-        Ok(approval)
+        Ok(held)
     }
 
-    /// Answers by `approvalId` or `callId`. Whoever controls the session may reject. Returns the approval's id.
+    /// Answers by `approvalId` or `callId`. Whoever controls the session may reject. Returns the
+    /// approval's id.
     pub async fn answer_approval(&self, session: &str, id: &str, allow: bool) -> Result<Id> {
-        let session = self.session(session).await?;
+        let session = self.session(session).await?.0;
         self.acts_on(&session.id);
-        let approval = self.held(&session.id, "approval", |approval| {
-            match &approval.subject {
-                Subject::Tool { call_id, .. } => {
-                    *approval.id == *id || call_id.as_deref() == Some(id)
-                }
-                _ => false,
-            }
-        })?;
-        if allow {
-            self.check_grant(&approval)?;
-        } else if approval.owner.as_ref() != Some(&self.caller.name) {
-            self.decide(Action::Control(&session.target()))?;
-        }
+        let is_it = |approval: &Approval| match &approval.subject {
+            Subject::Tool { call_id, .. } => *approval.id == *id || call_id.as_deref() == Some(id),
+            _ => false,
+        };
+        let held = self.held(&session.id, "approval", is_it)?;
         let outcome = if allow {
+            self.check_grant(&held.approval)?;
             Outcome::Allowed
         } else {
+            if held.approval.owner.as_ref() != Some(&self.caller.name) {
+                self.decide(Action::Control(&session.target().await))?;
+            }
             Outcome::Rejected
         };
-        approval.decide(outcome.clone(), &self.caller.name).await?;
+        held.decide(outcome.clone(), &self.caller.name).await?;
         // dsh's UI, or a cancel, may have got there first.
-        match session.decision(&approval.id).await {
+        match session.decision(&held.id).await {
             Some(logged) if logged != outcome.name() => {
                 Err(Code::Conflict.error(format!("too late: dsh settled it as {logged}")))
             }
-            _ => Ok(approval.id.clone()),
+            _ => Ok(held.id.clone()),
         }
     }
 
@@ -103,15 +97,26 @@ impl Call {
         id: &str,
         answers: Vec<Answer>,
     ) -> Result<()> {
-        let session = self.session(session).await?;
+        let session = self.session(session).await?.0;
         self.acts_on(&session.id);
-        let question = self.held(&session.id, "question", |approval| {
-            approval.is_question() && *approval.id == *id
-        })?;
-        self.check_grant(&question)?;
-        self.decide(Action::Control(&session.target()))?;
-        question
-            .decide(Outcome::Answered(answers), &self.caller.name)
-            .await
+        let is_it = |approval: &Approval| approval.is_question() && *approval.id == *id;
+        let held = self.held(&session.id, "question", is_it)?;
+        self.check_grant(&held.approval)?;
+        self.decide(Action::Control(&session.target().await))?;
+        let outcome = Outcome::Answered(answers);
+        held.decide(outcome, &self.caller.name).await
+    }
+}
+
+impl Service {
+    pub(super) fn audit_outcome(&self, approval: &Approval, by: &str, outcome: &str) {
+        let id = &approval.id;
+        let session = approval.session.as_deref().unwrap_or_default();
+        let (action, target) = match &approval.subject {
+            Subject::Tool { tool, .. } => ("approval", format!("{session} {tool} {id}")),
+            Subject::Questions(_) => ("question", format!("{session} {id}")),
+            Subject::Bridge { endpoint, .. } => ("bridge_approval", format!("{endpoint} {id}")),
+        };
+        self.parts.store.audit(by, action, &target, outcome);
     }
 }

@@ -1,9 +1,9 @@
 //! The bridge to dsh's other endpoints. Their classes are data, in `config/endpoints.json`.
 
 use super::Call;
-use crate::actors::approval::{Approval, Hold, Outcome, Subject};
 use crate::base::error::{Code, Error, Result};
-use crate::base::{NAME, limits, new_id, text};
+use crate::base::{NAME, limits, new_id, now_ms, text};
+use crate::domain::approval::{Approval, Outcome, Subject};
 use crate::domain::policy::Action;
 use crate::host::catalog::Endpoint;
 use serde::Deserialize;
@@ -122,7 +122,7 @@ fn check_arguments(endpoint: &Endpoint, args: &Map<String, Value>) -> Result<()>
 impl Call {
     pub async fn endpoints(&self) -> Result<Rc<Vec<Endpoint>>> {
         self.decide(Action::BridgeRead)?;
-        self.app.catalog.endpoints(&self.app.host).await
+        self.parts().host.endpoints().await
     }
 
     pub fn find_endpoint<'a>(endpoints: &'a [Endpoint], name: &str) -> Result<&'a Endpoint> {
@@ -184,9 +184,9 @@ impl Call {
                 .iter()
                 .any(|allowed| allowed == name)
         {
-            self.park(name, &args).await?;
+            self.hold(name, &args).await?;
         }
-        let mut result: Value = self.app.host.invoke_slow(name, args).await?;
+        let mut result: Value = self.parts().host.bridge(name, args).await?;
         if let ("settings/describe", Some(Value::Array(entries))) =
             (name, result.get_mut("namespaces"))
         {
@@ -196,17 +196,16 @@ impl Call {
     }
 
     /// Holds a call until a person allows it in the panel.
-    async fn park(&self, endpoint: &str, args: &Value) -> Result<()> {
-        let app = &self.app;
-        if app
-            .approvals
-            .matching(|approval| approval.session.is_none())
+    async fn hold(&self, endpoint: &str, args: &Value) -> Result<()> {
+        let approvals = &self.parts().approvals;
+        if approvals
+            .matching(|held| held.approval.session.is_none())
             .len()
-            >= limits::PARKED_CALLS
+            >= limits::HELD_CALLS
         {
             let error = Code::Overloaded.error(format!(
-                "rice is at its limit of {} parked bridge calls",
-                limits::PARKED_CALLS
+                "rice is at its limit of {} held bridge calls",
+                limits::HELD_CALLS
             ));
             return Err(error.hint("Retry when the operator has decided some."));
         }
@@ -214,18 +213,21 @@ impl Call {
             endpoint: endpoint.to_owned(),
             args: args.clone(),
         };
-        let approval = Approval::start(
-            app,
-            new_id(),
-            Hold {
-                subject,
-                session: None,
-                owner: Some(self.caller.name.clone()),
-            },
-        );
+        let now = now_ms();
+        let approval = Approval {
+            id: new_id(),
+            subject,
+            session: None,
+            job: None,
+            owner: Some(self.caller.name.clone()),
+            requested_at: now,
+            expires_at: Approval::expiry(now, self.config().approval_timeout_ms),
+        };
+        let held = approvals.hold(approval, self.cancel.clone());
         let decided = async {
-            let (outcome, by) = approval.outcome(&self.cancel).await;
-            approval.audit(app, &by, outcome.name());
+            let (outcome, by) = held.outcome().await;
+            self.service
+                .audit_outcome(&held.approval, &by, outcome.name());
             outcome
         };
         let why = match self.while_waiting(decided).await? {

@@ -1,24 +1,49 @@
-//! Connected clients. An MCP transport session is one small record, which the store keeps, so it can leave memory
-//! when idle and come back after a restart. Clients without a session are listed too, for the operator.
+//! Connected clients. An MCP transport session is one small record, which the store keeps, so it
+//! can leave memory when idle and come back after a restart. Clients without a session are listed
+//! too, for the operator.
 
 use crate::base::error::Result;
 use crate::base::{Id, new_id, now_ms, text};
-use crate::mcp::Conversation;
-use crate::server::app::App;
+use crate::store::Store;
 use crate::store::clients::SavedClient;
-use serde_json::{Value, json};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
+use std::ops::Deref;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
+use tokio_util::sync::CancellationToken;
 
 const IDLE_MS: i64 = 60_000;
 /// Past this many in memory, every client that has nothing open leaves at once.
 const IN_MEMORY: usize = 2_000;
 const DESCRIBED: usize = 50;
+const AGENT_CHARS: usize = 200;
 
-pub struct Client {
+/// What one MCP session remembers between requests.
+#[derive(Default)]
+pub struct Conversation {
+    pub subscriptions: Mutex<BTreeSet<String>>,
+    /// The subscriptions have changed since they were saved.
+    pub unsaved: AtomicBool,
+    /// By the JSON of their ids.
+    pub open_calls: Mutex<HashMap<String, CancellationToken>>,
+}
+
+impl Conversation {
+    /// Ends the waiting of one call, or of all.
+    pub fn cancel(&self, request: Option<&str>) {
+        for (id, call) in self.open_calls.lock().iter() {
+            if request.is_none_or(|request| request == id) {
+                call.cancel();
+            }
+        }
+    }
+}
+
+pub struct Record {
     pub id: Id,
     pub caller: Id,
     agent: String,
@@ -28,20 +53,73 @@ pub struct Client {
     seen_at: Cell<i64>,
     saved_at: Cell<i64>,
     requests: Cell<u64>,
+    /// Its open requests, streams and links.
+    open: Cell<usize>,
 }
 
+/// A client that has something open, and so stays in memory.
+pub struct Client(Rc<Record>);
+
 impl Client {
-    fn new(id: Id, caller: &Id, agent: &str, conversation: Option<Arc<Conversation>>) -> Self {
-        let (now, agent) = (now_ms(), text::head(agent, 200).to_owned());
+    fn of(record: &Rc<Record>) -> Self {
+        record.open.update(|open| open + 1);
+        Self(record.clone())
+    }
+}
+
+impl Deref for Client {
+    type Target = Record;
+
+    fn deref(&self) -> &Record {
+        &self.0
+    }
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        self.open.update(|open| open - 1);
+    }
+}
+
+#[serde_with::skip_serializing_none]
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Connection {
+    pub session_id: Option<Id>,
+    pub caller: Id,
+    pub user_agent: String,
+    pub connected_at: i64,
+    pub last_activity: i64,
+    pub requests: u64,
+    pub subscriptions: usize,
+}
+
+impl Record {
+    fn new(id: Id, caller: &Id, agent: &str, conversation: Option<Conversation>) -> Self {
+        let now = now_ms();
         Self {
             id,
             caller: caller.clone(),
-            agent,
-            conversation,
+            agent: text::head(agent, AGENT_CHARS).to_owned(),
+            conversation: conversation.map(Arc::new),
             connected_at: now,
             seen_at: now.into(),
             saved_at: 0.into(),
             requests: 0.into(),
+            open: 0.into(),
+        }
+    }
+
+    fn restored(saved: SavedClient) -> Self {
+        let conversation = Conversation {
+            subscriptions: Mutex::new(saved.subscriptions),
+            ..Conversation::default()
+        };
+        Self {
+            connected_at: saved.connected_at,
+            seen_at: saved.seen_at.into(),
+            saved_at: saved.seen_at.into(),
+            ..Self::new(saved.id, &saved.caller, &saved.agent, Some(conversation))
         }
     }
 
@@ -51,162 +129,149 @@ impl Client {
     }
 
     fn subscriptions(&self) -> usize {
-        self.conversation
-            .as_ref()
-            .map_or(0, |conversation| conversation.subscriptions.lock().len())
+        let conversation = self.conversation.as_ref();
+        conversation.map_or(0, |conversation| conversation.subscriptions.lock().len())
     }
 
-    /// Queues the record at once. A session that cannot be saved still works until it leaves memory.
-    fn save(&self, app: &App) -> Option<impl Future<Output = Result<()>> + use<>> {
+    /// What the store is to keep, if anything.
+    fn to_save(&self) -> Option<SavedClient> {
         let subscriptions = self.conversation.as_ref()?.subscriptions.lock().clone();
-        let (id, caller, agent) = (self.id.clone(), self.caller.clone(), self.agent.clone());
         self.saved_at.set(self.seen_at.get());
-        Some(app.store.save_client(SavedClient {
-            id,
-            caller,
-            agent,
+        Some(SavedClient {
+            id: self.id.clone(),
+            caller: self.caller.clone(),
+            agent: self.agent.clone(),
             connected_at: self.connected_at,
             seen_at: self.seen_at.get(),
             subscriptions,
-        }))
-    }
-
-    pub async fn save_if_changed(&self, app: &App) {
-        let has_changed = self
-            .conversation
-            .as_ref()
-            .is_some_and(|conversation| conversation.unsaved.swap(false, Ordering::Relaxed));
-        if has_changed && let Some(saved) = self.save(app) {
-            let _ = saved.await;
-        }
+        })
     }
 }
 
-#[derive(Default)]
-pub struct Clients(RefCell<HashMap<Id, Rc<Client>>>);
+pub struct Clients {
+    store: Rc<Store>,
+    records: RefCell<HashMap<Id, Rc<Record>>>,
+}
 
 impl Clients {
-    fn admit(&self, app: &App, client: Client) -> Rc<Client> {
-        if self.0.borrow().len() % IN_MEMORY == IN_MEMORY - 1 {
-            self.evict(app, i64::MAX);
+    pub(super) fn new(store: Rc<Store>) -> Self {
+        let records = RefCell::default();
+        Self { store, records }
+    }
+
+    fn known(&self, id: &str) -> Option<Client> {
+        self.records.borrow().get(id).map(Client::of)
+    }
+
+    fn admit(&self, record: Record) -> Client {
+        if self.records.borrow().len() % IN_MEMORY == IN_MEMORY - 1 {
+            self.evict(i64::MAX);
         }
-        let client = Rc::new(client);
-        self.0
-            .borrow_mut()
-            .insert(client.id.clone(), client.clone());
+        let record = Rc::new(record);
+        let client = Client::of(&record);
+        self.records.borrow_mut().insert(record.id.clone(), record);
         client
     }
 
-    pub async fn open_session(&self, app: &App, caller: &Id, agent: &str) -> Rc<Client> {
-        let conversation = Conversation::default();
-        conversation.unsaved.store(true, Ordering::Relaxed);
-        let client = self.admit(
-            app,
-            Client::new(new_id(), caller, agent, Some(Arc::new(conversation))),
-        );
-        client.save_if_changed(app).await;
+    /// A session that cannot be saved still works until it leaves memory.
+    pub async fn save_if_changed(&self, client: &Client) {
+        if let Some(conversation) = &client.conversation
+            && conversation.unsaved.swap(false, Ordering::Relaxed)
+            && let Some(saved) = client.to_save()
+        {
+            let _ = self.store.save_client(saved).await;
+        }
+    }
+
+    pub async fn open_session(&self, caller: &Id, agent: &str) -> Client {
+        let conversation = Conversation {
+            unsaved: true.into(),
+            ..Conversation::default()
+        };
+        let client = self.admit(Record::new(new_id(), caller, agent, Some(conversation)));
+        self.save_if_changed(&client).await;
         client
     }
 
-    /// A transport session of this caller, unless it has ended or been idle too long.
-    pub fn session(&self, app: &App, id: &str, caller: &Id) -> Option<Rc<Client>> {
-        let in_memory = self.0.borrow().get(id).cloned();
-        let client = in_memory.or_else(|| {
-            let saved = app.store.client(id).ok()??;
-            let conversation = Conversation::default();
-            *conversation.subscriptions.lock() = saved.subscriptions;
-            let client = Client::new(
-                saved.id,
-                &saved.caller,
-                &saved.agent,
-                Some(Arc::new(conversation)),
-            );
-            let (seen_at, saved_at) = (saved.seen_at.into(), saved.seen_at.into());
-            Some(self.admit(
-                app,
-                Client {
-                    connected_at: saved.connected_at,
-                    seen_at,
-                    saved_at,
-                    ..client
-                },
-            ))
-        })?;
-        let ttl = app.config().session_ttl_ms;
-        // The table holds one reference and this function another; any more are open requests or streams.
-        let is_alive = ttl == 0
-            || Rc::strong_count(&client) > 2
-            || now_ms().abs_diff(client.seen_at.get()) <= ttl;
-        (is_alive && client.caller == *caller && client.conversation.is_some()).then_some(client)
+    /// A transport session of this caller, unless it has ended or been idle for over `ttl_ms`. An
+    /// error means that the store cannot be read.
+    pub fn session(&self, id: &str, caller: &Id, ttl_ms: u64) -> Result<Option<Client>> {
+        let client = match self.known(id) {
+            Some(client) => client,
+            None => match self.store.client(id)? {
+                Some(saved) => self.admit(Record::restored(saved)),
+                None => return Ok(None),
+            },
+        };
+        let has_more_open = client.open.get() > 1;
+        let idle_ms = now_ms().saturating_sub(client.seen_at.get());
+        let is_alive = ttl_ms == 0 || has_more_open || idle_ms <= ttl_ms as i64;
+        let is_its_own = client.caller == *caller && client.conversation.is_some();
+        Ok((is_alive && is_its_own).then_some(client))
     }
 
     /// The record of a client that has no session, which is one for each caller and program.
-    pub fn sessionless(&self, app: &App, caller: &Id, agent: &str) -> Rc<Client> {
-        let key = format!("{caller} {}", text::head(agent, 200));
-        let known = self.0.borrow().get(&*key).cloned();
-        known.unwrap_or_else(|| self.admit(app, Client::new(key.into(), caller, agent, None)))
+    pub fn sessionless(&self, caller: &Id, agent: &str) -> Client {
+        let key = format!("{caller} {}", text::head(agent, AGENT_CHARS));
+        let known = self.known(&key);
+        known.unwrap_or_else(|| self.admit(Record::new(key.into(), caller, agent, None)))
     }
 
-    pub async fn close(&self, app: &App, client: &Client) -> Result<()> {
-        client
-            .conversation
-            .as_ref()
-            .inspect(|conversation| conversation.cancel(None));
-        app.store.delete_client(client.id.clone()).await?;
-        self.0.borrow_mut().remove(&client.id);
+    pub async fn close(&self, client: &Client) -> Result<()> {
+        if let Some(conversation) = &client.conversation {
+            conversation.cancel(None);
+        }
+        self.store.delete_client(client.id.clone()).await?;
+        self.records.borrow_mut().remove(&client.id);
         Ok(())
     }
 
     pub fn is_open(&self, client: &Client) -> bool {
-        self.0.borrow().contains_key(&client.id)
+        self.records.borrow().contains_key(&client.id)
     }
 
     /// Saves when each client was last seen, and drops the idle ones from memory.
-    pub fn sweep(&self, app: &App) {
-        self.evict(app, now_ms() - IDLE_MS);
+    pub(super) fn sweep(&self) {
+        self.evict(now_ms() - IDLE_MS);
     }
 
-    fn evict(&self, app: &App, seen_before: i64) {
-        self.0.borrow_mut().retain(|_, client| {
-            let is_in_use = Rc::strong_count(client) > 1;
+    fn evict(&self, seen_before: i64) {
+        self.records.borrow_mut().retain(|_, record| {
+            let is_in_use = record.open.get() > 0;
             if is_in_use {
-                client.seen_at.set(now_ms());
+                record.seen_at.set(now_ms());
             }
-            if client.saved_at.get() < client.seen_at.get() {
-                drop(client.save(app));
+            if record.saved_at.get() < record.seen_at.get()
+                && let Some(saved) = record.to_save()
+            {
+                self.store.save_client_soon(saved);
             }
-            is_in_use || client.seen_at.get() >= seen_before
+            is_in_use || record.seen_at.get() >= seen_before
         });
     }
 
     /// Clients in memory, and their subscriptions.
-    pub fn counts(&self) -> (usize, usize) {
-        let clients = self.0.borrow();
-        (
-            clients.len(),
-            clients.values().map(|client| client.subscriptions()).sum(),
-        )
+    pub(super) fn counts(&self) -> (usize, usize) {
+        let records = self.records.borrow();
+        let subscriptions = records.values().map(|record| record.subscriptions());
+        (records.len(), subscriptions.sum())
     }
 
-    /// The clients that were seen last, of the callers that `shown` accepts.
-    pub fn describe(&self, shown: impl Fn(&str) -> bool) -> Vec<Value> {
-        let clients = self.0.borrow();
-        let mut clients: Vec<_> = clients
-            .values()
-            .filter(|client| shown(&client.caller))
-            .collect();
-        clients.sort_unstable_by_key(|client| (-client.seen_at.get(), &client.id));
-        let row = |client: &&Rc<Client>| {
-            json!({
-                "sessionId": client.conversation.as_ref().map(|_| &client.id),
-                "caller": client.caller,
-                "userAgent": client.agent,
-                "connectedAt": client.connected_at,
-                "lastActivity": client.seen_at.get(),
-                "requests": client.requests.get(),
-                "subscriptions": client.subscriptions(),
-            })
+    /// The clients that were seen last, of the callers that `is_shown` accepts.
+    pub(super) fn describe(&self, is_shown: impl Fn(&str) -> bool) -> Vec<Connection> {
+        let records = self.records.borrow();
+        let shown = records.values().filter(|record| is_shown(&record.caller));
+        let mut shown: Vec<_> = shown.collect();
+        shown.sort_unstable_by_key(|record| (-record.seen_at.get(), &record.id));
+        let describe = |record: &Rc<Record>| Connection {
+            session_id: record.conversation.as_ref().map(|_| record.id.clone()),
+            caller: record.caller.clone(),
+            user_agent: record.agent.clone(),
+            connected_at: record.connected_at,
+            last_activity: record.seen_at.get(),
+            requests: record.requests.get(),
+            subscriptions: record.subscriptions(),
         };
-        clients.iter().take(DESCRIBED).map(row).collect()
+        shown.into_iter().take(DESCRIBED).map(describe).collect()
     }
 }

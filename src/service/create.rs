@@ -1,24 +1,20 @@
-//! Creating and forking sessions. dsh needs several calls for either, so each is recorded as unfinished first, and
-//! the session takes no job until a call with the same `requestId` has seen it through.
+//! Creating and forking sessions. dsh needs several calls for either, so each is recorded as
+//! unfinished first, and the session takes no job until a call with the same `requestId` has seen
+//! it through.
 
 use super::submit::{fingerprint, request_id, taken};
-use super::{Call, Task, Ticket};
-use crate::actors::lane::Lane;
-use crate::actors::session::Session;
-use crate::actors::supervisor::Seat;
+use super::{Call, JobView, SessionView, Task};
+use crate::actors::session::{Lease, Setup};
 use crate::base::error::{Code, Error, Result};
 use crate::base::home::expand_tilde;
-use crate::base::{Id, new_id, text};
+use crate::base::{Id, new_id, paths, text};
 use crate::domain::event::Model;
 use crate::domain::policy::{Action, Target};
-use crate::server::app::App;
 use crate::store::sessions::Creation;
-use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde::Serialize;
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
 use std::sync::{Arc, Weak};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
@@ -33,15 +29,9 @@ pub struct NewSession {
 }
 
 pub struct Created {
-    pub session: Rc<Seat<Session>>,
+    pub session: SessionView,
     pub request: Id,
-    pub job: Option<Ticket>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Made {
-    session_id: Id,
+    pub job: Option<JobView>,
 }
 
 /// The creations under way, by `requestId`. Retries of one take turns.
@@ -49,48 +39,28 @@ struct Made {
 pub struct Creations(RefCell<HashMap<Id, Weak<Mutex<()>>>>);
 
 impl Creations {
-    pub(super) fn has(&self, app: &App, request: &str) -> Result<bool> {
-        let under_way = self
-            .0
-            .borrow()
-            .get(request)
-            .is_some_and(|turn| turn.strong_count() > 0);
-        Ok(under_way || app.store.creation_by(request)?.is_some())
+    fn has(&self, request: &str) -> bool {
+        let under_way = self.0.borrow();
+        under_way.get(request).and_then(Weak::upgrade).is_some()
     }
 
-    /// Waits for its turn at `request`, and gives the record of an earlier try.
-    async fn begin(
-        &self,
-        app: &App,
-        request: &Id,
-        content: &str,
-    ) -> Result<(OwnedMutexGuard<()>, Option<Creation>)> {
-        let turn = self
-            .0
-            .borrow()
-            .get(request)
-            .and_then(Weak::upgrade)
-            .unwrap_or_default();
-        self.0
-            .borrow_mut()
-            .retain(|_, turn| turn.strong_count() > 0);
-        self.0
-            .borrow_mut()
-            .insert(request.clone(), Arc::downgrade(&turn));
-        let turn = turn.lock_owned().await;
-        match app.store.creation_by(request)? {
-            Some(earlier) if earlier.fingerprint == content => Ok((turn, Some(earlier))),
-            None if app.job(request)?.is_none() => Ok((turn, None)),
-            _ => Err(taken(request)),
-        }
+    async fn take_turn(&self, request: &Id) -> OwnedMutexGuard<()> {
+        let turn = {
+            let mut under_way = self.0.borrow_mut();
+            under_way.retain(|_, turn| turn.upgrade().is_some());
+            let turn = under_way.get(request).and_then(Weak::upgrade);
+            let turn = turn.unwrap_or_default();
+            under_way.insert(request.clone(), Arc::downgrade(&turn));
+            turn
+        };
+        turn.lock_owned().await
     }
 }
 
-fn existing_folder(given: &str) -> Result<PathBuf> {
-    let example = if cfg!(windows) {
-        r"C:\Users\me\project"
-    } else {
-        "/home/me/project"
+pub(super) async fn existing_folder(given: &str) -> Result<PathBuf> {
+    let example = match cfg!(windows) {
+        true => r"C:\Users\me\project",
+        false => "/home/me/project",
     };
     let invalid = |fault: &str| {
         let hint = format!(
@@ -102,105 +72,140 @@ fn existing_folder(given: &str) -> Result<PathBuf> {
     };
     let path = expand_tilde(given.trim());
     if !path.is_absolute() {
-        return Err(invalid(&format!(
-            "is not an absolute path on {}",
-            std::env::consts::OS
-        )));
+        let system = std::env::consts::OS;
+        return Err(invalid(&format!("is not an absolute path on {system}")));
     }
-    let real = dunce::canonicalize(path)
-        .map_err(|error| invalid(&format!("cannot be opened: {error}")))?;
-    if real.is_dir() && real.to_str().is_some() {
-        Ok(real)
-    } else {
-        Err(invalid("is not a folder with a Unicode name"))
+    let real = paths::real(path).await;
+    let real = real.map_err(|error| invalid(&format!("cannot be opened: {error}")))?;
+    let found = tokio::fs::metadata(&real).await;
+    if !found.is_ok_and(|found| found.is_dir()) || real.to_str().is_none() {
+        return Err(invalid("is not a folder with a Unicode name"));
     }
+    Ok(real)
 }
 
 fn cut_short(error: Error, request: &str) -> Error {
-    let advice = format!(
-        "Repeat the call with requestId {} to finish it.",
-        text::quote(request)
-    );
-    let hint = error
-        .hint
-        .iter()
-        .cloned()
-        .chain([advice])
-        .collect::<Vec<_>>()
-        .join(" ");
-    error.hint(hint)
+    let id = text::quote(request);
+    let advice = format!("Repeat the call with requestId {id} to finish it.");
+    let hints: Vec<_> = error.hint.iter().cloned().chain([advice]).collect();
+    error.hint(hints.join(" "))
 }
 
 impl Call {
+    /// Whether a `requestId` belongs to the making of a session.
+    pub(super) fn is_creation(&self, request: &str) -> Result<bool> {
+        let is_under_way = self.service.creations.has(request);
+        Ok(is_under_way || self.parts().store.creation_by(request)?.is_some())
+    }
+
+    /// The record of an earlier try with this id and content.
+    fn earlier_creation(&self, request: &Id, content: &str) -> Result<Option<Creation>> {
+        match self.parts().store.creation_by(request)? {
+            Some(earlier) if earlier.fingerprint == content => Ok(Some(earlier)),
+            None if self.parts().submissions.job(request)?.is_none() => Ok(None),
+            _ => Err(taken(request)),
+        }
+    }
+
+    /// The session of this caller's earlier try, if that was seen through. What was accepted stays
+    /// accepted, whatever has changed since.
+    fn finished_before(&self, request: &Id, content: &str) -> Option<Id> {
+        let earlier = self.earlier_creation(request, content).ok()??;
+        (earlier.ready && earlier.creator == self.caller.name).then_some(earlier.session)
+    }
+
     /// Checks everything, then creates the session and submits its first job.
     pub async fn create(&self, wanted: NewSession, request: Option<&str>) -> Result<Created> {
-        let (app, request) = (&self.app, request_id(request));
+        let parts = self.parts();
+        let request = request_id(request);
         self.acts_on(&request);
-        let cwd = existing_folder(&wanted.cwd)?;
-        self.acts_on(&cwd.to_string_lossy());
-        app.catalog.check_model(&app.host, &wanted.model).await?;
-        app.catalog.check_preset(&app.host, &wanted.preset).await?;
-        let permission = match &wanted.permission {
-            Some(permission) => permission.clone(),
-            None => self.default_permission().await?,
-        };
-        let sandbox = app.catalog.check_permission(&app.host, &permission).await?;
-        let session: Id = format!("session-{}", new_id()).into();
-        let target = Target {
-            id: session.clone(),
-            cwd: cwd.clone(),
-            sandbox,
-            preset: Some(wanted.preset.clone()),
-        };
-        self.decide(Action::Control(&target))?;
-        self.decide(Action::Run(&wanted.model))?;
-
         let content = fingerprint(&wanted);
-        let (_turn, earlier) = app.creations.begin(app, &request, &content).await?;
+        let _turn = self.service.creations.take_turn(&request).await;
+        let first_job = parts.submissions.job(&request)?;
+        if let Some(session) = self.finished_before(&request, &content)
+            && first_job.is_some() == wanted.task.is_some()
+        {
+            self.acts_on(&session);
+            let job = match first_job {
+                Some(job) => Some(self.repeat(job).await?),
+                None => None,
+            };
+            let session = self.session(&session).await?;
+            return Ok(Created {
+                session,
+                request,
+                job,
+            });
+        }
+
+        let cwd = existing_folder(&wanted.cwd).await?;
+        self.acts_on(&cwd.to_string_lossy());
+        let session: Id = format!("session-{}", new_id()).into();
+        let setup = self.check_new_session(&session, &cwd, &wanted).await?;
+        let earlier = self.earlier_creation(&request, &content)?;
         let mut images = Vec::new();
         if let Some(task) = &wanted.task
-            && app.job(&request)?.is_none()
+            && first_job.is_none()
         {
             self.check_room(None)?;
-            images = self
-                .store_images(&task.attachments, &cwd, &wanted.model)
-                .await?;
+            let stored = self.store_images(&task.attachments, &cwd, &wanted.model);
+            images = stored.await?;
         }
 
         let is_retry = earlier.is_some();
         let creation = earlier.unwrap_or_else(|| self.creation(session, &request, content));
-        self.acts_on(&creation.session);
+        let id = &creation.session;
+        self.acts_on(id);
         if !is_retry {
-            app.store.save_creation(&creation).await?;
+            parts.store.save_creation(&creation).await?;
         }
         let made = async {
             if !creation.ready {
-                let session = self
-                    .make(&creation.session, &cwd, &wanted.preset, is_retry)
-                    .await?;
-                self.finish(
-                    &creation,
-                    &session,
-                    &wanted.model,
-                    Some(&permission),
-                    wanted.title.as_deref(),
-                )
-                .await?;
+                let session = self.make(id, &cwd, &wanted.preset, is_retry).await?;
+                self.finish(&creation, &session, setup).await?;
             }
             let job = match wanted.task {
                 Some(task) => Some(
-                    self.submit_as(&creation.session, request.clone(), task, Some(images))
+                    self.submit_as(id, request.clone(), task, Some(images))
                         .await?,
                 ),
                 None => None,
             };
             Ok(Created {
-                session: self.session(&creation.session).await?,
+                session: self.session(id).await?,
                 request: request.clone(),
                 job,
             })
         };
         made.await.map_err(|error| cut_short(error, &request))
+    }
+
+    /// Whether dsh can make this session, and the caller may.
+    pub(super) async fn check_new_session(
+        &self,
+        id: &Id,
+        cwd: &Path,
+        wanted: &NewSession,
+    ) -> Result<Setup> {
+        let host = &self.parts().host;
+        host.check_model(&wanted.model).await?;
+        host.check_preset(&wanted.preset).await?;
+        let permission = match &wanted.permission {
+            Some(permission) => permission.clone(),
+            None => self.default_permission().await?,
+        };
+        self.decide(Action::Control(&Target {
+            id: id.clone(),
+            cwd: cwd.to_owned(),
+            sandbox: host.check_permission(&permission).await?,
+            preset: Some(wanted.preset.clone()),
+        }))?;
+        self.decide(Action::Run(&wanted.model))?;
+        Ok(Setup {
+            model: wanted.model.clone(),
+            permission: Some(permission),
+            title: wanted.title.clone(),
+        })
     }
 
     /// A fork has its parent's history, model and present permission, and none of its queue.
@@ -210,30 +215,40 @@ impl Call {
         at_seq: Option<u64>,
         request: Option<&str>,
     ) -> Result<Id> {
-        let (app, request) = (&self.app, request_id(request));
+        let parts = self.parts();
+        let request = request_id(request);
+        let source = source.trim();
+        self.acts_on(source);
+        let content = fingerprint(&("fork", source, at_seq));
+        let _turn = self.service.creations.take_turn(&request).await;
+        if let Some(fork) = self.finished_before(&request, &content) {
+            self.acts_on(&fork);
+            return Ok(fork);
+        }
         let source = self.controlled(source).await?;
         let model = self.model_of(&source).await?;
         self.decide(Action::Run(&model))?;
-        let content = fingerprint(&("fork", &source.id, at_seq));
-        let (_turn, earlier) = app.creations.begin(app, &request, &content).await?;
-        let creation = match earlier {
+        let creation = match self.earlier_creation(&request, &content)? {
             Some(earlier) => earlier,
             None => {
-                let wanted =
-                    crate::tools::reply::lean(json!({"sessionId": source.id, "atSeq": at_seq}));
-                let Made { session_id } = app.host.request("session/fork", wanted).await?;
-                let creation = self.creation(session_id, &request, content);
-                app.store.save_creation(&creation).await?;
+                let key = format!("{request} {content}");
+                let fork = parts.host.fork_session(&source.id, at_seq, &key).await?;
+                let creation = self.creation(fork, &request, content);
+                let saved = parts.store.save_creation(&creation).await;
+                saved.map_err(|error| cut_short(error, &request))?;
                 creation
             }
         };
         self.acts_on(&creation.session);
         if !creation.ready {
-            let permission = source.fold().traits.permission.clone();
+            let setup = Setup {
+                model,
+                permission: source.fold().traits.permission.clone(),
+                title: None,
+            };
             let finished = async {
-                let fork = Session::open(app, &creation.session).await?;
-                self.finish(&creation, &fork, &model, permission.as_deref(), None)
-                    .await
+                let fork = parts.sessions.open(&creation.session).await?;
+                self.finish(&creation, &fork, setup).await
             };
             finished.await.map_err(|error| cut_short(error, &request))?;
         }
@@ -241,13 +256,12 @@ impl Call {
     }
 
     fn creation(&self, session: Id, request: &Id, fingerprint: String) -> Creation {
-        let (creator, depth) = (self.caller.name.clone(), self.caller.child_depth());
         Creation {
             session,
             request: request.clone(),
             fingerprint,
-            creator,
-            depth,
+            creator: self.caller.name.clone(),
+            depth: self.caller.child_depth(),
             ready: false,
         }
     }
@@ -255,93 +269,40 @@ impl Call {
     /// dsh's default, or the strongest preset within the caller's ceiling if the default is above it.
     async fn default_permission(&self) -> Result<String> {
         let permissions = self.permissions().await?;
+        let rights = self.rights();
         let is_within = |name: &&str| {
-            self.rights().is_full()
-                || permissions
-                    .sandbox(name)
-                    .is_some_and(|mode| mode <= self.rights().ceiling)
+            let mode = permissions.sandbox(name);
+            rights.is_full() || mode.is_some_and(|mode| mode <= rights.ceiling)
         };
         let strongest = || {
-            permissions
-                .names()
-                .filter(is_within)
-                .max_by_key(|name| permissions.sandbox(name))
+            let within = permissions.names().filter(is_within);
+            within.max_by_key(|name| permissions.sandbox(name))
         };
-        let chosen = permissions
-            .default_preset
-            .as_deref()
-            .filter(is_within)
-            .or_else(strongest);
-        chosen
-            .map(str::to_owned)
-            .ok_or_else(|| Code::Forbidden.error("dsh has no permission preset within your rights"))
+        let default = permissions.default_preset.as_deref().filter(is_within);
+        let none = || Code::Forbidden.error("dsh has no permission preset within your rights");
+        Ok(default.or_else(strongest).ok_or_else(none)?.to_owned())
     }
 
-    async fn make(
-        &self,
-        id: &Id,
-        cwd: &Path,
-        preset: &str,
-        may_exist: bool,
-    ) -> Result<Rc<Seat<Session>>> {
-        let host = &self.app.host;
+    async fn make(&self, id: &Id, cwd: &Path, preset: &str, may_exist: bool) -> Result<Lease> {
+        let parts = self.parts();
         if may_exist {
-            match Session::open(&self.app, id).await {
+            match parts.sessions.open(id).await {
                 Err(error) if error.code == Code::NotFound => {}
                 found => return found,
             }
         }
-        // Only a session that is created in a workspace shows under it in dsh's sidebar.
-        let workspace: Option<String> = host.call("workspace.ensure", json!({"path": cwd})).await?;
-        let place = workspace.map_or_else(
-            || json!({"cwd": cwd}),
-            |workspace| json!({"workspaceId": workspace}),
-        );
-        let wanted =
-            crate::tools::reply::merge(place, json!({"sessionId": id, "agentPreset": preset}));
-        let Made { session_id } = host.request("session/create", wanted).await?;
-        self.app.catalog.forget("workspaces");
-        if session_id != *id {
-            return Err(
-                Code::HostError.error(format!("dsh created {session_id} when asked for {id}"))
-            );
-        }
-        Session::open(&self.app, id).await
+        parts.host.create_session(id, cwd, preset).await?;
+        parts.sessions.open(id).await
     }
 
     /// Sets up a new session, makes that durable, and opens the session to jobs. Safe to repeat.
-    async fn finish(
-        &self,
-        creation: &Creation,
-        session: &Rc<Seat<Session>>,
-        model: &Model,
-        permission: Option<&str>,
-        title: Option<&str>,
-    ) -> Result<()> {
-        let lane = Lane::acquire(&self.app, session).await?;
-        let inherited: Vec<_> = session.fold().prompts().cloned().collect();
-        lane.remove(&inherited).await?;
-        lane.select_model(model).await?;
-        if let Some(permission) =
-            permission.filter(|name| session.fold().traits.permission.as_deref() != Some(name))
-        {
-            lane.set_permission(permission).await?;
-        }
-        // A title in which dsh finds nothing to show counts as none.
-        if let Some(title) = title
-            && let Err(error) = lane.rename(title).await
-            && error.code != Code::InvalidArgument
-        {
-            return Err(error);
-        }
-        lane.flush().await?;
-        self.decide(Action::Control(&session.target()))?;
-        self.app
-            .store
-            .save_creation(&Creation {
-                ready: true,
-                ..creation.clone()
-            })
-            .await
+    async fn finish(&self, creation: &Creation, session: &Lease, setup: Setup) -> Result<()> {
+        session.set_up(setup).await?;
+        self.decide(Action::Control(&session.target().await))?;
+        let ready = Creation {
+            ready: true,
+            ..creation.clone()
+        };
+        self.parts().store.save_creation(&ready).await
     }
 }

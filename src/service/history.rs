@@ -9,7 +9,7 @@ use crate::host::LogPage;
 use crate::host::index::Row;
 use crate::store::history::{Mark, Wanted};
 use futures_util::{StreamExt, stream};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 /// Logs that a search reads from dsh at once.
 const SEARCH_READERS: usize = 4;
@@ -20,7 +20,9 @@ impl Call {
         if mark.cursor >= row.cursor && mark.copied_at > row.updated_at {
             return Ok(());
         }
-        let (host, id, copied_at) = (&self.app.host, &row.header.id, now_ms());
+        let host = &self.parts().host;
+        let id = &row.header.id;
+        let copied_at = now_ms();
         let mut from = mark.cursor;
         if let Some(last) = mark.cursor.checked_sub(1) {
             let anchor: LogPage = host.read(id, last, 1).await?;
@@ -36,7 +38,8 @@ impl Call {
         }
         let mut last_time = mark.last_time;
         host.read_all(id, from, async |page| {
-            let (start, total) = (from, page.total);
+            let start = from;
+            let total = page.total;
             from += page.events.len() as u64;
             last_time = page.events.last().map_or(last_time, |event| event.time);
             let mark = Mark {
@@ -44,7 +47,7 @@ impl Call {
                 last_time,
                 copied_at: if from >= total { copied_at } else { 0 },
             };
-            self.app
+            self.service
                 .history
                 .write(
                     id.clone(),
@@ -57,26 +60,28 @@ impl Call {
         .await
     }
 
-    /// The session's row, with its history copied. A session that the index knows needs no actor for this.
+    /// The session's row, with its history copied. One that the index knows needs no actor, unless its folder must be judged.
     async fn with_history(&self, id: &str) -> Result<Row> {
-        let known = self
-            .app
-            .index
-            .known(id)
-            .filter(|row| self.may_read(&row.header))
-            .map(|row| row.clone());
-        let row = match known {
+        let known = self.parts().index.known(id).map(|row| row.clone());
+        let row = match known.filter(|_| self.caller.reads_everything()) {
             Some(row) => row,
             None => self.session(id).await?.row(),
         };
-        self.copy_history(&row, self.app.history.mark(row.header.id.clone()).await?)
-            .await?;
+        self.copy_history(
+            &row,
+            self.service.history.mark(row.header.id.clone()).await?,
+        )
+        .await?;
         Ok(row)
     }
 
     pub async fn history(&self, id: &str, wanted: Wanted) -> Result<(Row, Vec<Entry>)> {
         let row = self.with_history(id).await?;
-        let entries = self.app.history.page(row.header.id.clone(), wanted).await?;
+        let entries = self
+            .service
+            .history
+            .page(row.header.id.clone(), wanted)
+            .await?;
         Ok((row, entries))
     }
 
@@ -86,7 +91,7 @@ impl Call {
         let rows: Vec<Row> = self
             .sessions(|_| true, |rows| rows.iter().copied().cloned().collect())
             .await?;
-        let marks = self.app.history.marks().await?;
+        let marks = self.service.history.marks().await?;
         let copies = stream::iter(&rows).map(|row| {
             self.copy_history(row, marks.get(&row.header.id).copied().unwrap_or_default())
         });
@@ -101,7 +106,7 @@ impl Call {
         {
             return Err(outage.clone());
         }
-        let mut hits = self.app.history.search(phrase).await?;
+        let mut hits = self.service.history.search(phrase).await?;
         let found = rows.into_iter().filter_map(|row| {
             hits.remove(&row.header.id)
                 .map(|(index, snippet)| (row, index, snippet))
@@ -111,9 +116,9 @@ impl Call {
 
     /// Events as dsh logged them, less their bulk.
     pub async fn raw_events(&self, session: &str, from: u64, limit: u64) -> Result<LogPage<Value>> {
-        self.app
+        self.parts()
             .host
-            .read(&self.session(session).await?.id, from, limit)
+            .read(self.session(session).await?.id(), from, limit)
             .await
     }
 
@@ -121,13 +126,13 @@ impl Call {
     pub async fn image(&self, session: &str, attachment: &str) -> Result<Image> {
         let row = self.with_history(session).await?;
         let queued = self
-            .app
-            .ledger
+            .parts()
+            .submissions
             .unfinished(&row.header.id)
             .into_iter()
-            .flat_map(|seat| seat.job().images.clone());
+            .flat_map(|submission| submission.job().images.clone());
         let mut images = self
-            .app
+            .service
             .history
             .images(row.header.id.clone())
             .await?
@@ -149,9 +154,6 @@ impl Call {
         image: &Image,
         with_data: bool,
     ) -> Result<(Option<String>, String)> {
-        self.app
-            .host
-            .call("image.read", json!({"image": image, "withData": with_data}))
-            .await
+        self.parts().host.read_image(image, with_data).await
     }
 }

@@ -4,7 +4,7 @@ use super::Call;
 use super::download::download;
 use crate::base::error::{Code, Error, Result};
 use crate::base::home::expand_tilde;
-use crate::base::{limits, text};
+use crate::base::{limits, paths, text};
 use crate::domain::event::{Image, Model};
 use crate::domain::policy::Action;
 use base64::prelude::*;
@@ -69,7 +69,7 @@ fn read_file(path: &Path) -> Result<Vec<u8>> {
     }
 }
 
-fn locate(given: &str, folder: &Path) -> Result<PathBuf> {
+async fn locate(given: &str, folder: &Path) -> Result<PathBuf> {
     let path = match Url::parse(given) {
         Ok(url) if url.scheme() == "file" => url
             .to_file_path()
@@ -78,7 +78,8 @@ fn locate(given: &str, folder: &Path) -> Result<PathBuf> {
     };
     let hint =
         "Give a file on the machine that runs dsh: absolute, or relative to the session's folder.";
-    dunce::canonicalize(path)
+    paths::real(path)
+        .await
         .map_err(|error| invalid(format!("it cannot be opened: {error}")).hint(hint))
 }
 
@@ -90,7 +91,7 @@ impl Call {
         folder: &Path,
         model: &Model,
     ) -> Result<Vec<Image>> {
-        if !attachments.is_empty() && !self.app.host.takes_images(model).await? {
+        if !attachments.is_empty() && !self.parts().host.takes_images(model).await? {
             let hint = "Choose a model that does with session_select_model, or send text only.";
             return Err(invalid(format!("model {} does not take images", model.model)).hint(hint));
         }
@@ -133,7 +134,7 @@ impl Call {
                 )
             }
             (Some(given), None) | (None, Some(given)) => {
-                let path = locate(given, folder)?;
+                let path = locate(given, folder).await?;
                 self.decide(Action::Read(&path))?;
                 (
                     path.clone(),
@@ -155,7 +156,7 @@ impl Call {
             .as_deref()
             .or(source.file_name().and_then(|name| name.to_str()))
             .unwrap_or("image");
-        self.app
+        self.parts()
             .host
             .save_image(
                 BASE64_STANDARD.encode(bytes),

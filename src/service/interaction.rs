@@ -1,126 +1,98 @@
 //! An approval or a question from dsh: deciding whose it is, and holding it until it has an outcome.
 
-use crate::actors::approval::{Approval, Hold, Outcome, Question, Subject};
-use crate::actors::session::Session;
-use crate::actors::supervisor::Seat;
+use super::Service;
+use crate::actors::session::Lease;
 use crate::base::rpc::Responder;
-use crate::base::{Id, new_id};
+use crate::base::{Id, new_id, now_ms};
+use crate::domain::approval::{Approval, Outcome, Subject};
 use crate::domain::config::ApprovalControl;
 use crate::domain::fold::Opener;
-use crate::server::app::App;
-use serde::Deserialize;
-use serde_json::json;
+use crate::domain::job::Job;
+use crate::host::shim::{Interaction, answer_interaction};
 use std::rc::Rc;
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Interaction {
-    /// The shim's name for it.
-    key: u64,
-    session_id: Id,
-    /// dsh's UI already shows it, because it began while rice was down.
-    shown: bool,
-    #[serde(default)]
-    tool_name: String,
-    call_id: Option<String>,
-    reason: Option<String>,
-    questions: Option<Vec<Question>>,
-}
-
-/// The caller whose turn is open, if it is a caller's.
-fn owner(app: &App, session: &Seat<Session>) -> Option<Id> {
-    let opener = session.fold().turn.as_ref()?.opener.clone();
-    match opener {
-        Opener::Prompt(request) => owner_of(app, session, &request?),
-        Opener::NoticeOf(request) => owner_of(app, session, &request),
-        Opener::Itself => Some(app.store.creation_of(&session.id).ok()??.creator),
+impl Service {
+    /// The job that opened the session's turn, and the caller whose turn it is, if it is a caller's.
+    fn opener(&self, session: &Lease) -> (Option<Rc<Job>>, Option<Id>) {
+        let opener = session.fold().turn.as_ref().map(|turn| turn.opener.clone());
+        let request = match opener {
+            Some(Opener::Prompt(Some(request)) | Opener::NoticeOf(request)) => request,
+            Some(Opener::Itself) => {
+                let creation = self.parts.store.creation_of(&session.id).ok().flatten();
+                return (None, creation.map(|creation| creation.creator));
+            }
+            _ => return (None, None),
+        };
+        let job = self.parts.submissions.job(&request).ok().flatten();
+        let job = job.filter(|job| job.session == session.id && !job.caller.is_empty());
+        let owner = job.as_ref().map(|job| job.caller.clone());
+        (job, owner)
     }
-}
 
-fn owner_of(app: &App, session: &Seat<Session>, request: &str) -> Option<Id> {
-    let job = app.job(request).ok()??;
-    (job.session == session.id && !job.caller.is_empty()).then(|| job.caller.clone())
-}
-
-fn describe(app: &App, session: &Seat<Session>, asked: Interaction) -> (Id, Subject) {
-    let Interaction {
-        tool_name: tool,
-        call_id,
-        reason,
-        questions,
-        ..
-    } = asked;
-    if let Some(questions) = questions {
-        return (new_id(), Subject::Questions(questions));
+    /// Its id, which for an approval is the one in dsh's log, and what it is about.
+    fn describe(&self, session: &Lease, asked: Interaction) -> (Id, Subject) {
+        if let Some(questions) = asked.questions {
+            return (new_id(), Subject::Questions(questions));
+        }
+        let fold = session.fold();
+        let is_new = |id: &str| self.parts.approvals.get(id).is_none();
+        let mut logged = fold.asked.iter();
+        let logged = logged.find(|each| each.call_id == asked.call_id && is_new(&each.id));
+        let call = asked.call_id.as_ref().and_then(|call| fold.open_call(call));
+        let subject = Subject::Tool {
+            tool: asked.tool_name,
+            arguments: call.map(|call| call.arguments.clone()),
+            call_id: asked.call_id,
+            reason: asked.reason,
+        };
+        let id = logged.map_or_else(new_id, |logged| logged.id.as_str().into());
+        (id, subject)
     }
-    let fold = session.fold();
-    let logged = fold
-        .asked
-        .iter()
-        .find(|asked| asked.call_id == call_id && app.approvals.get(&asked.id).is_none());
-    let arguments = call_id
-        .as_ref()
-        .and_then(|call| fold.open_call(call))
-        .map(|call| call.arguments.clone());
-    let id = logged.map_or_else(new_id, |asked| asked.id.as_str().into());
-    (
-        id,
-        Subject::Tool {
-            tool,
-            call_id,
-            reason,
-            arguments,
-        },
-    )
-}
 
-/// Dropping `responder` unanswered makes the shim deny what was held, and leave the rest to dsh's UI.
-pub async fn hold(app: Rc<App>, asked: Interaction, responder: Responder) {
-    let Ok(session) = Session::open(&app, &asked.session_id).await else {
-        return;
-    };
-    if session.sync().await.is_err() {
-        return;
-    }
-    let control = app.config().approval_control;
-    let owner = owner(&app, &session).filter(|_| control != ApprovalControl::Off);
-    let owner_decides = match &owner {
-        Some(owner) => app
-            .rights_of(owner)
-            .await
-            .is_some_and(|rights| rights.is_full() || asked.questions.is_some()),
-        None => false,
-    };
-    let show = asked.shown || control != ApprovalControl::Exclusive || !owner_decides;
-    app.host.notify(
-        "interaction.route",
-        &json!({"key": asked.key, "show": show, "held": owner.is_some()}),
-    );
+    /// Dropping `responder` unanswered makes the shim deny what was held, and leave the rest to
+    /// dsh's UI.
+    pub async fn hold(self: Rc<Self>, asked: Interaction, responder: Responder) {
+        let Ok(session) = self.parts.sessions.open(&asked.session_id).await else {
+            return;
+        };
+        if session.sync().await.is_err() {
+            return;
+        }
+        let config = self.config();
+        let (job, owner) = self.opener(&session);
+        let owner = owner.filter(|_| config.approval_control != ApprovalControl::Off);
+        let rights = match &owner {
+            Some(owner) => self.rights_of(owner).await,
+            None => None,
+        };
+        let owner_decides =
+            rights.is_some_and(|rights| rights.is_full() || asked.questions.is_some());
+        let is_exclusive = config.approval_control == ApprovalControl::Exclusive;
+        let show = asked.shown || !is_exclusive || !owner_decides;
+        let is_held = owner.is_some();
+        self.parts.host.route_interaction(asked.key, show, is_held);
 
-    let (id, subject) = describe(&app, &session, asked);
-    let approval = Approval::start(
-        &app,
-        id,
-        Hold {
+        let (id, subject) = self.describe(&session, asked);
+        let now = now_ms();
+        let approval = Approval {
+            id,
             subject,
             session: Some(session.id.clone()),
+            job: job.map(|job| job.id.clone()),
             owner,
-        },
-    );
-    let (outcome, by) = approval.outcome(&responder.cancelled).await;
-    match &outcome {
-        Outcome::Allowed => responder.reply(&json!({"value": "allowed-once"})),
-        Outcome::Answered(answers) => responder.reply(&json!({"value": {"answers": answers}})),
-        Outcome::Rejected => responder.reply(&json!({"deny": "rejected"})),
-        Outcome::TimedOut => responder.reply(&json!({"deny": "unavailable"})),
-        Outcome::Withdrawn | Outcome::Failed => drop(responder),
+            requested_at: now,
+            expires_at: Approval::expiry(now, config.approval_timeout_ms).filter(|_| is_held),
+        };
+        let withdrawn = responder.cancelled.clone();
+        let held = self.parts.approvals.hold(approval, withdrawn);
+        let (outcome, by) = held.outcome().await;
+        answer_interaction(responder, &outcome);
+        // What dsh's UI decided is only in the log.
+        let logged = match outcome {
+            Outcome::Withdrawn if !held.approval.is_question() => session.decision(&held.id).await,
+            _ => None,
+        };
+        let outcome = logged.as_deref().unwrap_or(outcome.name());
+        self.audit_outcome(&held.approval, &by, outcome);
     }
-    // What dsh's UI decided is only in the log.
-    let decided = match outcome {
-        Outcome::Withdrawn if matches!(approval.subject, Subject::Tool { .. }) => {
-            session.decision(&approval.id).await
-        }
-        _ => None,
-    };
-    approval.audit(&app, &by, decided.as_deref().unwrap_or(outcome.name()));
 }

@@ -1,16 +1,16 @@
 //! Counts for `/metrics`, and a sample each second for the panel's plots. Every label comes from a fixed set.
 
+use super::status::Stats;
 use crate::base::now_ms;
-use crate::domain::event::Usage;
+use crate::domain::event::Kind;
 use crate::domain::fold::work::Status;
-use crate::server::app::App;
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
-use serde::Serialize;
-use std::cell::{Ref, RefCell};
+use serde::{Deserialize, Serialize};
+use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::time::Duration;
 
@@ -20,25 +20,11 @@ const LATENCIES_KEPT: usize = 2048;
 
 type Label = (&'static str, &'static str);
 
-#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct JobCounts {
     pub pending: usize,
     pub running: usize,
     pub parked: usize,
-}
-
-impl JobCounts {
-    pub fn of(app: &App) -> Self {
-        let mut counts = Self::default();
-        for seat in app.submissions.all() {
-            match seat.status() {
-                Status::Running => counts.running += 1,
-                Status::Parked => counts.parked += 1,
-                _ => counts.pending += 1,
-            }
-        }
-        counts
-    }
 }
 
 /// One second. Latencies are in milliseconds, and leave out time spent waiting for a job or a person.
@@ -66,6 +52,7 @@ pub struct Metrics {
     latency: Family<[Label; 1], Histogram>,
     jobs: Family<[Label; 1], Counter>,
     tokens: Family<[Label; 1], Counter>,
+    events: Cell<u64>,
     second: RefCell<Second>,
     samples: RefCell<VecDeque<Sample>>,
 }
@@ -75,14 +62,14 @@ impl Default for Metrics {
         let latency = Family::new_with_constructor(
             (|| Histogram::new(exponential_buckets(25e-6, 4.0, 11))) as fn() -> _,
         );
-        let (calls, jobs, tokens, second, samples) = Default::default();
         Self {
-            calls,
+            calls: Family::default(),
             latency,
-            jobs,
-            tokens,
-            second,
-            samples,
+            jobs: Family::default(),
+            tokens: Family::default(),
+            events: Cell::default(),
+            second: RefCell::default(),
+            samples: RefCell::default(),
         }
     }
 }
@@ -107,7 +94,15 @@ impl Metrics {
         self.jobs.get_or_create(&[("status", status.name())]).inc();
     }
 
-    pub fn count_tokens(&self, usage: &Usage) {
+    pub fn events(&self) -> u64 {
+        self.events.get()
+    }
+
+    pub fn count_event(&self, event: &Kind) {
+        self.events.update(|count| count + 1);
+        let Kind::Assistant { usage, .. } = event else {
+            return;
+        };
         for (kind, count) in [
             ("input", usage.input_tokens),
             ("output", usage.output_tokens),
@@ -131,7 +126,7 @@ impl Metrics {
                 .get(latencies.len() * percent / 100)
                 .map(|took| took.as_micros() as f64 / 1e3)
         };
-        let (running, queued) = (jobs.running, jobs.pending);
+
         let mut samples = self.samples.borrow_mut();
         if samples.len() == SAMPLES_KEPT {
             samples.pop_front();
@@ -142,18 +137,23 @@ impl Metrics {
             p50: at(50),
             p95: at(95),
             p99: at(99),
-            running,
-            queued,
+            running: jobs.running,
+            queued: jobs.pending,
             tokens,
         });
     }
 
-    pub fn samples(&self) -> Ref<'_, VecDeque<Sample>> {
-        self.samples.borrow()
+    pub fn samples_after(&self, time: i64) -> Vec<Sample> {
+        let samples = self.samples.borrow();
+        samples
+            .iter()
+            .filter(|sample| sample.time > time)
+            .cloned()
+            .collect()
     }
 
     /// Everything, in the OpenMetrics text format.
-    pub fn encode(&self, app: &App) -> String {
+    pub fn encode(&self, stats: &Stats) -> String {
         let mut registry = Registry::with_prefix("rice");
         registry.register("calls", "Calls, by tool and outcome", self.calls.clone());
         registry.register(
@@ -172,7 +172,8 @@ impl Metrics {
             self.tokens.clone(),
         );
 
-        let (jobs, counts) = (Family::<[Label; 1], Gauge>::default(), JobCounts::of(app));
+        let jobs = Family::<[Label; 1], Gauge>::default();
+        let counts = stats.jobs;
         for (status, count) in [
             ("pending", counts.pending),
             ("running", counts.running),
@@ -182,17 +183,12 @@ impl Metrics {
         }
         registry.register("jobs", "Unfinished jobs, by status", jobs);
 
-        let (actors, restarts) = (
-            Family::<[Label; 1], Gauge>::default(),
-            Family::<[Label; 1], Counter>::default(),
-        );
-        for supervisor in app.supervisors(0) {
-            actors
-                .get_or_create(&[("kind", supervisor.kind)])
-                .set(supervisor.count as i64);
-            restarts
-                .get_or_create(&[("kind", supervisor.kind)])
-                .inc_by(supervisor.restarts);
+        let actors = Family::<[(&str, String); 1], Gauge>::default();
+        let restarts = Family::<[(&str, String); 1], Counter>::default();
+        for supervisor in &stats.actors {
+            let kind = [("kind", supervisor.kind.clone())];
+            actors.get_or_create(&kind).set(supervisor.count as i64);
+            restarts.get_or_create(&kind).inc_by(supervisor.restarts);
         }
         registry.register("actors", "Live actors, by kind", actors);
         registry.register("actor_restarts", "Actors that panicked, by kind", restarts);
@@ -200,22 +196,22 @@ impl Metrics {
         registry.register(
             "open_waits",
             "Calls that are waiting",
-            ConstGauge::new(app.waits.count() as i64),
+            ConstGauge::new(stats.open_waits as i64),
         );
         registry.register(
             "clients",
             "Clients seen in the last minute",
-            ConstGauge::new(app.clients.counts().0 as i64),
+            ConstGauge::new(stats.connections as i64),
         );
         registry.register(
             "host_calls",
             "Calls to dsh",
-            ConstCounter::new(app.host.calls.get()),
+            ConstCounter::new(stats.host_calls),
         );
         registry.register(
             "host_events",
             "Events from dsh",
-            ConstCounter::new(app.host.events.get()),
+            ConstCounter::new(stats.host_events),
         );
 
         let mut text = String::new();

@@ -1,182 +1,162 @@
-//! Everything that a caller can do, each thing behind the policy.
+//! Everything that a caller or the operator can do, each thing behind the policy.
 //!
-//! Tools and resources are handed a [`Call`] and nothing else. Its app is private to this module, so they have no way
-//! to reach a session, a job or dsh that has not been past [`Call::decide`].
+//! Tools and resources are handed a [`Call`] and nothing else. What it gives back are read-only
+//! views, so they have no way to reach a session, a job or dsh that has not been past the policy.
 
 mod answer;
 pub mod auth;
 mod bridge;
+mod call;
 pub mod clients;
 mod create;
 mod download;
 mod drive;
 mod history;
 mod images;
-pub mod interaction;
+mod inbound;
+mod interaction;
+mod jobs;
 pub mod metrics;
+pub mod operator;
+pub mod panel;
 mod read;
 pub mod settings;
 pub mod setup;
+pub mod status;
 mod submit;
+pub mod tokens;
+mod views;
 mod wait;
 
+pub use crate::actors::changes::{BACKLOG, Change};
+pub use crate::actors::gateway;
 pub use answer::Waiting;
 pub use bridge::{Class, classify};
-pub use create::{Creations, NewSession};
+pub use call::{Call, Who};
+pub use create::NewSession;
 pub use images::Attachment;
-pub use read::Ticket;
+pub use jobs::AnswerPage;
 pub use submit::Task;
-pub use wait::Waits;
+pub use views::{JobView, SessionState, SessionView};
 
-use crate::actors::gateway::Who;
-use crate::actors::session::Session;
-use crate::base::error::{Code, Error, Result};
+use crate::actors::approval::Approvals;
+use crate::actors::changes::Changes;
+use crate::actors::gateway::Admission;
+use crate::actors::session::Sessions;
+use crate::actors::submission::Submissions;
+use crate::actors::supervisor::Observed;
+use crate::base::home::Home;
+use crate::base::now_ms;
 use crate::domain::config::Config;
-use crate::domain::policy::{Action, Caller, Rights, Rules, SESSION_PREFIX, Standing};
-use crate::server::app::App;
-use std::cell::{Cell, RefCell};
+use crate::host::Host;
+use crate::host::index::Index;
+use crate::store::Store;
+use crate::store::history::History;
+use auth::Tokens;
+use clients::Clients;
+use metrics::Metrics;
+use settings::Settings;
+use std::cell::OnceCell;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::time::Duration;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-pub struct Call {
-    app: Rc<App>,
-    caller: Arc<Caller>,
-    /// Fires when the caller cancels or disconnects.
-    cancel: CancellationToken,
-    /// The caller holds a token, which may be revoked.
-    is_bearer: bool,
-    waited: Cell<Duration>,
-    /// What the call acted on, for the audit log. Never a prompt.
-    target: RefCell<Vec<String>>,
-    changes_state: Cell<bool>,
+/// dsh gives its plugins about two seconds to stop.
+const SHUTDOWN_DEADLINE: Duration = Duration::from_millis(700);
+
+/// What the service stands on. The server makes these.
+pub struct Parts {
+    pub home: Home,
+    pub host: Rc<Host>,
+    pub index: Rc<Index>,
+    pub store: Rc<Store>,
+    pub sessions: Rc<Sessions>,
+    pub submissions: Rc<Submissions>,
+    pub approvals: Rc<Approvals>,
+    pub admission: Admission,
+    pub changes: Rc<Changes>,
+    pub metrics: Rc<Metrics>,
+    /// Fires when shutdown begins.
+    pub closing: CancellationToken,
 }
 
-impl Call {
-    pub async fn begin(app: Rc<App>, who: Who, cancel: CancellationToken) -> Result<Self> {
-        let is_bearer = matches!(who, Who::Bearer(_));
-        let caller = match who {
-            Who::Bearer(caller) | Who::Trusted(caller) => caller,
-            Who::Session(id) => Arc::new(Box::pin(session_caller(&app, &id)).await?),
-        };
-        let (waited, target, changes_state) = Default::default();
-        Ok(Self {
-            app,
-            caller,
-            cancel,
-            is_bearer,
-            waited,
-            target,
-            changes_state,
+pub struct Service {
+    parts: Parts,
+    started_at: i64,
+    settings: Settings,
+    history: History,
+    tokens: Tokens,
+    clients: Clients,
+    waits: wait::Waits,
+    creations: create::Creations,
+    /// It is started after the service, to which it leads.
+    gateway: OnceCell<Rc<dyn Observed>>,
+}
+
+impl Service {
+    pub fn new(parts: Parts) -> Rc<Self> {
+        Rc::new(Self {
+            started_at: now_ms(),
+            settings: Settings::default(),
+            history: History::new(&parts.home),
+            tokens: Tokens::new(parts.store.clone()),
+            clients: Clients::new(parts.store.clone()),
+            waits: Default::default(),
+            creations: Default::default(),
+            gateway: OnceCell::new(),
+            parts,
         })
     }
 
-    pub fn caller_name(&self) -> &crate::base::Id {
-        &self.caller.name
-    }
-
-    /// Counts the call, and audits it if it changed something or was refused. `took` includes its waits.
-    pub fn record(&self, action: &'static str, error: Option<&Error>, took: Duration) {
-        let took = took.saturating_sub(self.waited.get());
-        let outcome = error.map_or("ok", |error| error.code.into());
-        self.app.metrics.count_call(action, outcome, took);
-        if self.changes_state.get()
-            || error.is_some_and(|error| matches!(error.code, Code::Forbidden | Code::Denied))
-        {
-            let target = self.target.borrow().join(" ");
-            tracing::info!(caller = %self.caller.name, action, target, outcome, "call");
-            self.app
-                .store
-                .audit(&self.caller.name, action, &target, outcome);
-        }
-    }
-
-    /// Marks the call for the audit log, as acting on `target`.
-    fn acts_on(&self, target: &str) {
-        self.changes_state.set(true);
-        let mut known = self.target.borrow_mut();
-        if !known.iter().any(|known| known == target) {
-            known.push(crate::base::text::head(target, 200).to_owned());
-        }
-    }
-
-    fn rules<T>(&self, ask: impl FnOnce(Rules) -> T) -> T {
-        let config = self.config();
-        ask(Rules {
-            home: &self.app.home.dsh,
-            models: config.model_allowlist(),
-            max_depth: config.max_delegation_depth,
-        })
-    }
-
-    fn decide(&self, action: Action) -> Result<()> {
-        self.rules(|rules| rules.decide(&self.caller, action))
+    /// Tells the service of what is above it.
+    pub fn connect(&self, gateway: Rc<dyn Observed>, interfaces: Box<dyn settings::Interfaces>) {
+        self.gateway.get_or_init(|| gateway);
+        self.settings.connect(interfaces);
     }
 
     pub fn config(&self) -> Rc<Config> {
-        self.app.config()
+        self.settings.config()
     }
 
-    pub fn allows_model(&self, provider: &str, model: &str) -> bool {
-        self.rules(|rules| rules.allows(provider, model))
+    pub fn home(&self) -> &Home {
+        &self.parts.home
     }
 
-    pub fn rights(&self) -> &Rights {
-        &self.caller.rights
+    pub fn clients(&self) -> &Clients {
+        &self.clients
     }
 
-    pub fn is_native(&self) -> bool {
-        !self.caller.lineage().is_empty()
+    pub fn changes(&self) -> &Changes {
+        &self.parts.changes
     }
 
-    /// The given session, or else the calling one.
-    pub fn session_or_own(&self, given: Option<String>) -> Result<String> {
-        let missing = || {
-            Code::InvalidArgument
-                .error("sessionId is required")
-                .hint("Only dsh's own sessions may leave it out.")
-        };
-        given
-            .or_else(|| self.caller.lineage().first().map(ToString::to_string))
-            .ok_or_else(missing)
+    pub fn closing(&self) -> &CancellationToken {
+        &self.parts.closing
     }
-}
 
-/// A session as a caller. It is as deep as the deepest of what it is working for: its creation, the jobs of its open
-/// turn, and those of the sessions that it is a subagent of.
-async fn session_caller(app: &Rc<App>, id: &str) -> Result<Caller> {
-    let mut session = Session::open(app, id).await?;
-    session.sync().await?;
-    let rights = Rights::of_session(&session.target());
-    let (mut lineage, mut depth) = (Vec::new(), 0);
-    loop {
-        depth = depth.max(
-            app.store
-                .creation_of(&session.id)?
-                .map_or(0, |creation| creation.depth),
-        );
-        let in_turn = session
-            .fold()
-            .turn
-            .as_ref()
-            .map(|turn| turn.jobs.clone())
-            .unwrap_or_default();
-        for job in in_turn.iter().chain(session.fold().running()) {
-            depth = depth.max(app.job(job)?.map_or(0, |job| job.depth));
+    /// The chores of one second, counted from the start.
+    pub async fn keep_house(&self, second: u64) {
+        self.parts.metrics.sample(self.job_counts());
+        self.retry_listener().await;
+        self.tokens.record_revocations().await;
+        if second.is_multiple_of(30) {
+            self.clients.sweep();
         }
-        lineage.push(session.id.clone());
-        let master = session
-            .header()
-            .master()
-            .filter(|master| !lineage.contains(master))
-            .cloned();
-        let Some(master) = master else { break };
-        session = Session::open(app, &master).await?;
+        if second.is_multiple_of(3600) {
+            let ttl = self.config().session_ttl_ms;
+            if self.parts.store.prune(now_ms(), ttl).await.is_ok() {
+                self.parts.submissions.forget_settled();
+            }
+        }
     }
-    Ok(Caller {
-        name: format!("{SESSION_PREFIX}{id}").into(),
-        rights,
-        standing: Standing::Session { lineage, depth },
-    })
+
+    /// Refuses new calls, denies what is held, ends the waits, and commits.
+    pub async fn stop(&self) {
+        self.parts.closing.cancel();
+        self.parts.approvals.deny_all();
+        let _ = timeout(SHUTDOWN_DEADLINE, self.parts.admission.close()).await;
+        self.clients.sweep();
+        let _ = timeout(SHUTDOWN_DEADLINE, self.parts.store.checkpoint()).await;
+    }
 }

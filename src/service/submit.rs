@@ -1,16 +1,15 @@
 //! Submitting a job: exactly once for each `requestId`.
 
-use super::{Attachment, Call, Ticket};
-use crate::actors::lane::detached;
-use crate::actors::session::Session;
-use crate::actors::supervisor::Seat;
+use super::views::Source;
+use super::{Attachment, Call, JobView};
+use crate::actors::session::Lease;
 use crate::base::error::{Code, Error, Result};
-use crate::base::{Id, limits, new_id, secret, text};
+use crate::base::{Id, limits, new_id, now_ms, secret, text};
 use crate::domain::event::{Image, Model};
-use crate::domain::fold::work::Status;
-use crate::domain::job::Job;
+use crate::domain::job::{Job, Spec};
 use crate::domain::policy::Action;
 use serde::Serialize;
+use std::rc::Rc;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Task {
@@ -22,9 +21,8 @@ pub struct Task {
 impl Task {
     pub fn new(text: String, attachments: Vec<Attachment>, steer: bool) -> Result<Self> {
         if text.trim().is_empty() {
-            return Err(Code::InvalidArgument
-                .error("task is blank")
-                .hint("Say what the agent should do."));
+            let error = Code::InvalidArgument.error("task is blank");
+            return Err(error.hint("Say what the agent should do."));
         }
         Ok(Self {
             text,
@@ -35,10 +33,8 @@ impl Task {
 }
 
 pub(super) fn request_id(given: Option<&str>) -> Id {
-    given
-        .map(str::trim)
-        .filter(|id| !id.is_empty())
-        .map_or_else(new_id, Id::from)
+    let given = given.map(str::trim).filter(|id| !id.is_empty());
+    given.map_or_else(new_id, Id::from)
 }
 
 /// The store keeps these, so what goes into one may never change.
@@ -47,107 +43,119 @@ pub(super) fn fingerprint(content: &impl Serialize) -> String {
 }
 
 pub(super) fn taken(id: &str) -> Error {
-    let error = Code::Conflict.error(format!(
-        "requestId {} was already used for something else",
-        text::quote(id)
-    ));
-    error.hint("A retry must repeat the same arguments. Give new work a new requestId.")
+    let id = text::quote(id);
+    Code::Conflict
+        .error(format!(
+            "requestId {id} was already used for something else"
+        ))
+        .hint("A retry must repeat the same arguments. Give new work a new requestId.")
 }
 
 impl Call {
-    pub async fn submit(&self, session: &str, request: Option<&str>, task: Task) -> Result<Ticket> {
-        Box::pin(self.submit_as(session, request_id(request), task, None)).await
+    pub async fn submit(
+        &self,
+        session: &str,
+        request: Option<&str>,
+        task: Task,
+    ) -> Result<JobView> {
+        Box::pin(self.submit_as(session.trim(), request_id(request), task, None)).await
     }
 
-    /// `first` holds the images of a job that is submitted with its session's creation, under the same id.
+    /// `first` holds the images of a job that is submitted with its session's creation, under the
+    /// same id.
     pub(super) async fn submit_as(
         &self,
         session: &str,
         id: Id,
         task: Task,
         first: Option<Vec<Image>>,
-    ) -> Result<Ticket> {
-        let session = self.controlled(session).await?;
+    ) -> Result<JobView> {
+        self.acts_on(session);
         self.acts_on(&id);
-        let fingerprint = fingerprint(&(&session.id, &task.text, &task.attachments, task.steer));
+        let fingerprint = fingerprint(&(session, &task.text, &task.attachments, task.steer));
         let is_first = first.is_some();
-        let earlier = || match self.app.job(&id)? {
+        let earlier = || match self.parts().submissions.job(&id)? {
             Some(job) if job.fingerprint == fingerprint => Ok(Some(job)),
-            None if is_first || !self.app.creations.has(&self.app, &id)? => Ok(None),
+            None if is_first || !self.is_creation(&id)? => Ok(None),
             _ => Err(taken(&id)),
         };
-        // One that dsh has not had yet may still be refused, so its retry takes its turn in the lane.
-        if let Some(job) =
-            earlier()?.filter(|job| job.message.is_some() || job.status != Status::Pending)
+        // What was accepted stays accepted, whatever has changed since.
+        if let Ok(Some(job)) = earlier()
+            && job.caller == self.caller.name
         {
-            return Ok(self.ticket_of(job));
+            return self.repeat(job).await;
+        }
+
+        let session = self.controlled(session).await?;
+        if let Some(job) = earlier()? {
+            return self.repeat(job).await;
         }
         let model = self.check_runnable(&session).await?;
+        let cwd = session.target().await.cwd;
         let images = match first {
             Some(images) => images,
-            None => {
-                self.store_images(&task.attachments, &session.target().cwd, &model)
-                    .await?
-            }
+            None => self.store_images(&task.attachments, &cwd, &model).await?,
         };
 
-        let lane = self.lane(&session).await?;
+        // Nothing is awaited from this last look until the id is taken.
         if let Some(job) = earlier()? {
-            return Ok(self.ticket_of(job));
+            return self.repeat(job).await;
         }
         if session.fold().holds(&id) {
             return Err(taken(&id));
         }
         self.check_room(Some(&session.id))?;
-        let job = Job {
-            cwd: session.target().cwd,
+        let spec = Spec {
+            id: id.clone(),
+            session: session.id.clone(),
+            cwd,
             caller: self.caller.name.clone(),
             depth: self.caller.child_depth(),
             fingerprint,
             steer: task.steer,
-            preview: Job::preview_of(&task.text),
+            created_at: now_ms(),
             images,
-            ..Job::new(id.clone(), session.id.clone())
         };
-        let submitted = detached(lane.submit(job, task.text))
-            .await
-            .map_err(|error| match error.code {
-                Code::HostUnavailable => error.hint(format!(
-                    "It may still run. Poll or retry with requestId {}.",
-                    text::quote(&id)
-                )),
-                _ => error,
-            });
-        submitted.map(Ticket::Unfinished)
+        let job = Job::new(spec, &task.text, self.rights().clone());
+        let submission = self.parts().submissions.accept(job, task.text);
+        submission.delivered().await?;
+        Ok(JobView(Source::Actor(submission, None)))
     }
 
-    /// Whether the caller may start work in a session that it controls. Returns the model that would do it.
-    pub(super) async fn check_runnable(&self, session: &Seat<Session>) -> Result<Model> {
-        if self.is_archived(&session.id) {
-            return Err(Code::Conflict
-                .error("the session is archived")
-                .hint("Bring it back with session_unarchive."));
-        }
-        if let Some(creation) = self
-            .app
-            .store
-            .creation_of(&session.id)?
-            .filter(|creation| !creation.ready)
+    /// The job that an earlier call with the same arguments made.
+    pub(super) async fn repeat(&self, job: Rc<Job>) -> Result<JobView> {
+        // One that dsh has not had yet may still be refused.
+        if job.is_on_its_way()
+            && let Some(submission) = self.parts().submissions.get(&job.id)
         {
-            let hint = format!(
-                "Repeat the call that made it, with requestId {}.",
-                text::quote(&creation.request)
-            );
-            return Err(Code::Conflict
-                .error("the session's creation was cut short")
-                .hint(hint));
+            submission.delivered().await?;
+        }
+        let found = self.find_job(&job.id).await?;
+        Ok(found.unwrap_or_else(|| self.view_of(job)))
+    }
+
+    /// Whether the caller may start work in a session that it controls. Returns the model that
+    /// would do it.
+    pub(super) async fn check_runnable(&self, session: &Lease) -> Result<Model> {
+        if self.is_archived(&session.id) {
+            let error = Code::Conflict.error("the session is archived");
+            return Err(error.hint("Bring it back with session_unarchive."));
+        }
+        if let Some(creation) = self.parts().store.creation_of(&session.id)?
+            && !creation.ready
+        {
+            let id = text::quote(&creation.request);
+            let error = Code::Conflict.error("the session's creation was cut short");
+            return Err(error.hint(format!(
+                "Repeat the call that made it, with requestId {id}."
+            )));
         }
         let model = self.model_of(session).await?;
         self.decide(Action::Run(&model))?;
         Ok(model)
     }
 
-    pub(super) async fn model_of(&self, session: &Seat<Session>) -> Result<Model> {
+    pub(super) async fn model_of(&self, session: &Lease) -> Result<Model> {
         let chosen = session.fold().traits.model().cloned();
         match chosen {
             Some(model) => Ok(model),
@@ -156,19 +164,17 @@ impl Call {
     }
 
     pub(super) fn check_room(&self, session: Option<&str>) -> Result<()> {
-        let in_session = session.map_or(0, |session| self.app.ledger.count(session, |_| true));
-        let (scope, limit) = match () {
-            () if in_session >= limits::UNFINISHED_PER_SESSION => {
-                ("the session", limits::UNFINISHED_PER_SESSION)
-            }
-            () if self.app.submissions.count() >= limits::UNFINISHED => {
-                ("rice", limits::UNFINISHED)
-            }
-            () => return Ok(()),
+        let submissions = &self.parts().submissions;
+        let in_session = session.map_or(0, |session| submissions.count_in(session, |_| true));
+        let (scope, limit) = if in_session >= limits::UNFINISHED_PER_SESSION {
+            ("the session", limits::UNFINISHED_PER_SESSION)
+        } else if submissions.count() >= limits::UNFINISHED {
+            ("rice", limits::UNFINISHED)
+        } else {
+            return Ok(());
         };
-        let error = Code::Overloaded.error(format!(
-            "{scope} is at its limit of {limit} unfinished requests"
-        ));
-        Err(error.hint("Wait for some to settle, or drop parked ones with session_queue."))
+        let full = format!("{scope} is at its limit of {limit} unfinished requests");
+        let hint = "Wait for some to settle, or drop parked ones with session_queue.";
+        Err(Code::Overloaded.error(full).hint(hint))
     }
 }

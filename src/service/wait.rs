@@ -1,14 +1,12 @@
 //! Waiting. A wait sleeps on the actors that it is about, and ending it changes nothing in dsh.
 
-use super::{Call, Ticket};
-use crate::actors::session::Session;
-use crate::actors::supervisor::Seat;
+use super::views::Source;
+use super::{Call, JobView, SessionView};
 use crate::base::error::{Code, Result};
 use crate::base::{Id, limits};
 use futures_util::future::select_all;
 use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, HashSet};
-use std::rc::Rc;
 use std::time::{Duration, Instant};
 use tokio::sync::watch;
 
@@ -30,7 +28,8 @@ impl Waits {
     /// Whether waiting on `targets` leads back to `lineage`.
     fn would_cycle(&self, lineage: &[Id], targets: &[Id]) -> bool {
         let edges = self.edges.borrow();
-        let (mut frontier, mut seen): (Vec<&Id>, _) = (targets.iter().collect(), HashSet::new());
+        let mut frontier: Vec<&Id> = targets.iter().collect();
+        let mut seen = HashSet::new();
         while let Some(session) = frontier.pop() {
             if lineage.contains(session) {
                 return true;
@@ -56,7 +55,7 @@ pub struct Permit<'a> {
 
 impl Drop for Permit<'_> {
     fn drop(&mut self) {
-        let waits = &self.call.app.waits;
+        let waits = &self.call.service.waits;
         waits.open.update(|open| open - 1);
         waits.edges.borrow_mut().remove(&self.key);
     }
@@ -65,7 +64,8 @@ impl Drop for Permit<'_> {
 impl Call {
     /// Leave to wait on `sessions`.
     pub fn permit_wait(&self, sessions: Vec<Id>) -> Result<Permit<'_>> {
-        let (waits, lineage) = (&self.app.waits, self.caller.lineage());
+        let waits = &self.service.waits;
+        let lineage = self.caller.lineage();
         if waits.count() >= limits::OPEN_WAITS {
             let error = Code::Overloaded.error(format!(
                 "rice is at its limit of {} open waits",
@@ -95,7 +95,7 @@ impl Call {
         let started = Instant::now();
         let outcome = waiting.await;
         self.waited.update(|waited| waited + started.elapsed());
-        if self.is_bearer && !self.app.tokens.upholds(&self.app, &self.caller) {
+        if self.is_bearer && !self.service.upholds(&self.caller) {
             return Err(
                 Code::Forbidden.error("the token was revoked or limited while this call waited")
             );
@@ -108,29 +108,25 @@ impl Permit<'_> {
     /// Waits until `is_done` holds after a change to one of the jobs or to what they wait for. Returns whether it does.
     pub async fn on_jobs(
         self,
-        jobs: &[Ticket],
+        jobs: &[JobView],
         ms: u64,
         is_done: impl FnMut() -> bool,
     ) -> Result<bool> {
-        let unfinished = jobs.iter().filter_map(|ticket| {
-            if let Ticket::Unfinished(seat) = ticket {
-                Some(seat)
-            } else {
-                None
-            }
+        let watches = jobs.iter().filter_map(|job| match &job.0 {
+            Source::Actor(submission, _) => Some(submission.watch()),
+            Source::Record(_) => None,
         });
-        self.until(unfinished.map(|seat| seat.watch()).collect(), ms, is_done)
-            .await
+        self.until(watches.collect(), ms, is_done).await
     }
 
     pub async fn on_sessions(
         self,
-        sessions: &[Rc<Seat<Session>>],
+        sessions: &[SessionView],
         ms: u64,
         is_done: impl FnMut() -> bool,
     ) -> Result<bool> {
         self.until(
-            sessions.iter().map(|session| session.watch()).collect(),
+            sessions.iter().map(|session| session.0.watch()).collect(),
             ms,
             is_done,
         )
@@ -159,7 +155,7 @@ impl Permit<'_> {
                 reached = reached => reached,
                 () = tokio::time::sleep(Duration::from_millis(ms)) => false,
                 () = call.cancel.cancelled() => false,
-                () = call.app.closing.cancelled() => false,
+                () = call.service.closing().cancelled() => false,
             }
         })
         .await

@@ -27,57 +27,60 @@ pub struct Filter {
     pub before: Option<i64>,
 }
 
-pub fn record(db: &Connection, time: i64, columns: [&str; 4]) -> rusqlite::Result<usize> {
+pub fn record(db: &Connection, time: i64, columns: [&str; 4]) -> Result<()> {
     let [caller, action, target, outcome] = columns.map(|column| text::head(column, 300));
     db.prepare_cached("INSERT INTO audit VALUES (NULL,?,?,?,?,?)")?
         .execute(params![time, caller, action, target, outcome])?;
     db.prepare_cached("DELETE FROM audit WHERE id <= ?")?
-        .execute([db.last_insert_rowid() - limits::AUDIT_ROWS])
+        .execute([db.last_insert_rowid() - limits::AUDIT_ROWS])?;
+    Ok(())
 }
 
 impl Store {
     pub fn audit(&self, caller: &str, action: &str, target: &str, outcome: &str) {
-        let (time, columns) = (
-            now_ms(),
-            [caller, action, target, outcome].map(str::to_owned),
-        );
+        let time = now_ms();
+        let columns = [caller, action, target, outcome].map(str::to_owned);
         self.commit_soon(move |db| record(db, time, columns.each_ref().map(String::as_str)));
     }
 
     /// Newest first.
-    pub fn audit_records(&self, filter: &Filter, limit: u32) -> Result<Vec<Record>> {
-        let mut query = self.db.prepare_cached(
+    pub async fn audit_records(&self, filter: Filter, limit: u32) -> Result<Vec<Record>> {
+        self.scan(move |db| records(db, &filter, limit)).await
+    }
+}
+
+fn records(db: &Connection, filter: &Filter, limit: u32) -> Result<Vec<Record>> {
+    let mut query = db.prepare_cached(
             "SELECT * FROM audit WHERE id < ? AND instr(lower(caller), lower(?)) AND instr(lower(action), lower(?)) \
              AND instr(lower(target), lower(?)) AND instr(lower(outcome), lower(?)) ORDER BY id DESC LIMIT ?",
         )?;
-        let Filter {
+    let Filter {
+        caller,
+        action,
+        target,
+        outcome,
+        before,
+    } = filter;
+    let records = query.query_map(
+        params![
+            before.unwrap_or(i64::MAX),
             caller,
             action,
             target,
             outcome,
-            before,
-        } = filter;
-        let records = query.query_map(
-            params![
-                before.unwrap_or(i64::MAX),
+            limit
+        ],
+        |row| {
+            let (id, time, caller, action, target, outcome) = row.try_into()?;
+            Ok(Record {
+                id,
+                time,
                 caller,
                 action,
                 target,
                 outcome,
-                limit
-            ],
-            |row| {
-                let (id, time, caller, action, target, outcome) = row.try_into()?;
-                Ok(Record {
-                    id,
-                    time,
-                    caller,
-                    action,
-                    target,
-                    outcome,
-                })
-            },
-        )?;
-        Ok(records.collect::<rusqlite::Result<_>>()?)
-    }
+            })
+        },
+    )?;
+    Ok(records.collect::<rusqlite::Result<_>>()?)
 }

@@ -3,7 +3,7 @@
 use super::{Store, json_column};
 use crate::base::error::Result;
 use crate::base::{Id, text};
-use rusqlite::{OptionalExtension, params};
+use rusqlite::{Connection, OptionalExtension, params};
 use std::collections::BTreeSet;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -35,30 +35,31 @@ impl Store {
     }
 
     pub fn save_client(&self, client: SavedClient) -> impl Future<Output = Result<()>> + use<> {
-        let SavedClient {
-            id,
-            caller,
-            agent,
-            connected_at,
-            seen_at,
-            subscriptions,
-        } = client;
-        self.commit(move |db| {
-            let mut save =
-                db.prepare_cached("INSERT OR REPLACE INTO clients VALUES (?,?,?,?,?,?)")?;
-            save.execute(params![
-                id,
-                caller,
-                agent,
-                connected_at,
-                seen_at,
-                text::json(&subscriptions)
-            ])
-        })
+        self.commit(move |db| save(db, &client))
+    }
+
+    pub fn save_client_soon(&self, client: SavedClient) {
+        self.commit_soon(move |db| save(db, &client));
     }
 
     pub async fn delete_client(&self, id: Id) -> Result<()> {
-        self.commit(move |db| db.execute("DELETE FROM clients WHERE id = ?", [id]))
-            .await
+        self.commit(move |db| {
+            db.execute("DELETE FROM clients WHERE id = ?", [&id])?;
+            Ok(())
+        })
+        .await
     }
+}
+
+fn save(db: &Connection, client: &SavedClient) -> Result<()> {
+    let mut save = db.prepare_cached("INSERT OR REPLACE INTO clients VALUES (?,?,?,?,?,?)")?;
+    save.execute(params![
+        client.id,
+        client.caller,
+        client.agent,
+        client.connected_at,
+        client.seen_at,
+        text::json(&client.subscriptions)
+    ])?;
+    Ok(())
 }

@@ -2,7 +2,7 @@
 //! a log of any length and search needs no index in dsh. It is only a cache: deleting it loses nothing.
 
 use super::json_column;
-use crate::base::error::{Code, Result};
+use crate::base::error::Result;
 use crate::base::home::Home;
 use crate::base::{Id, limits, text};
 use crate::domain::fold::history::{Entry, Role};
@@ -13,11 +13,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 const FILE: &str = "history.db";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
+/// A long entry is kept in parts that start this far apart. Each runs on into the next for more than a
+/// reply, so that any page, and any phrase, lies whole in one.
+const STRIDE: usize = 256 * 1024;
+const PART_BYTES: usize = STRIDE + limits::REPLY_BYTES + 8;
 const SCHEMA: &str = "
     PRAGMA journal_mode = WAL;
     CREATE TABLE marks (session TEXT PRIMARY KEY, cursor INTEGER, last_time INTEGER, copied_at INTEGER);
-    CREATE TABLE entries (session TEXT, seq INTEGER, role INTEGER, name TEXT, images TEXT, text TEXT, PRIMARY KEY (session, seq));
+    CREATE TABLE entries (session TEXT, seq INTEGER, role INTEGER, name TEXT, images TEXT, start INTEGER, text TEXT, PRIMARY KEY (session, seq, start));
     CREATE INDEX spoken ON entries (role) WHERE role < 2;
     CREATE INDEX illustrated ON entries (session) WHERE images != '[]';";
 
@@ -75,6 +79,40 @@ fn read_mark(row: &rusqlite::Row) -> rusqlite::Result<Mark> {
     })
 }
 
+fn insert(db: &Connection, session: &str, entry: &Entry) -> rusqlite::Result<()> {
+    let mut insert = db.prepare_cached("INSERT INTO entries VALUES (?,?,?,?,?,?,?)")?;
+    let whole = &entry.text;
+    for near in (0..whole.len().max(1)).step_by(STRIDE) {
+        let start = whole.floor_char_boundary(near);
+        let part = &whole[start..whole.ceil_char_boundary(near + PART_BYTES)];
+        let images = text::json(&entry.images);
+        insert.execute(params![
+            session,
+            entry.index as i64,
+            entry.role as u8,
+            entry.name,
+            images,
+            start as i64,
+            part
+        ])?;
+    }
+    Ok(())
+}
+
+/// As much of an entry's text from byte `offset` as fills a reply.
+fn text_from(db: &Connection, session: &str, seq: i64, offset: usize) -> rusqlite::Result<String> {
+    let mut query = db.prepare_cached("SELECT start, text FROM entries WHERE session = ? AND seq = ? AND start <= ? ORDER BY start DESC LIMIT 1")?;
+    query.query_row(params![session, seq, offset as i64], |row| {
+        let start = row.get::<_, i64>(0)? as usize;
+        let (page, _) = text::page(
+            row.get_ref(1)?.as_str()?,
+            offset - start,
+            limits::REPLY_BYTES,
+        );
+        Ok(page.to_owned())
+    })
+}
+
 impl History {
     pub fn new(home: &Home) -> Self {
         Self {
@@ -88,7 +126,8 @@ impl History {
         &self,
         query: impl FnOnce(&mut Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (path, slot) = (self.path.clone(), self.db.clone());
+        let path = self.path.clone();
+        let slot = self.db.clone();
         let task = tokio::task::spawn_blocking(move || {
             let mut slot = slot.lock();
             let mut db = slot.take().map_or_else(|| connect(&path), Ok)?;
@@ -103,9 +142,7 @@ impl History {
             }
             result
         });
-        Ok(task
-            .await
-            .map_err(|error| Code::HostError.error(error.to_string()))??)
+        Ok(task.await??)
     }
 
     pub async fn mark(&self, session: Id) -> Result<Mark> {
@@ -140,25 +177,8 @@ impl History {
             batch
                 .prepare_cached("DELETE FROM entries WHERE session = ? AND seq >= ?")?
                 .execute(params![session, from as i64])?;
-            for Entry {
-                index,
-                role,
-                name,
-                text,
-                images,
-            } in entries
-            {
-                let row = params![
-                    session,
-                    index as i64,
-                    role as u8,
-                    name,
-                    text::json(&images),
-                    text
-                ];
-                batch
-                    .prepare_cached("INSERT INTO entries VALUES (?,?,?,?,?,?)")?
-                    .execute(row)?;
+            for entry in &entries {
+                insert(&batch, &session, entry)?;
             }
             let row = params![session, mark.cursor as i64, mark.last_time, mark.copied_at];
             batch
@@ -185,15 +205,16 @@ impl History {
             .and_then(|index| i64::try_from(index).ok())
             .unwrap_or(i64::MAX);
         self.run(move |db| {
-            let sql =
-                "SELECT * FROM entries WHERE session = ? AND seq < ? AND (? >> role) & 1 ORDER BY seq DESC LIMIT ?";
+            let sql = "SELECT seq, role, name, images FROM entries WHERE session = ? AND seq < ? \
+                AND start = 0 AND (? >> role) & 1 ORDER BY seq DESC LIMIT ?";
+            let db = &*db;
             let mut query = db.prepare_cached(sql)?;
             let entries = query.query_map(params![session, before, mask, limit as i64], |row| {
                 Ok(Entry {
                     index: row.get::<_, i64>("seq")? as u64,
                     role: Role::ALL[usize::from(row.get::<_, u8>("role")?)],
                     name: row.get("name")?,
-                    text: text::page(row.get_ref("text")?.as_str()?, offset, limits::REPLY_BYTES).0.to_owned(),
+                    text: text_from(db, &session, row.get("seq")?, offset)?,
                     images: json_column(row, "images")?,
                 })
             })?;

@@ -1,174 +1,211 @@
-//! The `requests` table.
+//! The `jobs` table, with each job's text and the start of a long answer beside it.
 
-use super::{Store, json_column, name_column};
+use super::{Store, json_column};
 use crate::base::error::Result;
 use crate::base::{Id, text};
-use crate::domain::fold::work::Status;
+use crate::domain::fold::work::{Status, Work};
 use crate::domain::job::Job;
-use rusqlite::{OptionalExtension, Row, params};
-use std::ops::ControlFlow;
-use std::path::PathBuf;
+use rusqlite::{Connection, OptionalExtension, Row, params};
+use std::path::Path;
+use std::sync::Arc;
 
-const COLUMNS: &str = "id, session, cwd, caller, depth, fingerprint, steer, created_at, settled_at, status, message, preview, images";
+/// The size of a part of a long answer. A job's `work` keeps at least as much of its end, which
+/// is more than a reply holds.
+const PART_BYTES: usize = 64 * 1024;
 
-fn read(row: &Row) -> rusqlite::Result<Job> {
-    Ok(Job {
-        id: row.get("id")?,
-        session: row.get("session")?,
-        cwd: PathBuf::from(row.get::<_, String>("cwd")?),
-        caller: row.get("caller")?,
-        depth: row.get("depth")?,
-        fingerprint: row.get("fingerprint")?,
-        steer: row.get("steer")?,
-        created_at: row.get("created_at")?,
-        settled_at: row.get("settled_at")?,
-        status: name_column(row, "status")?,
-        message: row.get("message")?,
-        preview: row.get("preview")?,
-        images: json_column(row, "images")?,
-        work: None,
-        summary: Default::default(),
-    })
+/// Up to `limit` jobs before position `before`, newest first.
+pub struct Page {
+    pub session: Option<Id>,
+    /// Pending and running are one to the store.
+    pub status: Option<Status>,
+    pub before: i64,
+    pub limit: usize,
 }
 
-/// `running` is not stored.
-pub fn stored(status: Status) -> Status {
-    if status == Status::Running {
-        Status::Pending
-    } else {
-        status
+/// Without its work.
+pub(super) fn read(row: &Row) -> rusqlite::Result<Job> {
+    let spec = json_column(row, "spec")?;
+    Ok(Job::of(spec, json_column(row, "state")?, None))
+}
+
+fn stored(status: Status) -> &'static str {
+    match status {
+        Status::Running => Status::Pending.name(),
+        status => status.name(),
     }
+}
+
+pub fn job(db: &Connection, id: &str) -> Result<Option<Job>> {
+    let mut query = db.prepare_cached("SELECT spec, state, work FROM jobs WHERE id = ?")?;
+    let found = query.query_row([id], |row| {
+        let work = json_column(row, "work")?;
+        Ok(Job { work, ..read(row)? })
+    });
+    Ok(found.optional()?)
+}
+
+/// Cuts a long answer: the parts of its start, each with its offset, and the work without them.
+fn cut(work: &Work) -> Option<(Vec<(usize, String)>, Work)> {
+    let mut parts = Vec::new();
+    let mut at = 0;
+    while work.text.len() - at > 2 * PART_BYTES {
+        let end = work.text.floor_char_boundary(at + PART_BYTES);
+        parts.push((work.text_start + at, work.text[at..end].to_owned()));
+        at = end;
+    }
+    (at > 0).then(|| (parts, work.without_start(at)))
+}
+
+fn write(db: &Connection, job: &Job) -> Result<()> {
+    let mut save = db.prepare_cached(
+        "INSERT INTO jobs VALUES (NULL,?,?,?,?,?,?,?,?,?,?) ON CONFLICT (id) DO UPDATE SET \
+         status = excluded.status, settled_at = excluded.settled_at, state = excluded.state, \
+         work = excluded.work",
+    )?;
+    save.execute(params![
+        job.id,
+        job.session,
+        job.cwd.to_string_lossy(),
+        job.caller,
+        stored(job.status()),
+        job.created_at,
+        job.settled_at(),
+        text::json(&job.spec),
+        text::json(&job.state),
+        job.work.as_ref().map(text::json),
+    ])?;
+    Ok(())
+}
+
+fn delete(db: &Connection, id: &str) -> Result<()> {
+    db.prepare_cached("DELETE FROM jobs WHERE id = ?")?
+        .execute([id])?;
+    Ok(())
 }
 
 impl Store {
     pub fn job(&self, id: &str) -> Result<Option<Job>> {
-        let mut query = self.db.prepare_cached(&format!(
-            "SELECT {COLUMNS}, work FROM requests WHERE id = ?"
-        ))?;
+        job(&self.db, id)
+    }
+
+    /// A job's whole text.
+    pub fn task(&self, id: &str) -> Result<Option<String>> {
+        let sql = "SELECT text FROM tasks WHERE job = ?";
+        let mut query = self.db.prepare_cached(sql)?;
+        Ok(query.query_row([id], |row| row.get(0)).optional()?)
+    }
+
+    /// The parts of a long answer that hold `bytes` from `offset` on, joined, and where they start.
+    pub fn answer_from(&self, id: &str, offset: usize, bytes: usize) -> Result<(usize, String)> {
+        let mut query = self.db.prepare_cached(
+            "SELECT start, text FROM answers WHERE job = ?1 AND start < ?2 + ?3 AND start >= \
+             (SELECT max(start) FROM answers WHERE job = ?1 AND start <= ?2) ORDER BY start",
+        )?;
+        let mut rows = query.query(params![id, offset as i64, bytes as i64])?;
+        let mut start = offset;
+        let mut joined = String::new();
+        while let Some(row) = rows.next()? {
+            start = start.min(row.get::<_, i64>(0)? as usize);
+            joined.push_str(&row.get::<_, String>(1)?);
+        }
+        Ok((start, joined))
+    }
+
+    /// Oldest first. For the start, before any call is served.
+    pub fn unfinished_jobs(&self) -> Result<Vec<Job>> {
+        let mut query = self.db.prepare(
+            "SELECT spec, state, work FROM jobs WHERE status IN ('pending', 'parked') \
+             ORDER BY position",
+        )?;
+        let jobs = query.query_map([], |row| {
+            let work = json_column(row, "work")?;
+            Ok(Job { work, ..read(row)? })
+        })?;
+        Ok(jobs.collect::<rusqlite::Result<_>>()?)
+    }
+
+    /// The id of a session's newest job, and when it was sent.
+    pub fn latest_job(&self, session: &str) -> Result<Option<(Id, i64)>> {
+        let mut query = self.db.prepare_cached(
+            "SELECT id, created_at FROM jobs WHERE session = ? ORDER BY position DESC LIMIT 1",
+        )?;
         Ok(query
-            .query_row([id], |row| {
-                Ok(Job {
-                    work: json_column(row, "work")?,
-                    ..read(row)?
-                })
-            })
+            .query_row([session], |row| row.try_into())
             .optional()?)
     }
 
-    /// The text of a job that has not settled.
-    pub fn task(&self, id: &str) -> Result<String> {
-        Ok(self
-            .db
-            .prepare_cached("SELECT task FROM requests WHERE id = ?")?
-            .query_row([id], |row| row.get(0))?)
-    }
-
-    /// Oldest first.
-    pub fn unfinished_jobs(&self) -> Result<Vec<Job>> {
-        let sql = format!(
-            "SELECT {COLUMNS} FROM requests WHERE status IN ('pending', 'parked') ORDER BY rowid"
-        );
-        Ok(self
-            .db
-            .prepare(&sql)?
-            .query_map([], read)?
-            .collect::<rusqlite::Result<_>>()?)
-    }
-
-    /// Shows `visit` the jobs before position `before`, newest first, without their work, until it breaks.
-    pub fn scan_jobs(
+    /// The jobs whose id and folder `is_wanted` accepts, with their positions and without work.
+    pub async fn jobs(
         &self,
-        session: Option<&str>,
-        status: Option<Status>,
-        before: i64,
-        mut visit: impl FnMut(i64, Job) -> ControlFlow<()>,
-    ) -> Result<()> {
+        page: Page,
+        is_wanted: impl Fn(&str, &Path) -> bool + Send + 'static,
+    ) -> Result<Vec<(i64, Job)>> {
         // Each filter is written in or left out, so that SQLite can pick an index.
-        let by_session = if session.is_some() {
-            "session = ?2"
-        } else {
-            "?2 IS NULL"
+        let by_session = match page.session {
+            Some(_) => "session = ?2",
+            None => "?2 IS NULL",
         };
-        let by_status = if status.is_some() {
-            "status = ?3"
-        } else {
-            "?3 IS NULL"
+        let by_status = match page.status {
+            Some(_) => "status = ?3",
+            None => "?3 IS NULL",
         };
-        let mut query = self.db.prepare_cached(&format!(
-            "SELECT rowid, {COLUMNS} FROM requests WHERE rowid < ?1 AND {by_session} AND {by_status} ORDER BY rowid DESC"
-        ))?;
-        let mut rows = query.query(params![
-            before,
-            session,
-            status.map(|status| stored(status).name())
-        ])?;
-        while let Some(row) = rows.next()?
-            && visit(row.get(0)?, read(row)?).is_continue()
-        {}
-        Ok(())
-    }
-
-    /// The id must be free. A row that a failed release left behind is replaced.
-    pub fn reserve_job(&self, job: &Job, task: String) -> impl Future<Output = Result<()>> + use<> {
-        let job = job.clone();
-        self.commit(move |db| {
-            let sql = format!(
-                "INSERT OR REPLACE INTO requests ({COLUMNS}, task) VALUES (?,?,?,?,?,?,?,?,NULL,'pending',NULL,?,?,?)"
-            );
-            db.prepare_cached(&sql)?.execute(params![
-                job.id,
-                job.session,
-                job.cwd.to_string_lossy(),
-                job.caller,
-                job.depth,
-                job.fingerprint,
-                job.steer,
-                job.created_at,
-                job.preview,
-                text::json(&job.images),
-                task,
-            ])
+        let sql = format!(
+            "SELECT position, id, cwd, spec, state FROM jobs \
+             WHERE position < ?1 AND {by_session} AND {by_status} ORDER BY position DESC"
+        );
+        self.scan(move |db| {
+            let mut query = db.prepare_cached(&sql)?;
+            let status = page.status.map(stored);
+            let mut rows = query.query(params![page.before, page.session, status])?;
+            let mut found = Vec::new();
+            while found.len() < page.limit
+                && let Some(row) = rows.next()?
+            {
+                let id: String = row.get(1)?;
+                let cwd: String = row.get(2)?;
+                if is_wanted(&id, Path::new(&cwd)) {
+                    found.push((row.get(0)?, read(row)?));
+                }
+            }
+            Ok(found)
         })
+        .await
     }
 
-    /// Records a job's status and work, and its new text if it was edited.
-    pub fn update_job(
+    /// Records a job, and its text if that is new. With `is_new`, it replaces a row that a failed
+    /// release left under its id. Gives the job as it is stored, without the start of a long answer.
+    pub fn save_job(
         &self,
-        job: &Job,
+        mut job: Job,
         task: Option<String>,
-    ) -> impl Future<Output = Result<()>> + use<> {
-        let task = if job.status.is_settled() {
-            Some(String::new())
-        } else {
-            task
-        };
-        let Job {
-            id,
-            status,
-            message,
-            settled_at,
-            preview,
-            work,
-            ..
-        } = job.clone();
-        self.commit(move |db| {
-            let sql = "UPDATE requests SET status = ?, message = ?, settled_at = ?, preview = ?, work = ?, \
-                       task = coalesce(?, task) WHERE id = ?";
-            let work = work.as_ref().map(text::json);
-            db.prepare_cached(sql)?.execute(params![
-                stored(status).name(),
-                message,
-                settled_at,
-                preview,
-                work,
-                task,
-                id
-            ])
-        })
+        is_new: bool,
+    ) -> impl Future<Output = Result<Job>> + use<> {
+        let mut parts = Vec::new();
+        if let Some((start, rest)) = job.work.as_deref().and_then(cut) {
+            parts = start;
+            job.work = Some(Arc::new(rest));
+        }
+        let saved = job.clone();
+        let committed = self.commit(move |db| {
+            if is_new {
+                delete(db, &job.id)?;
+            }
+            write(db, &job)?;
+            if let Some(task) = &task {
+                db.prepare_cached("INSERT OR REPLACE INTO tasks VALUES (?,?)")?
+                    .execute(params![job.id, task])?;
+            }
+            for (start, text) in &parts {
+                db.prepare_cached("INSERT OR REPLACE INTO answers VALUES (?,?,?)")?
+                    .execute(params![job.id, *start as i64, text])?;
+            }
+            Ok(())
+        });
+        async { committed.await.map(|()| saved) }
     }
 
-    /// Frees the id of a job that dsh refused.
+    /// Frees the id of a job that was refused.
     pub fn release_job(&self, id: Id) -> impl Future<Output = Result<()>> + use<> {
-        self.commit(move |db| db.execute("DELETE FROM requests WHERE id = ?", [id]))
+        self.commit(move |db| delete(db, &id))
     }
 }

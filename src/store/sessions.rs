@@ -57,7 +57,8 @@ impl Store {
                 creator,
                 depth,
                 ready
-            ])
+            ])?;
+            Ok(())
         })
         .await
     }

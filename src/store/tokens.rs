@@ -1,7 +1,7 @@
 //! The `tokens` table. The `rice token` commands use it directly, so they work whether or not the server runs.
 
 use super::{Store, json_column, name_column};
-use crate::base::error::{Code, Result};
+use crate::base::error::{Code, Error, Result};
 use crate::base::home::expand_tilde;
 use crate::base::{Id, now_ms, secret, text};
 use crate::domain::policy::{Rights, Sandbox};
@@ -60,13 +60,22 @@ pub fn rights(permission: Option<Sandbox>, roots: &[String]) -> Result<Rights> {
     })
 }
 
+pub fn mint() -> String {
+    format!("rice_{}", secret::mint())
+}
+
 /// Returns the token itself, which is kept nowhere.
 pub fn create(db: &Connection, name: &str, rights: &Rights) -> Result<String> {
+    let token = mint();
+    insert(db, name, &token, rights)?;
+    Ok(token)
+}
+
+pub fn insert(db: &Connection, name: &str, token: &str, rights: &Rights) -> Result<()> {
     check_name(name)?;
-    let token = format!("rice_{}", secret::mint());
     let row = params![
         name,
-        secret::digest(&token),
+        secret::digest(token),
         rights.ceiling.name(),
         text::json(&rights.roots),
         now_ms()
@@ -78,7 +87,7 @@ pub fn create(db: &Connection, name: &str, rights: &Rights) -> Result<String> {
             .error(format!("the name {name} is taken"))
             .hint("Choose another, or revoke that token."));
     }
-    Ok(token)
+    Ok(())
 }
 
 pub fn list(db: &Connection) -> Result<Vec<Token>> {
@@ -116,18 +125,30 @@ pub fn revoke(db: &Connection, name: &str) -> Result<()> {
     )
 }
 
+pub fn unknown(name: &str) -> Error {
+    Code::NotFound
+        .error(format!("no token is named {}", text::quote(name)))
+        .hint("See `rice token list`.")
+}
+
 fn found(name: &str, rows: usize) -> Result<()> {
-    let missing = || {
-        Code::NotFound
-            .error(format!("no token is named {}", text::quote(name)))
-            .hint("See `rice token list`.")
-    };
-    (rows > 0).then_some(()).ok_or_else(missing)
+    if rows == 0 {
+        Err(unknown(name))
+    } else {
+        Ok(())
+    }
 }
 
 impl Store {
-    /// The connection for the functions above. Tokens change rarely, and by hand.
-    pub fn token_db(&self) -> &Connection {
-        &self.db
+    pub fn tokens(&self) -> Result<Vec<Token>> {
+        list(&self.db)
+    }
+
+    pub async fn delete_token(&self, digest: String) -> Result<()> {
+        self.commit(move |db| {
+            db.execute("DELETE FROM tokens WHERE digest = ?", [&digest])?;
+            Ok(())
+        })
+        .await
     }
 }

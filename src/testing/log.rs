@@ -189,6 +189,33 @@ impl Log {
         self.is_open = false;
     }
 
+    /// Takes one message out of the inbox, if it is still there.
+    pub fn withdraw(&mut self, message: &str) {
+        let inserted = self
+            .events
+            .iter()
+            .map(|event| &event["data"]["inserted"][0]);
+        let mut found = inserted.filter(|each| each["id"] == message);
+        let job = found
+            .next()
+            .and_then(|each| each["source"]["rpcId"].as_str().map(str::to_owned));
+        for list in [0, 1] {
+            if let Some(at) = self.inbox[list].iter().position(|each| *each == job) {
+                self.inbox[list].remove(at);
+                let data = json!({"target": TARGETS[list], "start": at, "removedCount": 1, "outcome": "canceled"});
+                self.push("agent/inbox/spliced", data);
+            }
+        }
+    }
+
+    /// Cancels the open turn, and leaves the inbox as it is.
+    pub fn abort(&mut self, go_on: bool) {
+        self.end("aborted", Status::Cancelled, "");
+        if go_on {
+            self.wake();
+        }
+    }
+
     /// What rice does to an inbox that has stalled.
     fn park(&mut self) {
         for list in [0, 1] {

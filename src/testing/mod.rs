@@ -1,6 +1,5 @@
 //! What the unit tests share.
 
-pub mod fake_host;
 pub mod log;
 
 use proptest::test_runner::{Config, RngSeed};

@@ -2,11 +2,12 @@
 
 use super::pending::{Asked, Pending};
 use super::{Effect, Tool};
-use crate::actors::approval::Answer;
 use crate::base::Id;
 use crate::base::error::{Code, Result};
 use crate::base::limits::POLL_IDS;
+use crate::domain::approval::Answer;
 use crate::domain::config::{ApprovalControl, Toolset};
+use crate::host::sessions::ApprovalPolicy;
 use crate::service::Call;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -55,10 +56,10 @@ impl Tool for List {
                 },
                 opened => {
                     let session = opened?;
-                    let pending = Pending::within(&call.waiting(&session.id), usize::MAX);
+                    let pending = Pending::within(&call.waiting(session.id()), usize::MAX);
                     SessionRow {
-                        session_id: session.id.clone(),
-                        state: call.state_of(&session),
+                        session_id: session.id().clone(),
+                        state: call.state_of(&session).into(),
                         policy: session.fold().traits.approval_policy.clone(),
                         approvals: pending.pending_approvals.unwrap_or_default(),
                         questions: pending.pending_questions,
@@ -172,20 +173,12 @@ enum PolicyAction {
     Set,
 }
 
-#[derive(Deserialize, JsonSchema, strum::IntoStaticStr)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-enum Asking {
-    Ask,
-    Never,
-}
-
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Policy {
     session_id: String,
     action: PolicyAction,
-    policy: Option<Asking>,
+    policy: Option<ApprovalPolicy>,
 }
 
 #[skip_serializing_none]
@@ -214,12 +207,12 @@ impl Tool for Policy {
                 let policy = session.fold().traits.approval_policy.clone();
                 return Ok(PolicyState {
                     ok: None,
-                    session_id: session.id.clone(),
+                    session_id: session.id().clone(),
                     live: Some(session.is_live()),
                     policy,
                 });
             }
-            (PolicyAction::Set, Some(asking)) => <&str>::from(asking),
+            (PolicyAction::Set, Some(policy)) => policy,
             (PolicyAction::Set, None) => {
                 return Err(Code::InvalidArgument
                     .error("policy is required for action set")
@@ -231,7 +224,7 @@ impl Tool for Policy {
             ok: Some(true),
             session_id: self.session_id.into(),
             live: None,
-            policy: Some(policy.into()),
+            policy: Some(<&str>::from(policy).into()),
         })
     }
 }

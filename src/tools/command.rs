@@ -3,10 +3,10 @@
 use super::reply::Content;
 use super::{Effect, Tool};
 use crate::base::error::{Code, Result};
+use crate::host::sessions::{CommandRun, SlashCommand};
 use crate::service::Call;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use serde_with::skip_serializing_none;
 
 #[derive(PartialEq, Deserialize, JsonSchema)]
@@ -34,48 +34,17 @@ pub enum Commanded {
     Listed {
         session_id: String,
         total: usize,
-        commands: Vec<Offered>,
+        commands: Vec<SlashCommand>,
     },
     Ran {
         session_id: String,
         line: String,
         ok: bool,
         #[serde(flatten)]
-        ran: Ran,
+        ran: CommandRun,
         error: Option<String>,
         code: Option<Code>,
     },
-}
-
-#[skip_serializing_none]
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Offered {
-    name: String,
-    description: Option<String>,
-    input: Option<Value>,
-}
-
-#[skip_serializing_none]
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Ran {
-    command_id: Option<Value>,
-    result: Outcome,
-}
-
-#[skip_serializing_none]
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Outcome {
-    kind: String,
-    text: Option<String>,
-    #[serde(flatten)]
-    rest: serde_json::Map<String, Value>,
-}
-
-fn typed<T: serde::de::DeserializeOwned>(said: Value) -> Result<T> {
-    serde_json::from_value(said).map_err(|error| Code::HostError.error(error.to_string()))
 }
 
 impl Tool for Command {
@@ -89,7 +58,7 @@ impl Tool for Command {
     async fn run(self, call: &Call) -> Result<Commanded> {
         let session = call.session_or_own(self.session_id)?;
         if self.action == CommandAction::List {
-            let commands: Vec<Offered> = typed(call.commands(&session).await?.into())?;
+            let commands = call.commands(&session).await?;
             return Ok(Commanded::Listed {
                 session_id: session,
                 total: commands.len(),
@@ -106,8 +75,8 @@ impl Tool for Command {
             self.args.unwrap_or_default()
         );
         let (name, args) = line.split_once(char::is_whitespace).unwrap_or_default();
-        let ran: Ran = typed(call.run_command(&session, name, args.trim()).await?)?;
-        let ok = ran.result.kind == "success";
+        let ran = call.run_command(&session, name, args.trim()).await?;
+        let ok = ran.is_success();
         let cause = ran.result.text.as_deref().unwrap_or("the command failed");
         Ok(Commanded::Ran {
             session_id: session,

@@ -1,13 +1,16 @@
 //! What a caller can ask for, and the way from each request to what serves it.
 
+use super::operator::{self, OperatorRequest};
 use super::overflow::Overflow;
 use super::reply::Reply;
 use super::resources;
 use crate::base::error::Result;
-use crate::service::Call;
+use crate::service::{Call, Service, Who, gateway};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use std::rc::Rc;
 use std::time::Instant;
+use tokio_util::sync::CancellationToken;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
@@ -28,16 +31,41 @@ pub enum Request {
     },
     /// The toolset that the settings choose for MCP clients.
     Toolset,
+    /// It cannot come over the local link.
+    #[serde(skip)]
+    Operator(Box<OperatorRequest>),
 }
 
-#[derive(Default)]
+/// How the interfaces reach the gateway.
+pub type GatewayHandle = gateway::GatewayHandle<Dispatcher>;
+
 pub struct Dispatcher {
+    service: Rc<Service>,
     overflow: Overflow,
 }
 
+impl gateway::Dispatcher for Dispatcher {
+    type Request = (Who, Request);
+    type Reply = Reply;
+
+    async fn dispatch(
+        &self,
+        (who, request): (Who, Request),
+        cancel: CancellationToken,
+    ) -> Result<Reply> {
+        let call = Call::begin(self.service.clone(), who, cancel).await?;
+        self.serve(&call, request).await
+    }
+}
+
 impl Dispatcher {
+    pub fn new(service: Rc<Service>) -> Self {
+        let overflow = Overflow::default();
+        Self { service, overflow }
+    }
+
     /// Serves one request from start to end, and records it.
-    pub async fn serve(&self, call: &Call, request: Request) -> Result<Reply> {
+    async fn serve(&self, call: &Call, request: Request) -> Result<Reply> {
         let started = Instant::now();
         let (action, outcome) = match request {
             Request::Tool { name, args } => match super::find(&name) {
@@ -59,6 +87,11 @@ impl Dispatcher {
                 let values = Box::pin(resources::complete(call, &variable, &prefix)).await;
                 ("completion", values.map(Reply::Completions))
             }
+            Request::Operator(request) if request.changes_something() => {
+                let action = (&*request).into();
+                (action, Box::pin(operator::serve(call, *request)).await)
+            }
+            Request::Operator(request) => return Box::pin(operator::serve(call, *request)).await,
             Request::Toolset => return Ok(Reply::Toolset(call.config().toolset)),
         };
         call.record(action, outcome.as_ref().err(), started.elapsed());

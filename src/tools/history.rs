@@ -90,7 +90,7 @@ impl Tool for Meta {
         Ok(SessionMeta {
             row: SessionRow::of(call, &session.row()),
             live: session.is_live(),
-            state: call.state_of(&session),
+            state: call.state_of(&session).into(),
             preset: fold.traits.preset.clone(),
             sandbox: fold.traits.sandbox.clone(),
             turn: Turns {

@@ -42,7 +42,7 @@ pub struct Submit {
 }
 
 impl Submit {
-    async fn send(self, call: &Call) -> Result<crate::service::Ticket> {
+    async fn send(self, call: &Call) -> Result<crate::service::JobView> {
         let task = Task::new(
             self.task,
             self.attachments.unwrap_or_default(),
@@ -69,7 +69,7 @@ pub struct Receipt {
 impl Receipt {
     pub fn of(job: Rc<Job>) -> Self {
         let images = job.images.iter().map(|image| image.attachment_id.clone());
-        let shown = if job.status.is_settled() {
+        let shown = if job.status().is_settled() {
             // What stands beside a receipt is the session's.
             JobResult {
                 model: None,
@@ -77,7 +77,7 @@ impl Receipt {
                 ..Shown::Summary(job.clone()).result()
             }
         } else {
-            let note = match job.status {
+            let note = match job.status() {
                 Status::Parked => "It never started. Run it with session_queue action resume.",
                 _ => "Wait for it with session_poll and this requestId.",
             };
@@ -88,7 +88,7 @@ impl Receipt {
         };
         Self {
             accepted: true,
-            message_id: job.message.clone(),
+            message_id: job.state.message.clone(),
             attachments: listed(images.collect()),
             job: JobResult {
                 session_id: None,
@@ -126,7 +126,7 @@ impl Tool for Submit {
         Ok(Submitted {
             session_id: job.session.clone(),
             receipt: Receipt::of(job.clone()),
-            state: call.state_of(&session),
+            state: call.state_of(&session).into(),
             model: traits.model().cloned(),
             preset: traits.preset.clone(),
             resource: format!("dsh://sessions/{}/history", job.session),
@@ -163,25 +163,25 @@ impl Tool for Prompt {
         };
         // Asked first, so that a wait which is refused leaves no job behind.
         let permit = call.permit_wait(vec![self.job.session_id.trim().into()])?;
-        let ticket = self.job.send(call).await?;
-        let session = ticket.job().session.clone();
+        let view = self.job.send(call).await?;
+        let session = view.job().session.clone();
         let needs_answer = |status| {
             call.waiting(&session)
                 .iter()
                 .any(|waiting| waiting.answerable || status == Status::Running)
         };
         let is_done = || {
-            let status = ticket.job().status;
+            let status = view.job().status();
             !status.is_active() || needs_answer(status)
         };
         permit
             .on_jobs(
-                std::slice::from_ref(&ticket),
+                std::slice::from_ref(&view),
                 self.timeout_ms.unwrap_or(default_ms),
                 is_done,
             )
             .await?;
-        Ok(Shown::of(call, ticket.job(), self.detail, None))
+        Shown::of(call, &view, self.detail, None)
     }
 
     fn write(shown: Shown) -> Content {
@@ -216,10 +216,11 @@ pub enum Read {
 impl ReadResult {
     async fn pending(&self, call: &Call, id: &str) -> Result<Asked> {
         let session = match &self.session_id {
-            Some(session) => call.session(session).await?.id.clone(),
+            Some(session) => call.session(session).await?.id().clone(),
             None => call
                 .job(None, self.request_id.as_deref())
                 .await?
+                .job()
                 .session
                 .clone(),
         };
@@ -248,7 +249,7 @@ impl Tool for ReadResult {
         let job = call
             .job(self.session_id.as_deref(), self.request_id.as_deref())
             .await?;
-        Ok(Read::Job(Shown::of(call, job, self.detail, self.offset)))
+        Ok(Read::Job(Shown::of(call, &job, self.detail, self.offset)?))
     }
 
     fn write(read: Read) -> Content {
@@ -284,6 +285,9 @@ pub struct Cancelled {
     pub note: Option<String>,
 }
 
+const UNRECORDED: &str = "The work has stopped, but the disk is full or failing. Its status is \
+    recorded when there is room.";
+
 impl Tool for Cancel {
     const NAME: &'static str = "session_cancel";
     const ABOUT: &'static str =
@@ -295,32 +299,34 @@ impl Tool for Cancel {
 
     async fn run(self, call: &Call) -> Result<Cancelled> {
         if let Some(request) = self.request_id {
-            let (session, status) = call
+            let job = call
                 .cancel_job(self.session_id.as_deref(), &request)
                 .await?;
-            let cancelled = status == Status::Cancelled;
             return Ok(Cancelled {
-                cancelled,
-                session_id: session,
+                cancelled: job.is_cancelled,
+                session_id: job.session,
                 request_id: Some(request),
-                status: Some(status),
+                status: Some(job.status),
                 parked: None,
-                note: None,
+                note: (!job.status.is_settled()).then(|| UNRECORDED.into()),
             });
         }
         let session = self
             .session_id
             .ok_or_else(|| Code::InvalidArgument.error("give a sessionId, a requestId, or both"))?;
-        let session = call.cancel_session(&session).await?;
+        let (session, is_recorded) = call.cancel_session(&session).await?;
         let parked = call.parked(&session).len();
         let note = (parked > 0).then_some("Parked jobs run only on session_queue action resume.");
         Ok(Cancelled {
             cancelled: true,
-            session_id: session.id.clone(),
+            session_id: session.id().clone(),
             request_id: None,
             status: None,
             parked: Some(parked),
-            note: note.map(Into::into),
+            note: (!is_recorded)
+                .then_some(UNRECORDED)
+                .or(note)
+                .map(Into::into),
         })
     }
 }

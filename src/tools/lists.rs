@@ -91,10 +91,10 @@ impl ArchiveList {
     }
 
     pub async fn list(self, call: &Call, archived: Option<bool>) -> Result<Sessions> {
-        let folder = self
-            .cwd
-            .map(|given| expand_tilde(given.trim()))
-            .map(|path| dunce::canonicalize(&path).unwrap_or(path));
+        let folder = match self.cwd {
+            Some(given) => Some(crate::base::paths::real_or_same(expand_tilde(given.trim())).await),
+            None => None,
+        };
         let title = self.title.map(|title| title.to_lowercase());
         let has_title = |row: &Row, part: &String| {
             row.traits
@@ -205,22 +205,24 @@ impl Tool for RequestList {
     async fn run(self, call: &Call) -> Result<Requests> {
         let limit = self.limit.unwrap_or(DEFAULT_LIMIT);
         let before = paging::cursor(self.cursor.as_deref())?;
-        let jobs = call.jobs(
-            self.session_id.as_deref().map(str::trim),
-            self.status,
-            before.unwrap_or(i64::MAX),
-            limit + 1,
-        )?;
+        let jobs = call
+            .jobs(
+                self.session_id.as_deref().map(str::trim),
+                self.status,
+                before.unwrap_or(i64::MAX),
+                limit + 1,
+            )
+            .await?;
         let rows = paging::fit(jobs.iter().take(limit).map(|(_, job)| {
-            let until = job.settled_at.or(job.status.is_active().then(now_ms));
+            let until = job.settled_at().or(job.status().is_active().then(now_ms));
             RequestRow {
                 request_id: job.id.clone(),
                 session_id: job.session.clone(),
-                status: job.status,
+                status: job.status(),
                 caller: job.caller.clone(),
                 created_at: job.created_at,
                 duration_ms: until.map(|until| (until - job.created_at).max(0)),
-                task: job.preview.clone(),
+                task: job.state.preview.clone(),
             }
         }));
         let next = jobs[..rows.len()]
@@ -288,9 +290,9 @@ impl Tool for SubagentList {
                     created_at: subagent.child_created_at,
                     mode: subagent.mode.unwrap_or_else(|| "unknown".into()),
                     label: subagent.label,
-                    parent_id: parent.id.clone(),
+                    parent_id: parent.id().clone(),
                     depth,
-                    activity: child.as_ref().map(|child| call.state_of(child)),
+                    activity: child.as_ref().map(|child| call.state_of(child).into()),
                     has_children: child
                         .as_ref()
                         .map(|child| !child.fold().subagents.is_empty()),

@@ -10,6 +10,7 @@ mod evidence;
 mod history;
 pub mod jobs;
 pub mod lists;
+pub mod operator;
 pub mod overflow;
 mod paging;
 pub mod pending;
@@ -20,15 +21,13 @@ pub mod resources;
 pub mod result;
 mod sessions;
 pub mod status;
-#[cfg(test)]
-mod tests;
 
-pub use bridge::standing;
 pub use status::INSTRUCTIONS;
 
 use crate::base::error::{Code, Error, Result};
 use crate::base::schema;
 use crate::domain::config::{Config, Toolset};
+use crate::host::shim::NativeTool;
 use crate::service::Call;
 use futures_util::future::LocalBoxFuture;
 use overflow::Overflow;
@@ -78,9 +77,9 @@ pub struct Entry {
     pub name: &'static str,
     pub about: &'static str,
     pub effect: Effect,
-    toolset: Toolset,
+    pub toolset: Toolset,
     /// With its bounds.
-    schema: Value,
+    pub schema: Value,
     runner: Runner,
 }
 
@@ -175,17 +174,8 @@ pub fn find(name: &str) -> Result<&'static Entry> {
         .ok_or_else(|| Error::unknown("tool", name, names))
 }
 
-/// A tool as the shim registers it in dsh.
-#[derive(Serialize)]
-pub struct Native {
-    name: String,
-    tool: &'static str,
-    description: String,
-    parameters: Value,
-}
-
 /// The definitions that the shim registers in dsh. Where they name each other, they use the prefix.
-pub fn native(config: &Config) -> Vec<Native> {
+pub fn native(config: &Config) -> Vec<NativeTool> {
     let prefixed = |text: String| {
         let names = CATALOGUE
             .iter()
@@ -198,7 +188,7 @@ pub fn native(config: &Config) -> Vec<Native> {
     let define = |entry: &Entry| {
         let parameters: Value =
             serde_json::from_str(&prefixed(entry.input_schema().to_string())).unwrap_or_default();
-        Native {
+        NativeTool {
             name: format!("{NATIVE_PREFIX}{}", entry.name),
             tool: entry.name,
             description: prefixed(entry.about.into()),

@@ -1,8 +1,8 @@
 //! How the approvals and questions that a session waits on are shown.
 
 use super::paging::listed;
-use crate::actors::approval::{Question, Subject};
 use crate::base::{Id, text};
+use crate::domain::approval::{Question, Subject};
 use crate::service::Waiting;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -59,10 +59,9 @@ impl Asked {
     pub fn of(waiting: &Waiting) -> Self {
         let approval = &waiting.approval;
         let id = Some(approval.id.clone());
-        let (requested_at, expires_at) = approval.times();
         let common = Self {
-            requested_at,
-            expires_at,
+            requested_at: approval.requested_at,
+            expires_at: approval.expires_at,
             answerable: Some(waiting.answerable),
             ..Self::default()
         };

@@ -170,10 +170,10 @@ async fn list(call: &Call, session: &str, cursor: Option<&str>) -> Result<Done> 
         truncated: flag(item.truncated),
     });
     let parked = call.parked(&session).into_iter().map(|job| Item {
-        message_id: job.message.clone(),
+        message_id: job.state.message.clone(),
         request_id: Some(job.id.clone()),
         status: Status::Parked,
-        text: job.preview.clone(),
+        text: job.state.preview.clone(),
         truncated: flag(job.is_preview_cut()),
     });
     let items: Vec<_> = pending.chain(parked).collect();

@@ -7,7 +7,6 @@ use crate::domain::config::Toolset;
 use crate::domain::event::Image;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 /// Each kind of request has its own kind of reply.
 #[derive(Debug, Serialize, Deserialize)]
@@ -16,6 +15,8 @@ pub enum Reply {
     Resources(resources::Page),
     Completions(Vec<String>),
     Toolset(Toolset),
+    #[serde(skip)]
+    Live(Box<crate::service::panel::Live>),
 }
 
 /// A tool's output or a resource, written out for the caller.
@@ -90,30 +91,4 @@ impl From<Result<Reply>> for Content {
     fn from(outcome: Result<Reply>) -> Self {
         outcome.and_then(Reply::content).unwrap_or_else(Self::from)
     }
-}
-
-/// Drops null members, except inside a tool call's `arguments`, which are shown exactly.
-pub fn lean(mut value: Value) -> Value {
-    fn strip(value: &mut Value) {
-        match value {
-            Value::Array(items) => items.iter_mut().for_each(strip),
-            Value::Object(members) => members.retain(|name, member| {
-                if name != "arguments" {
-                    strip(member);
-                }
-                !member.is_null()
-            }),
-            _ => {}
-        }
-    }
-    strip(&mut value);
-    value
-}
-
-/// Adds the members of `more` to the object `base`.
-pub fn merge(mut base: Value, more: Value) -> Value {
-    if let (Value::Object(base), Value::Object(more)) = (&mut base, more) {
-        base.extend(more);
-    }
-    base
 }

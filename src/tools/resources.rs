@@ -5,10 +5,10 @@ use super::lists::{ArchiveList, WorkspaceList, WorkspaceRow};
 use super::reply::Content;
 use super::status::{DshStatus, GetStarted, ListTools, ModelList};
 use super::{Tool, paging};
-use crate::actors::changes::Change;
 use crate::base::error::{Code, Error, Result};
 use crate::base::{Id, limits, text};
 use crate::service::Call;
+use crate::service::Change;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_with::skip_serializing_none;
@@ -115,9 +115,11 @@ fn unknown(uri: &str) -> Error {
 pub async fn read(call: &Call, uri: &str) -> Result<Content> {
     let (path, cursor) = parse(uri);
     let status = |members: &[&str]| {
-        let status = call.status();
-        let part = Value::from_iter(members.iter().map(|name| (*name, status[name].clone())));
-        Ok(Content::json(&super::reply::lean(part)))
+        let status = serde_json::json!(call.status());
+        let part = members
+            .iter()
+            .filter_map(|name| Some((*name, status.get(name)?.clone())));
+        Ok(Content::json(&Value::from_iter(part)))
     };
     match path[..] {
         ["guide"] => show(call, GetStarted { section: None }).await,
@@ -236,7 +238,7 @@ async fn activity(call: &Call, session: &str) -> Result<Content> {
     let session = call.session(session).await?;
     let fold = session.fold();
     Ok(Content::json(&Activity {
-        session_id: &session.id,
+        session_id: session.id(),
         active: fold.is_busy(),
         turns: fold.stats.turns_started,
         total_events: fold.cursor,

@@ -12,7 +12,7 @@ use crate::domain::event::{Model, Usage};
 use crate::domain::fold::activity::Activity;
 use crate::domain::fold::work::{Problem, Status, Work};
 use crate::domain::job::Job;
-use crate::service::Call;
+use crate::service::{AnswerPage, Call, JobView};
 use serde::ser::Error as _;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::value::RawValue;
@@ -86,7 +86,7 @@ impl JobResult {
     pub fn bare(job: &Job) -> Self {
         Self {
             request_id: Some(job.id.clone()),
-            status: Found::Job(job.status),
+            status: Found::Job(job.status()),
             ..Self::default()
         }
     }
@@ -96,36 +96,36 @@ impl JobResult {
         job: &Job,
         work: Option<&Work>,
         detail: Detail,
-        offset: usize,
+        page: Option<AnswerPage>,
         waits_on: Pending,
     ) -> Self {
         let mut shown = Self {
             detail: Some(detail),
             session_id: Some(job.session.clone()),
-            pending: flag(job.status.is_active()),
-            note: advice::note(job.status, work).map(Into::into),
+            pending: flag(job.status().is_active()),
+            note: advice::note(job.status(), work).map(Into::into),
             waits_on,
             ..Self::bare(job)
         };
-        if job.status.is_settled() {
-            shown.add_verdict(job.status, work.unwrap_or(&Work::default()));
+        if job.status().is_settled() {
+            shown.add_verdict(job.status(), work.unwrap_or(&Work::default()));
         }
         let Some(work) = work else {
             return shown;
         };
         shown = Self {
             error: work.error.clone(),
-            code: (job.status == Status::Errored).then_some(Code::HostError),
+            code: (job.status() == Status::Errored).then_some(Code::HostError),
             turn: work.turn,
             model: work.model.clone(),
             preset: work.preset.clone(),
-            duration_ms: work.duration_ms(job.status, now_ms()).map(|ms| ms.max(0)),
+            duration_ms: work.duration_ms(job.status(), now_ms()),
             usage: work.turn.map(|_| work.usage),
             tool_call_count: Some(work.tool_call_count),
             tool_result_count: Some(work.tool_result_count),
             ..shown
         };
-        if offset == 0 {
+        if page.as_ref().is_none_or(|page| page.offset == 0) {
             let budget = if detail == Detail::Summary {
                 6_000
             } else {
@@ -133,10 +133,9 @@ impl JobResult {
             };
             shown.evidence = Evidence::of(work, detail, budget.min(shown.room()));
         }
-        if detail == Detail::Full {
-            shown.add_page(&work.text, offset);
-        } else {
-            shown.add_tail(work.final_message());
+        match page {
+            Some(page) => shown.add_page(&page),
+            None => shown.add_tail(work.final_message()),
         }
         shown
     }
@@ -152,13 +151,15 @@ impl JobResult {
         limits::REPLY_BYTES.saturating_sub(text::json(self).len() + SLACK_BYTES)
     }
 
-    fn add_page(&mut self, whole: &str, offset: usize) {
-        let (part, next) = text::page(whole, offset, self.room());
+    fn add_page(&mut self, page: &AnswerPage) {
+        let offset = page.offset;
+        let part = text::head_within(&page.text, self.room());
+        let next = Some(offset + part.len()).filter(|next| *next < page.total);
         let is_paged = next.is_some() || offset > 0;
         self.truncated = flag(next.is_some());
         self.offset = is_paged.then_some(offset);
         self.next_offset = next;
-        self.total_bytes = is_paged.then_some(whole.len());
+        self.total_bytes = is_paged.then_some(page.total);
         self.assistant_text = Some(part.to_owned());
     }
 
@@ -190,7 +191,7 @@ fn summarise(job: &Job) -> JobResult {
         job,
         job.work.as_deref(),
         Detail::Summary,
-        0,
+        None,
         Pending::default(),
     )
 }
@@ -200,29 +201,36 @@ fn summary(job: &Job) -> &str {
 }
 
 impl Shown {
-    pub fn of(call: &Call, job: Rc<Job>, detail: Option<Detail>, offset: Option<usize>) -> Self {
+    pub fn of(
+        call: &Call,
+        view: &JobView,
+        detail: Option<Detail>,
+        offset: Option<usize>,
+    ) -> crate::base::error::Result<Self> {
+        if let Some(failure) = view.failure() {
+            return Err(failure);
+        }
+        let job = view.job();
         let offset = offset.unwrap_or(0);
         let detail = if offset > 0 {
             Detail::Full
         } else {
             detail.unwrap_or(call.config().default_detail)
         };
-        if job.status.is_settled() && detail == Detail::Summary {
-            return Self::Summary(job);
+        if job.status().is_settled() && detail == Detail::Summary {
+            return Ok(Self::Summary(job));
         }
-        let waits_on = if job.status.is_active() {
+        let waits_on = if job.status().is_active() {
             Pending::within(&call.waiting(&job.session), limits::REPLY_BYTES * 3 / 5)
         } else {
             Pending::default()
         };
-        JobResult::of(
-            &job,
-            call.work_of(&job).as_deref(),
-            detail,
-            offset,
-            waits_on,
-        )
-        .into()
+        let work = call.work_of(&job);
+        let page = match &work {
+            Some(work) if detail == Detail::Full => Some(call.answer_page(&job, work, offset)?),
+            _ => None,
+        };
+        Ok(JobResult::of(&job, work.as_deref(), detail, page, waits_on).into())
     }
 
     pub fn result(&self) -> JobResult {
@@ -234,7 +242,7 @@ impl Shown {
 
     fn status(&self) -> Found {
         match self {
-            Self::Summary(job) => Found::Job(job.status),
+            Self::Summary(job) => Found::Job(job.status()),
             Self::Fresh(result) => result.status,
         }
     }

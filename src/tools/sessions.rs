@@ -123,14 +123,14 @@ impl Tool for Create {
         let created = call.create(wanted, request_id.as_deref()).await?;
         let traits = &created.session.fold().traits;
         let first = match &created.job {
-            Some(ticket) => FirstJob::Sent(Box::new(Receipt::of(ticket.job()))),
+            Some(view) => FirstJob::Sent(Box::new(Receipt::of(view.job()))),
             None => FirstJob::None {
                 request_id: request_id.map(|_| created.request.clone()),
                 note: "Send it jobs with session_prompt or session_submit.",
             },
         };
         Ok(Created {
-            session_id: created.session.id.clone(),
+            session_id: created.session.id().clone(),
             cwd: created.session.header().cwd.clone(),
             model: traits.model().cloned(),
             preset: traits.preset.clone(),
@@ -230,7 +230,7 @@ impl Tool for Rename {
         Ok(Changed {
             ok: true,
             session_id: self.session_id,
-            to: Change::Title(title.as_str().unwrap_or_default().into()),
+            to: Change::Title(title),
         })
     }
 }

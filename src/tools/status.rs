@@ -1,7 +1,7 @@
 //! What is on offer, and how the server is doing.
 
 use super::paging::listed;
-use super::reply::{Content, lean};
+use super::reply::Content;
 use super::{NATIVE_PREFIX, Tool};
 use crate::base::error::{Error, Result};
 use crate::base::{now_ms, text};
@@ -10,6 +10,7 @@ use crate::domain::event::Model;
 use crate::domain::policy::Rights;
 use crate::host::catalog::{Effort, HostTool, PermissionOption, Provider};
 use crate::service::Call;
+use crate::service::status::Status;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -94,10 +95,10 @@ impl Tool for DshStatus {
     const NAME: &'static str = "dsh_status";
     const ABOUT: &'static str = "Read the server's state and settings, and your own rights.";
 
-    type Output = Value;
+    type Output = Status;
 
-    async fn run(self, call: &Call) -> Result<Value> {
-        Ok(lean(call.status()))
+    async fn run(self, call: &Call) -> Result<Status> {
+        Ok(call.status())
     }
 }
 

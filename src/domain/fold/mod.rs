@@ -170,6 +170,23 @@ impl Fold {
         }
     }
 
+    /// A point to fold on from, for jobs that come after it. It leaves out what the jobs so far have
+    /// said and done, so that its size does not grow with them.
+    pub fn bookmark(&self) -> Self {
+        let mut bookmark = self.clone();
+        for job in bookmark.jobs.values_mut() {
+            let background = std::mem::take(&mut job.work.background);
+            job.work = Work {
+                background,
+                ..Work::default()
+            };
+        }
+        for item in bookmark.queued.iter_mut().chain(&mut bookmark.steered) {
+            item.text = String::new();
+        }
+        bookmark
+    }
+
     /// The latest progress of each job that has moved since the last call.
     pub fn take_changes(&mut self) -> IndexMap<Id, Progress> {
         std::mem::take(&mut self.changes)

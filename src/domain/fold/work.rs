@@ -5,6 +5,7 @@ use crate::base::{Id, text};
 use crate::domain::event::{Model, Reason, Usage};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use std::sync::Arc;
 
 const CALLS_KEPT: usize = 50;
 const RESULTS_KEPT: usize = 20;
@@ -206,7 +207,9 @@ pub struct Work {
     /// Replies of the model, counted as `usage` is.
     pub steps: u64,
     /// Every message of the model, with a blank line between.
-    pub text: String,
+    pub text: Arc<String>,
+    /// How many bytes came before `text`. The store keeps the start of a long one apart.
+    pub text_start: usize,
     /// Where the answer starts in `text`: after the last tool call.
     pub final_at: usize,
     /// The answer stops at the model's output limit.
@@ -245,6 +248,16 @@ impl Work {
         &self.text[self.final_at..]
     }
 
+    /// The same work, without the first `bytes` of its text.
+    pub fn without_start(&self, bytes: usize) -> Self {
+        Self {
+            text: Arc::new(self.text[bytes..].to_owned()),
+            text_start: self.text_start + bytes,
+            final_at: self.final_at.saturating_sub(bytes),
+            ..self.clone()
+        }
+    }
+
     pub fn problems(&self) -> Vec<Problem> {
         let unanswered = self.denied.iter().any(|denied| denied.cause == UNANSWERED);
         let mut problems = self.problems.clone();
@@ -270,8 +283,8 @@ impl Work {
         match status {
             Status::Interrupted => None,
             _ if self.turn.is_none() => Some(0),
-            _ if status.is_settled() => Some(self.ended_at - self.started_at),
-            _ => Some(now - self.started_at),
+            _ if status.is_settled() => Some((self.ended_at - self.started_at).max(0)),
+            _ => Some((now - self.started_at).max(0)),
         }
     }
 
@@ -285,12 +298,12 @@ impl Work {
         }
         let starts_answer = self.final_message().is_empty();
         if !self.text.is_empty() {
-            self.text.push_str("\n\n");
+            Arc::make_mut(&mut self.text).push_str("\n\n");
         }
         if starts_answer {
             self.final_at = self.text.len();
         }
-        self.text.push_str(message);
+        Arc::make_mut(&mut self.text).push_str(message);
     }
 
     /// What the agent said before it called `tool` is not its answer.

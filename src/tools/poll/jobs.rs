@@ -6,7 +6,7 @@ use crate::base::error::Result;
 use crate::base::text;
 use crate::domain::fold::work::Status;
 use crate::domain::job::Job;
-use crate::service::{Call, Ticket};
+use crate::service::{Call, JobView};
 use crate::tools::paging::BODY_BYTES;
 use crate::tools::pending::Pending;
 use crate::tools::result::{JobResult, Shown};
@@ -22,28 +22,27 @@ pub struct Polled<Row = JobResult> {
 }
 
 pub async fn poll(call: &Call, ids: &[String], until: Until, ms: u64) -> Result<Polled<Shown>> {
-    let mut tickets = Vec::with_capacity(ids.len());
+    let mut views = Vec::with_capacity(ids.len());
     for id in ids {
-        tickets.push(call.ticket(id).await?);
+        views.push(call.find_job(id).await?);
     }
-    let known: Vec<Ticket> = tickets.iter().flatten().cloned().collect();
+    let known: Vec<JobView> = views.iter().flatten().cloned().collect();
     let active = || {
         known
             .iter()
-            .map(Ticket::job)
-            .filter(|job| job.status.is_active())
+            .map(JobView::job)
+            .filter(|job| job.status().is_active())
     };
     let signs = || {
         active()
-            .map(|job| (job.status, waiting_ids(call, &job.session)))
+            .map(|job| (job.status(), waiting_ids(call, &job.session)))
             .collect::<Vec<_>>()
     };
     let before = (until == Until::Change).then(signs);
     let is_done = || {
-        let at_rest = tickets.iter().map(|ticket| {
-            ticket
-                .as_ref()
-                .is_none_or(|ticket| !ticket.job().status.is_active())
+        let at_rest = views.iter().map(|view| {
+            view.as_ref()
+                .is_none_or(|view| !view.job().status().is_active())
         });
         until.is_met(at_rest, || {
             before != Some(signs()) || active().next().is_none()
@@ -54,30 +53,30 @@ pub async fn poll(call: &Call, ids: &[String], until: Until, ms: u64) -> Result<
         let permit = call.permit_wait(active().map(|job| job.session.clone()).collect())?;
         is_met = Box::pin(permit.on_jobs(&known, ms, is_done)).await?;
     }
-    let jobs: Vec<Option<Rc<Job>>> = tickets
-        .iter()
-        .map(|ticket| ticket.as_ref().map(Ticket::job))
-        .collect();
     Ok(Polled {
-        requests: fit(rows(call, ids, &jobs)),
+        requests: fit(rows(call, ids, &views)),
         remaining: active().count(),
         timed_out: !is_met,
     })
 }
 
-fn rows(call: &Call, ids: &[String], jobs: &[Option<Rc<Job>>]) -> Vec<Shown> {
+fn rows(call: &Call, ids: &[String], views: &[Option<JobView>]) -> Vec<Shown> {
+    let jobs: Vec<Option<Rc<Job>>> = views
+        .iter()
+        .map(|view| view.as_ref().map(JobView::job))
+        .collect();
     // What a session waits for is shown once: on its running job, if that is among these.
     let mut carriers: Vec<&Job> = jobs
         .iter()
         .flatten()
-        .filter(|job| job.status.is_active())
+        .filter(|job| job.status().is_active())
         .map(|job| &**job)
         .collect();
-    carriers.sort_by_key(|job| (&job.session, job.status != Status::Running));
+    carriers.sort_by_key(|job| (&job.session, job.status() != Status::Running));
     carriers.dedup_by_key(|job| &job.session);
     carriers.retain(|job| !call.waiting(&job.session).is_empty());
-    let row = |(id, job): (&String, &Option<Rc<Job>>)| match job {
-        Some(job) if job.status.is_settled() => Shown::Summary(job.clone()),
+    let row = |(at, id): (usize, &String)| match &jobs[at] {
+        Some(job) if job.status().is_settled() => Shown::Summary(job.clone()),
         Some(job) if carriers.iter().any(|carrier| carrier.id == job.id) => {
             let budget = BODY_BYTES * 3 / 5 / carriers.len();
             Shown::from(JobResult {
@@ -87,15 +86,25 @@ fn rows(call: &Call, ids: &[String], jobs: &[Option<Rc<Job>>]) -> Vec<Shown> {
             })
         }
         // To resume it takes its session.
-        Some(job) if job.status == Status::Parked => Shown::from(JobResult {
+        Some(job) if job.status() == Status::Parked => Shown::from(JobResult {
             session_id: Some(job.session.clone()),
             ..JobResult::bare(job)
         }),
-        Some(job) => JobResult::bare(job).into(),
+
+        Some(job) => {
+            let failure = views[at].as_ref().and_then(JobView::failure);
+            Shown::from(JobResult {
+                error: failure
+                    .as_ref()
+                    .map(|failure| text::head(&failure.error, 300).to_owned()),
+                code: failure.map(|failure| failure.code),
+                ..JobResult::bare(job)
+            })
+        }
         None => Shown::from(JobResult {
             request_id: Some(text::head(id, 200).into()),
             ..JobResult::default()
         }),
     };
-    ids.iter().zip(jobs).map(row).collect()
+    ids.iter().enumerate().map(row).collect()
 }

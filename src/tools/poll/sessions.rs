@@ -1,19 +1,17 @@
 //! A poll of sessions.
 
 use super::{Until, can_answer, waiting_ids};
-use crate::actors::session::Session;
-use crate::actors::supervisor::Seat;
-use crate::base::error::{Code, Result};
+use crate::base::error::{Code, Error, Result};
 use crate::base::{Id, text};
 use crate::domain::config::Detail;
 use crate::service::Call;
+use crate::service::{SessionState, SessionView};
 use crate::tools::paging::{BODY_BYTES, counted, flag};
 use crate::tools::pending::Pending;
 use futures_util::future::join_all;
 use serde::Serialize;
 use serde_with::skip_serializing_none;
 use std::path::PathBuf;
-use std::rc::Rc;
 
 #[skip_serializing_none]
 #[derive(Serialize)]
@@ -31,6 +29,7 @@ pub struct Polled {
 struct Row {
     session_id: Id,
     state: &'static str,
+    error: Option<String>,
     cursor: Option<u64>,
     #[serde(flatten)]
     about: Option<About>,
@@ -72,23 +71,35 @@ pub async fn poll(
     ms: u64,
     detail: Detail,
 ) -> Result<Polled> {
-    let mut found = Vec::with_capacity(ids.len());
-    for opened in join_all(ids.iter().map(|id| call.session(id))).await {
-        found.push(match opened {
-            Err(error) if error.code == Code::NotFound => None,
-            opened => Some(opened?),
-        });
+    let found = join_all(ids.iter().map(|id| call.session(id))).await;
+    // A session that is missing or unreadable has a row that says so. Other failures are the call's.
+    let is_of_call = |error: &&Error| {
+        !matches!(
+            error.code,
+            Code::NotFound | Code::HostError | Code::Conflict
+        )
+    };
+    if let Some(error) = found
+        .iter()
+        .filter_map(|opened| opened.as_ref().err())
+        .find(is_of_call)
+    {
+        return Err(error.clone());
     }
-    let known: Vec<Rc<Seat<Session>>> = found.iter().flatten().cloned().collect();
-    let is_at_rest =
-        |session: &Seat<Session>| matches!(call.state_of(session), "idle" | "inactive");
-    let sign = |session: &Rc<Seat<Session>>| {
+    let known: Vec<SessionView> = found.iter().flatten().cloned().collect();
+    let is_at_rest = |session: &SessionView| {
+        matches!(
+            call.state_of(session),
+            SessionState::Idle | SessionState::Inactive
+        )
+    };
+    let sign = |session: &SessionView| {
         let fold = session.fold();
         (
             call.state_of(session),
             fold.stats.turns_ended,
             fold.prompts().count(),
-            waiting_ids(call, &session.id),
+            waiting_ids(call, session.id()),
         )
     };
     let signs = || known.iter().map(sign).collect::<Vec<_>>();
@@ -97,28 +108,35 @@ pub async fn poll(
     let is_done = || {
         let at_rest = found
             .iter()
-            .map(|session| session.as_ref().is_none_or(|session| is_at_rest(session)));
+            .map(|session| session.as_ref().ok().is_none_or(is_at_rest));
         until.is_met(at_rest, has_changed)
-            || known.iter().any(|session| can_answer(call, &session.id))
+            || known.iter().any(|session| can_answer(call, session.id()))
     };
     let mut is_met = is_done();
     if !is_met && ms > 0 {
-        let permit = call.permit_wait(known.iter().map(|session| session.id.clone()).collect())?;
+        let permit =
+            call.permit_wait(known.iter().map(|session| session.id().clone()).collect())?;
         is_met = permit.on_sessions(&known, ms, is_done).await?;
     }
     let waiting = known
         .iter()
-        .filter(|session| !call.waiting(&session.id).is_empty())
+        .filter(|session| !call.waiting(session.id()).is_empty())
         .count();
     let pending_budget = if waiting > 0 { BODY_BYTES / 2 } else { 0 };
-    let row = |(id, session): (&String, &Option<Rc<Seat<Session>>>)| match session {
-        None => Row {
+    let row = |(id, session): (&String, &Result<SessionView>)| match session {
+        Err(error) if error.code != Code::NotFound => Row {
+            session_id: text::head(id, 100).into(),
+            state: "unreadable",
+            error: Some(text::head(&error.error, 100).to_owned()),
+            ..Row::default()
+        },
+        Err(_) => Row {
             session_id: text::head(id, 100).into(),
             state: "not-found",
             ..Row::default()
         },
-        Some(session) => Row {
-            waits_on: Pending::within(&call.waiting(&session.id), pending_budget / waiting.max(1)),
+        Ok(session) => Row {
+            waits_on: Pending::within(&call.waiting(session.id()), pending_budget / waiting.max(1)),
             ..row(
                 call,
                 session,
@@ -135,12 +153,12 @@ pub async fn poll(
     })
 }
 
-fn row(call: &Call, session: &Seat<Session>, detail: Detail, budget: usize) -> Row {
+fn row(call: &Call, session: &SessionView, detail: Detail, budget: usize) -> Row {
     let header = session.header();
     let fold = session.fold();
     let least = Row {
-        session_id: session.id.clone(),
-        state: call.state_of(session),
+        session_id: session.id().clone(),
+        state: call.state_of(session).into(),
         cursor: Some(fold.cursor),
         ..Row::default()
     };

@@ -1,15 +1,22 @@
 //! The actors together, with a fake host: faults that real dsh cannot be made to have, and deadlines on a paused clock.
 
-use super::approval::{Approval, Outcome};
-use super::gateway::Gateway;
-use super::session::Session;
-use super::submission::Submission;
-use super::supervisor::{Child, Roster};
-use crate::base::limits;
-use crate::domain::job::Job;
-use crate::testing::fake_host::{FakeHost, SESSION};
+mod cancel;
+mod fake_host;
+mod formats;
+mod layers;
+
+use crate::actors::approval::ApprovalActor;
+use crate::actors::gateway::Gateway;
+use crate::actors::session::Session;
+use crate::actors::submission::Submission;
+use crate::actors::supervisor::{Child, Observed, Registry};
+use crate::base::{limits, now_ms};
+use crate::domain::approval::{Approval, Outcome, Subject};
+use crate::domain::job::{Job, Spec, Stage};
 use crate::testing::log::{Log, Step, steps};
+use crate::tools::dispatch::Dispatcher;
 use actix::prelude::*;
+use fake_host::{FakeHost, SESSION};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 use std::rc::Rc;
@@ -32,31 +39,34 @@ macro_rules! can_panic {
         }
     )*};
 }
-can_panic!(Gateway, Session, Submission, Approval);
+can_panic!(Gateway<Dispatcher>, Session, Submission, ApprovalActor);
 
+/// The deadline is only so that a broken test ends. It is on the real clock, which no test pauses.
 async fn until(reached: impl Fn() -> bool) {
+    let started = std::time::Instant::now();
     while !reached() {
+        assert!(started.elapsed().as_secs() < 90, "it never came about");
         tokio::task::yield_now().await;
     }
 }
 
-async fn kill<C: Child + Handler<Panic>>(roster: &Roster<C>) {
-    let before = roster.snapshot(0).restarts;
-    roster.all()[0].tell(Panic);
-    until(|| roster.snapshot(0).restarts == before + 1).await;
+async fn kill<C: Child + Handler<Panic>>(registry: &Registry<C>) {
+    let before = registry.snapshot(0).restarts;
+    registry.all()[0].tell(Panic);
+    until(|| registry.snapshot(0).restarts == before + 1).await;
     tokio::task::yield_now().await;
 }
 
-/// An app with the job `a` running.
+/// rice with the job `a` running.
 async fn running() -> (TempDir, Rc<FakeHost>) {
     let home = tempdir().unwrap();
-    let host = FakeHost::start(home.path(), Log::new()).await;
+    let host = FakeHost::start(home.path(), Log::new());
     tokio::task::yield_now().await;
     assert_eq!(host.submit("a").await["status"], "running");
     (home, host)
 }
 
-/// Raises an approval in the open turn. The task ends with what the shim is told.
+/// Raises riceroval in the open turn. The task ends with what the shim is told.
 async fn approval(host: &Rc<FakeHost>) -> tokio::task::JoinHandle<Result<Value, String>> {
     let (shim, asked) = (
         host.shim.clone(),
@@ -68,7 +78,7 @@ async fn approval(host: &Rc<FakeHost>) -> tokio::task::JoinHandle<Result<Value, 
             .map(|answer| serde_json::from_str(answer.get()).unwrap())
             .map_err(|failure| failure.data)
     });
-    until(|| host.app.approvals.count() == 1).await;
+    until(|| host.approvals.count() == 1).await;
     told
 }
 
@@ -77,7 +87,7 @@ async fn a_dead_session_is_rebuilt_from_the_log_and_its_waiters_are_kept() {
     let (_home, host) = running().await;
     let waiter = host.poll("a", 600_000);
     host.act_unheard(|log| log.take(Step::Answer));
-    kill(&host.app.sessions).await;
+    kill(&host.sessions).await;
     assert_eq!(waiter.await["status"], "completed");
     assert_eq!(host.submit("b").await["status"], "running");
 }
@@ -87,7 +97,7 @@ async fn a_dead_submission_is_rebuilt_and_told_what_it_missed() {
     let (_home, host) = running().await;
     let waiter = host.poll("a", 600_000);
     host.act_unheard(|log| log.take(Step::Answer));
-    kill(&host.app.submissions).await;
+    kill(&host.submissions).await;
     assert_eq!(waiter.await["status"], "completed");
 }
 
@@ -95,21 +105,21 @@ async fn a_dead_submission_is_rebuilt_and_told_what_it_missed() {
 async fn a_dead_approval_denies() {
     let (_home, host) = running().await;
     let told = approval(&host).await;
-    kill(&host.app.approvals).await;
+    kill(&host.approvals).await;
     assert_eq!(told.await.unwrap(), Err("link/unanswered".into()));
-    assert_eq!(host.app.approvals.count(), 0);
+    assert_eq!(host.approvals.count(), 0);
 }
 
 #[actix::test]
 async fn a_dead_gateway_restarts_and_open_calls_go_on() {
     let (_home, host) = running().await;
     let waiter = host.poll("a", 600_000);
-    kill(&host.app.gateways).await;
+    kill(&host.server.gateways).await;
     assert_eq!(
         host.call("dsh_status", json!({})).await["stats"]["actors"][0]["restarts"],
         1
     );
-    host.act(|log| log.take(Step::Answer));
+    host.answer_turn();
     assert_eq!(waiter.await["status"], "completed");
 }
 
@@ -140,7 +150,7 @@ async fn a_gap_in_seq_is_filled_from_the_log() {
 #[actix::test]
 async fn a_host_call_that_hangs_ends_at_its_deadline() {
     let (_home, host) = running().await;
-    host.hangs_on.set("invoke");
+    host.hangs_on.set("session/modelCatalog");
     pause();
     let started = Instant::now();
     assert_eq!(
@@ -162,13 +172,9 @@ async fn a_prompt_that_hangs_is_never_sent_twice() {
     assert_eq!(host.poll("b", 0).await["status"], "pending");
     resume();
 
-    host.act(|log| log.prompt("b", false));
-    host.hung
-        .take()
-        .into_iter()
-        .for_each(|late| late.reply(&()));
+    host.come_back();
     assert_eq!(host.submit("b").await["accepted"], true);
-    assert!(host.hung.borrow().is_empty());
+    assert_eq!(host.times_called("session.prompt"), 2);
 }
 
 #[actix::test]
@@ -189,7 +195,7 @@ async fn an_approval_is_denied_at_its_deadline_and_a_late_yes_changes_nothing() 
     let (_home, host) = running().await;
     pause();
     let (started, told) = (Instant::now(), approval(&host).await);
-    let held = host.app.approvals.all().remove(0);
+    let held = host.approvals.all().remove(0);
     assert_eq!(told.await.unwrap(), Ok(json!({"deny": "unavailable"})));
     assert_eq!(started.elapsed().as_secs(), 120);
     assert!(
@@ -197,6 +203,39 @@ async fn an_approval_is_denied_at_its_deadline_and_a_late_yes_changes_nothing() 
             .await
             .is_err()
     );
+}
+
+#[actix::test]
+async fn a_yes_is_refused_once_the_wall_clock_has_jumped_past_the_expiry() {
+    let (_home, host) = running().await;
+    // Asked an hour ago by the wall clock, and just now by the steady one.
+    let requested_at = now_ms() - 3_600_000;
+    let approval = Approval {
+        id: "late".into(),
+        subject: Subject::Questions(Vec::new()),
+        session: None,
+        job: None,
+        owner: Some("local".into()),
+        requested_at,
+        expires_at: Approval::expiry(requested_at, 120_000),
+    };
+    let held = host.approvals.hold(approval, Default::default());
+    assert!(
+        held.decide(Outcome::Allowed, &"local".into())
+            .await
+            .is_err()
+    );
+    assert_eq!(held.outcome().await.0, Outcome::TimedOut);
+}
+
+#[actix::test]
+async fn a_clock_that_is_set_back_gives_no_negative_duration() {
+    let (_home, host) = running().await;
+    host.act(|log| {
+        log.take(Step::Answer);
+        log.events.last_mut().unwrap()["time"] = 5.into();
+    });
+    assert_eq!(host.poll("a", 600_000).await["durationMs"], 0);
 }
 
 #[actix::test]
@@ -229,11 +268,11 @@ async fn shutdown_denies_what_is_held_ends_waits_and_refuses_new_work() {
         json!({"sessionIds": [SESSION], "until": "all", "waitMs": 600_000}),
     );
     let told = approval(&host).await;
-    host.app.stop().await;
+    host.server.service.stop().await;
     assert!(told.await.unwrap().is_err());
     assert!(waiter.await["sessions"].is_array());
     assert_eq!(host.submit("c").await["code"], "host_unavailable");
-    assert!(host.app.job("c").unwrap().is_none());
+    assert!(host.submissions.job("c").unwrap().is_none());
 }
 
 #[actix::test]
@@ -243,10 +282,10 @@ async fn a_session_stops_when_idle_but_not_while_it_works() {
         pause();
         sleep(limits::SESSION_IDLE + Duration::from_secs(2)).await;
         resume();
-        host.app.sessions.count()
+        host.sessions.count()
     };
     assert_eq!(idle_for_long().await, 1);
-    host.act(|log| log.take(Step::Answer));
+    host.answer_turn();
     host.settle().await;
     assert_eq!(idle_for_long().await, 0);
     assert_eq!(
@@ -254,22 +293,28 @@ async fn a_session_stops_when_idle_but_not_while_it_works() {
             .await["turn"]["completed"],
         1
     );
-    assert_eq!(host.app.sessions.snapshot(0).restarts, 0);
+    assert_eq!(host.sessions.snapshot(0).restarts, 0);
 }
 
 #[actix::test]
 async fn a_settled_job_past_retention_is_found_in_the_log() {
     let (_home, host) = running().await;
-    host.act(|log| log.take(Step::Answer));
+    host.answer_turn();
     assert_eq!(host.submit("b").await["status"], "running");
     let result = host.poll("a", 600_000).await;
-    let settled_at = host.app.job("a").unwrap().unwrap().settled_at.unwrap();
+    let settled_at = host
+        .submissions
+        .job("a")
+        .unwrap()
+        .unwrap()
+        .settled_at()
+        .unwrap();
     for (age, status) in [
         (limits::RETENTION_MS, "completed"),
         (limits::RETENTION_MS + 1, "not-found"),
     ] {
-        host.app.store.prune(settled_at + age, 0).await.unwrap();
-        host.app.ledger.forget_settled();
+        host.store.prune(settled_at + age, 0).await.unwrap();
+        host.submissions.forget_settled();
         assert_eq!(host.poll("a", 0).await["status"], status);
     }
     assert_eq!(
@@ -280,44 +325,54 @@ async fn a_settled_job_past_retention_is_found_in_the_log() {
         .await,
         result
     );
-    assert!(host.app.store.job("b").unwrap().is_some());
+    assert!(host.store.job("b").unwrap().is_some());
 }
 
-/// Runs an app that hears the first `heard` events of a history one by one, and then stops.
+/// Runs a server that hears the first `heard` events of a history one by one, and then stops.
 fn live(home: &TempDir, steps: &[Step], heard: usize) {
+    let log = Log::of(steps);
+    let events = log.events.clone();
     System::new().block_on(async {
-        let host = FakeHost::start(home.path(), Log::of(steps)).await;
+        let host = FakeHost::start(home.path(), Log::new());
+        host.settle().await;
+        for id in &log.jobs {
+            let spec = Spec {
+                id: id.as_str().into(),
+                session: SESSION.into(),
+                caller: "local".into(),
+                ..Spec::default()
+            };
+            let job = Job::from_log(spec, Stage::Queued, None);
+            host.store.save_job(job, None, true).await.unwrap();
+        }
+    });
+    System::new().block_on(async {
+        let host = FakeHost::start(home.path(), log);
         host.written.set(Some(0));
-        let (jobs, events) = (
-            host.log.borrow().jobs.clone(),
-            host.log.borrow().events.clone(),
-        );
-        for job in jobs
-            .iter()
-            .map(|id| Job::new(id.as_str().into(), SESSION.into()))
-        {
-            drop(host.app.store.reserve_job(&job, String::new()));
-            Submission::start(&host.app, job);
+        host.settle().await;
+        for event in events[..heard].chunks(1) {
+            host.send(event);
         }
         host.settle().await;
-        events[..heard].chunks(1).for_each(|event| host.send(event));
-        host.settle().await;
-        host.app.stop().await;
+        host.server.service.stop().await;
     });
 }
 
-/// Starts an app on a store, and gives each job's result. With `is_blind`, it can read only the store.
+/// Starts rice on a store, and gives each job's result. With `is_blind`, it can read only the store.
 fn results(home: &TempDir, steps: &[Step], is_blind: bool) -> Vec<Value> {
     System::new().block_on(async {
-        let host = FakeHost::start(home.path(), Log::of(steps)).await;
+        let host = FakeHost::start(home.path(), Log::of(steps));
         let (jobs, mut results) = (host.log.borrow().jobs.clone(), Vec::new());
         if !is_blind {
             host.settle().await;
         }
         for id in jobs {
-            let job = host.app.store.job(&id).unwrap().unwrap();
-            results.push(json!([id, job.status, job.work]));
+            let job = host.store.job(&id).unwrap().unwrap();
+            // The store does not tell running from pending.
+            let status = Some(job.status()).filter(|status| !status.is_active());
+            results.push(json!([id, status, job.work]));
         }
+        tokio::task::yield_now().await;
         results
     })
 }

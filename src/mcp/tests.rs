@@ -1,10 +1,10 @@
 //! Rules over the whole catalogue, and the files that are generated from it.
 
-use super::{Effect, Entry, all};
+use super::tool_list;
 use crate::base::{NAME, text};
 use crate::domain::config::{Config, Toolset};
-use crate::mcp::tool_list;
 use crate::testing::{assert_generated, in_checkout};
+use crate::tools::{Effect, Entry, all};
 use serde_json::Value;
 use std::collections::HashSet;
 use std::fmt::Write;

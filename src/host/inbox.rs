@@ -1,0 +1,76 @@
+//! Calls that put work into a session, take it out, and stop it.
+//!
+//! Sending and stopping have no deadline. Until dsh answers a prompt, nobody can tell whether the
+//! job will run, and a stop has to hold however long dsh stalls.
+
+use super::{Deadline, Host};
+use crate::base::error::{Code, Result};
+use crate::domain::job::Spec;
+use serde::de::IgnoredAny;
+use serde_json::json;
+
+impl Host {
+    pub async fn prompt(&self, job: &Spec, task: &str) -> Result<()> {
+        let params = json!({
+            "sessionId": job.session,
+            "requestId": job.id,
+            "mode": if job.steer { "steer" } else { "queue" },
+            "text": task,
+            "images": job.images,
+        });
+        self.insist("session.prompt", params).await
+    }
+
+    /// Keeps the message's images, which dsh's own edit would drop.
+    pub async fn edit_queued(&self, session: &str, message: &str, text: &str) -> Result<()> {
+        let params = json!({"sessionId": session, "itemId": message, "text": text});
+        self.tell("queue.edit", params).await
+    }
+
+    pub async fn steer_queued(&self, session: &str, message: &str) -> Result<()> {
+        self.update_queue(Deadline::Usual, session, message, "steer")
+            .await
+    }
+
+    /// A message that a turn has taken meanwhile is left to run.
+    pub async fn remove_queued(&self, session: &str, message: &str) -> Result<()> {
+        let removed = self.update_queue(Deadline::None, session, message, "remove");
+        match removed.await {
+            Err(error) if error.code == Code::NotFound => Ok(()),
+            outcome => outcome,
+        }
+    }
+
+    async fn update_queue(
+        &self,
+        deadline: Deadline,
+        session: &str,
+        message: &str,
+        kind: &str,
+    ) -> Result<()> {
+        let request = json!({"sessionId": session, "itemId": message, "action": {"kind": kind}});
+        let args = json!({"request": request});
+        let IgnoredAny = self.invoke(deadline, "session/updateQueue", args).await?;
+        Ok(())
+    }
+
+    /// Cancels the turn if it is still open. With `go_on`, dsh then takes up its inbox again.
+    pub async fn cancel_turn(&self, session: &str, turn: u64, go_on: bool) -> Result<()> {
+        let params = json!({"sessionId": session, "turn": turn, "goOn": go_on});
+        self.insist("session.cancel", params).await
+    }
+
+    /// Takes a job out of the inbox, or cancels its turn, where rice cannot read the log.
+    pub async fn cancel_unread(&self, job: &Spec) -> Result<()> {
+        let params = json!({"sessionId": job.session, "requestId": job.id});
+        self.insist("session.cancelJob", params).await
+    }
+
+    pub async fn interrupt_subagent(&self, parent: &str, child: &str) -> Result<()> {
+        let args =
+            json!({"childSessionId": child, "parentSessionId": parent, "mode": "continuable"});
+        let endpoint = "subagents/interruptByParent";
+        let IgnoredAny = self.invoke(Deadline::None, endpoint, args).await?;
+        Ok(())
+    }
+}

@@ -1,0 +1,53 @@
+//! What dsh tells rice of its sessions, passed on to the index, the actors and the subscribers.
+
+use super::Service;
+use crate::base::Id;
+use crate::domain::event::{Event, Kind};
+use crate::host::catalog::Topic;
+use crate::host::index::Row;
+use std::collections::HashSet;
+
+impl Service {
+    pub fn observe(&self, session: &Id, events: Vec<Event>) {
+        let parts = &self.parts;
+        for event in &events {
+            parts.metrics.count_event(&event.kind);
+            let is_shown = parts.index.apply(session, event);
+            let ends_turn = matches!(event.kind, Kind::TurnEnd { .. });
+            parts.changes.event(session, is_shown || ends_turn);
+            if is_shown {
+                parts.changes.list_changed();
+            }
+        }
+        parts.sessions.take_events(session, events);
+    }
+
+    pub fn session_opened(&self, row: Row) {
+        self.parts.index.set(row);
+        self.parts.changes.list_changed();
+    }
+
+    pub fn session_closed(&self, id: &str) {
+        self.parts.index.close(id);
+        self.parts.sessions.disposed(id);
+    }
+
+    pub fn archive_changed(&self, archived: HashSet<Id>) {
+        self.parts.index.set_archived(archived);
+        self.parts.changes.list_changed();
+    }
+
+    pub fn catalog_changed(&self, topic: Topic) {
+        self.parts.host.forget(topic);
+    }
+
+    /// The shim dropped events while the pipe was full.
+    pub fn events_lost(&self) {
+        let parts = &self.parts;
+        parts.index.forget();
+        parts.changes.list_changed();
+        for session in parts.sessions.all() {
+            parts.sessions.reload(&session.id);
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! What the panel's feed shows. Each section is bounded, so an update stays small however much is
+//! on record.
+
+use super::clients::Connection;
+use super::metrics::Sample;
+use super::operator::Operator;
+use super::status::{PublicConfig, ServerStatus, Snapshot};
+use crate::base::error::Result;
+use crate::base::{Id, text};
+use crate::domain::config::Config;
+use crate::domain::fold::work::Status;
+use crate::domain::job::Job;
+use crate::store::tokens::Token;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use serde_with::skip_serializing_none;
+
+const CHILDREN: usize = 12;
+const JOBS: usize = 25;
+const TITLE_CHARS: usize = 80;
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Only {
+    /// For the badge.
+    Waiting,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Wanted {
+    pub only: Option<Only>,
+    /// The page of jobs to keep current.
+    pub status: Option<Status>,
+    pub cursor: Option<i64>,
+    /// The time of the last sample that the page has.
+    #[serde(skip)]
+    pub samples_after: i64,
+}
+
+#[skip_serializing_none]
+#[derive(Debug, Default, Serialize)]
+pub struct Live {
+    pub status: Option<ServerStatus>,
+    pub actors: Option<Vec<Snapshot>>,
+    /// Only the ids: the rest may be large, and is asked for once.
+    pub waiting: Vec<WaitingId>,
+    pub jobs: Option<JobPage>,
+    pub clients: Option<Vec<Connection>>,
+    pub config: Option<PublicConfig>,
+    pub fields: Option<&'static Map<String, Value>>,
+    pub tokens: Option<Vec<Token>>,
+    pub samples: Option<Vec<Sample>>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct WaitingId {
+    id: Id,
+    held: bool,
+}
+
+/// Newest first, with the cursor of the page after it.
+#[derive(Debug, Serialize)]
+pub struct JobPage {
+    rows: Vec<JobRow>,
+    next: Option<i64>,
+}
+
+#[skip_serializing_none]
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct JobRow {
+    request_id: Id,
+    session_id: Id,
+    title: Option<String>,
+    status: Status,
+    caller: Id,
+    created_at: i64,
+    settled_at: Option<i64>,
+    task: String,
+}
+
+impl Operator<'_> {
+    pub async fn live(&self, wanted: &Wanted) -> Live {
+        let service = self.service();
+        let approvals = service.parts.approvals.matching(|_| true);
+        let waiting = approvals.iter().map(|held| WaitingId {
+            id: held.id.clone(),
+            held: held.approval.owner.is_some(),
+        });
+        let waiting = waiting.collect();
+        if wanted.only == Some(Only::Waiting) {
+            return Live {
+                waiting,
+                ..Live::default()
+            };
+        }
+        let jobs = self.job_page(wanted).await.ok();
+        let samples = service.parts.metrics.samples_after(wanted.samples_after);
+        Live {
+            status: Some(service.status()),
+            actors: Some(service.supervisors(CHILDREN)),
+            waiting,
+            jobs,
+            clients: Some(service.clients.describe(|_| true)),
+            config: Some(service.config().public()),
+            fields: Some(Config::fields()),
+            tokens: service.list_tokens().ok(),
+            samples: Some(samples).filter(|samples| !samples.is_empty()),
+        }
+    }
+
+    /// Has dsh list its sessions, once, for the titles of those that are only on disk.
+    pub async fn list_sessions(&self) -> Result<()> {
+        self.call.sessions(|_| false, |_| ()).await
+    }
+
+    async fn job_page(&self, wanted: &Wanted) -> Result<JobPage> {
+        let before = wanted.cursor.unwrap_or(i64::MAX);
+        let jobs = self
+            .call
+            .jobs(None, wanted.status, before, JOBS + 1)
+            .await?;
+        let shown = jobs.iter().take(JOBS);
+        Ok(JobPage {
+            rows: shown.map(|(_, job)| self.job_row(job)).collect(),
+            next: jobs.get(JOBS).map(|(position, _)| position + 1),
+        })
+    }
+
+    fn job_row(&self, job: &Job) -> JobRow {
+        let session = self.call.parts().index.known(&job.session);
+        let title = session.as_ref().and_then(|row| row.traits.title.as_ref());
+        JobRow {
+            request_id: job.id.clone(),
+            session_id: job.session.clone(),
+            title: title.map(|title| text::head(title, TITLE_CHARS).to_owned()),
+            status: job.status(),
+            caller: job.caller.clone(),
+            created_at: job.created_at,
+            settled_at: job.settled_at(),
+            task: job.state.preview.clone(),
+        }
+    }
+}

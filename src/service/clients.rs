@@ -13,7 +13,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::Deref;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 const IDLE_MS: i64 = 60_000;
@@ -43,13 +44,54 @@ impl Conversation {
     }
 }
 
+/// Counts a client's subscriptions that no conversation here holds: those of its `listen` streams,
+/// and those that `rice stdio` keeps in its own process.
+#[derive(Clone, Default)]
+pub struct Subscribed(watch::Sender<usize>);
+
+/// One holder's part of that count, which ends with it.
+pub struct Share {
+    total: Subscribed,
+    count: AtomicUsize,
+}
+
+impl Subscribed {
+    pub fn share(&self) -> Share {
+        Share {
+            total: self.clone(),
+            count: AtomicUsize::new(0),
+        }
+    }
+
+    pub fn watch(&self) -> watch::Receiver<usize> {
+        self.0.subscribe()
+    }
+}
+
+impl Share {
+    pub fn set(&self, count: usize) {
+        self.total.0.send_modify(|total| {
+            *total = *total - self.count.swap(count, Ordering::Relaxed) + count;
+        });
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        self.set(0);
+    }
+}
+
 pub struct Record {
     pub id: Id,
     pub caller: Id,
     agent: String,
     /// Only a transport session has one, and only those are saved.
     pub conversation: Option<Arc<Conversation>>,
+    pub subscribed: Subscribed,
     connected_at: i64,
+    called_at: Cell<i64>,
+    /// When it last called or had something open.
     seen_at: Cell<i64>,
     saved_at: Cell<i64>,
     requests: Cell<u64>,
@@ -102,7 +144,9 @@ impl Record {
             caller: caller.clone(),
             agent: text::head(agent, AGENT_CHARS).to_owned(),
             conversation: conversation.map(Arc::new),
+            subscribed: Subscribed::default(),
             connected_at: now,
+            called_at: now.into(),
             seen_at: now.into(),
             saved_at: 0.into(),
             requests: 0.into(),
@@ -117,6 +161,7 @@ impl Record {
         };
         Self {
             connected_at: saved.connected_at,
+            called_at: saved.seen_at.into(),
             seen_at: saved.seen_at.into(),
             saved_at: saved.seen_at.into(),
             ..Self::new(saved.id, &saved.caller, &saved.agent, Some(conversation))
@@ -124,13 +169,16 @@ impl Record {
     }
 
     pub fn touch(&self) {
-        self.seen_at.set(now_ms());
+        let now = now_ms();
+        self.called_at.set(now);
+        self.seen_at.set(now);
         self.requests.update(|count| count + 1);
     }
 
     fn subscriptions(&self) -> usize {
         let conversation = self.conversation.as_ref();
-        conversation.map_or(0, |conversation| conversation.subscriptions.lock().len())
+        let kept = conversation.map_or(0, |conversation| conversation.subscriptions.lock().len());
+        kept + *self.subscribed.0.borrow()
     }
 
     /// What the store is to keep, if anything.
@@ -257,18 +305,18 @@ impl Clients {
         (records.len(), subscriptions.sum())
     }
 
-    /// The clients that were seen last, of the callers that `is_shown` accepts.
+    /// The clients that called last, of the callers that `is_shown` accepts.
     pub(super) fn describe(&self, is_shown: impl Fn(&str) -> bool) -> Vec<Connection> {
         let records = self.records.borrow();
         let shown = records.values().filter(|record| is_shown(&record.caller));
         let mut shown: Vec<_> = shown.collect();
-        shown.sort_unstable_by_key(|record| (-record.seen_at.get(), &record.id));
+        shown.sort_unstable_by_key(|record| (-record.called_at.get(), &record.id));
         let describe = |record: &Rc<Record>| Connection {
             session_id: record.conversation.as_ref().map(|_| record.id.clone()),
             caller: record.caller.clone(),
             user_agent: record.agent.clone(),
             connected_at: record.connected_at,
-            last_activity: record.seen_at.get(),
+            last_activity: record.called_at.get(),
             requests: record.requests.get(),
             subscriptions: record.subscriptions(),
         };

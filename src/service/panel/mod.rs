@@ -1,12 +1,18 @@
 //! What the panel's feed shows. Each section is bounded, so an update stays small however much is
 //! on record.
 
+mod job;
+pub mod markdown;
+
+pub use job::{WantedJob, WholeJob};
+
 use super::clients::Connection;
 use super::metrics::Sample;
 use super::operator::Operator;
 use super::status::{PublicConfig, ServerStatus, Snapshot};
 use crate::base::error::Result;
 use crate::base::{Id, text};
+use crate::domain::approval::Subject;
 use crate::domain::config::Config;
 use crate::domain::fold::work::Status;
 use crate::domain::job::Job;
@@ -77,6 +83,22 @@ pub struct JobRow {
     created_at: i64,
     settled_at: Option<i64>,
     task: String,
+    /// It waits for an approval or an answer.
+    waits: bool,
+    ok: Option<bool>,
+}
+
+/// The plan, if this is the review of one.
+pub fn plan(subject: &Subject) -> Option<Vec<markdown::Node>> {
+    let Subject::Questions(questions) = subject else {
+        return None;
+    };
+    let [review] = &questions[..] else {
+        return None;
+    };
+    let is_plan = review.rest.get("intent")?["kind"] == "plan-review";
+    let text = review.rest.get("detail")?.as_str()?;
+    is_plan.then(|| markdown::parse(text))
 }
 
 impl Operator<'_> {
@@ -130,6 +152,8 @@ impl Operator<'_> {
     fn job_row(&self, job: &Job) -> JobRow {
         let session = self.call.parts().index.known(&job.session);
         let title = session.as_ref().and_then(|row| row.traits.title.as_ref());
+        let approvals = &self.call.parts().approvals;
+        let raised = approvals.matching(|held| held.approval.job.as_ref() == Some(&job.id));
         JobRow {
             request_id: job.id.clone(),
             session_id: job.session.clone(),
@@ -139,6 +163,8 @@ impl Operator<'_> {
             created_at: job.created_at,
             settled_at: job.settled_at(),
             task: job.state.preview.clone(),
+            waits: !raised.is_empty(),
+            ok: job.work.as_ref().map(|work| work.is_ok(job.status())),
         }
     }
 }

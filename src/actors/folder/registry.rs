@@ -112,7 +112,7 @@ impl Folders {
         let taken = folder.step(&job, move |checkout, _| checkout.begin(&order));
         match tokio::time::timeout_at(deadline, taken).await {
             Ok(Ok(changes)) => {
-                folder.tell(Entered(job));
+                log_failure(folder.ask(Entered(job)).await);
                 changes
             }
             Ok(Err(error)) => Changes::unavailable(&cwd, error.error),
@@ -312,6 +312,6 @@ fn log_time(step: &str, job: &str, started: Instant) {
 
 fn log_failure(outcome: Result<()>) {
     if let Err(error) = outcome {
-        tracing::warn!(%error, "cannot tidy snapshots or copies");
+        tracing::warn!(%error, "a folder's upkeep failed");
     }
 }

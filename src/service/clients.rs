@@ -274,6 +274,18 @@ impl Clients {
         Ok(())
     }
 
+    /// Ends the subscriptions of a caller whose rights have changed.
+    pub(super) fn unsubscribe(&self, caller: &str) {
+        for record in self.records.borrow().values() {
+            if *record.caller == *caller
+                && let Some(conversation) = &record.conversation
+            {
+                conversation.subscriptions.lock().clear();
+                record.saved_at.set(0);
+            }
+        }
+    }
+
     pub fn is_open(&self, client: &Client) -> bool {
         self.records.borrow().contains_key(&client.id)
     }

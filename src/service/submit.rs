@@ -110,6 +110,7 @@ impl Call {
             session: session.id.clone(),
             cwd,
             caller: self.caller.name.clone(),
+            token: None,
             depth: self.caller.child_depth(),
             fingerprint,
             steer: task.steer,

@@ -29,7 +29,7 @@ pub struct Filter {
 
 pub fn record(db: &Connection, time: i64, columns: [&str; 4]) -> Result<()> {
     let [caller, action, target, outcome] = columns.map(|column| text::head(column, 300));
-    db.prepare_cached("INSERT INTO audit VALUES (NULL,?,?,?,?,?)")?
+    db.prepare_cached("INSERT INTO audit VALUES (NULL,?,?,?,?,?,'')")?
         .execute(params![time, caller, action, target, outcome])?;
     db.prepare_cached("DELETE FROM audit WHERE id <= ?")?
         .execute([db.last_insert_rowid() - limits::AUDIT_ROWS])?;

@@ -28,6 +28,8 @@ pub struct Spec {
     /// The real path of the job's folder, by which rights to read the job are judged.
     pub cwd: PathBuf,
     pub caller: Id,
+    /// The id of the token that it works for, directly or through the sessions that delegated it.
+    pub token: Option<Id>,
     /// How many sessions the job was delegated through.
     pub depth: u32,
     /// A digest of what was asked, which tells a retry from another job under the same id.

@@ -51,3 +51,12 @@ SELECT rowid, id, session, cwd, caller, status, created_at, settled_at,
 FROM requests;
 INSERT INTO tasks SELECT id, task FROM requests WHERE task != '';
 DROP TABLE requests;
+
+-- Why a call was refused, or what a setting or a token was and became.
+ALTER TABLE audit ADD COLUMN detail TEXT NOT NULL DEFAULT '';
+
+-- The folder that each isolated session's copy stands for, in rights and in lists.
+CREATE TABLE copies (
+    root TEXT PRIMARY KEY,
+    original TEXT NOT NULL
+) STRICT;

@@ -104,8 +104,8 @@ test('a log that cannot be read spoils only its own rows, is not read each secon
 
   const requestIds = ['spoiled', 'sound'];
   const [bad, good] = (await call('session_poll', { requestIds, waitMs: 0 })).requests;
-  assert.deepEqual([bad.requestId, good.status, good.error], ['spoiled', 'interrupted', undefined]);
-  assert.ok(bad.status && bad.error, JSON.stringify(bad));
+  assert.deepEqual([bad.requestId, bad.status, good.status], ['spoiled', 'pending', 'interrupted']);
+  assert.match(JSON.stringify(bad.error), /corrupt/);
   const { sessions } = await call('session_poll', { sessionIds: [spoiled, good.sessionId] });
   assert.ok(sessions[0].error && !sessions[1].error, JSON.stringify(sessions));
 

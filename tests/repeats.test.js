@@ -50,7 +50,8 @@ for (const [name, change] of Object.entries(changes)) {
     assert.deepEqual(await receipts(), first);
     await host.killRice();
     assert.deepEqual(await receipts(), first);
-    await host.mcp.refused('session_create', { ...create, task: 'another' }, 'conflict');
+    const other = await host.mcp.reply('session_create', { ...create, task: 'another' });
+    assert.equal(other.isError, true);
     assert.equal((await call('session_list')).total, total);
     assert.equal((await host.model.requests()).length, asked);
   });

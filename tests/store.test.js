@@ -81,7 +81,7 @@ test('a write that fails takes no other write with it', async (t) => {
   const sessions = await Promise.all(Array.from({ length: 12 }, () => host.session({ cwd })));
   sql(
     store,
-    `CREATE TRIGGER refuse BEFORE INSERT ON requests WHEN new.id LIKE 'refused-%'
+    `CREATE TRIGGER refuse BEFORE INSERT ON jobs WHEN new.id LIKE 'refused-%'
      BEGIN SELECT RAISE(ABORT, 'refused by the test'); END`,
   );
   t.after(() => sql(store, 'DROP TRIGGER refuse'));

@@ -44,6 +44,8 @@ for (const name of fs.globSync('home-*', { cwd: FIXTURES })) {
 
     test('every settled job has all of its result', async () => {
       for (const result of results) {
+        // The first release gave such a job the time of its last event, which is not how long it ran.
+        if (result.status === 'interrupted') delete result.durationMs;
         const args = { requestId: result.requestId, detail: 'full' };
         assert.partialDeepStrictEqual((await host.mcp.reply('session_result', args)).value, result);
       }

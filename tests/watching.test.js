@@ -3,6 +3,8 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { useHost } from './support/host.js';
+import { messages } from './support/mcp.js';
+import { until } from './support/wait.js';
 
 const host = useHost();
 const start = (requestId, task, more) => host.session({ requestId, task, ...more });
@@ -72,4 +74,70 @@ test('a caller with the core toolset can read whole what it is asked to allow', 
   assert.equal(JSON.parse(whole).arguments.command, command);
   await core.call('approval_answer', { sessionId, approvalId, decision: 'reject' });
   assert.equal((await core.settle('long-ask'))[0].ok, true, 'a chosen rejection is no problem');
+});
+
+test('a hint names no tool that the toolset lacks', async () => {
+  const core = await host.client(host.token, undefined, '?toolset=core');
+  const args = { requestId: 'nobody', sessionId: await host.session() };
+  await host.ui.type(args.sessionId, 'typed by a person');
+  const { requestId } = await until('the typed job', async () => {
+    const { isError, value } = await host.mcp.reply('session_result', {
+      sessionId: args.sessionId,
+    });
+    return !isError && value;
+  });
+  const read = { ...args, requestId, readTask: true };
+  await host.mcp.refused('session_result', read, 'not_found', /session_history/);
+  assert.equal((await core.refused('session_result', read, 'not_found')).hint, undefined);
+});
+
+test('a running job says what it does, in its row and in progress messages', async () => {
+  const cwd = host.folder();
+  const requestId = crypto.randomUUID();
+  const task = '@bash until test -e go; do sleep 0.1; done # and a long tail of words';
+  const sessionId = await start(requestId, task, { cwd });
+  await host.mcp.call('session_submit', { sessionId, requestId: 'next', task: 'next' });
+  const poll = (...requestIds) => host.mcp.reply('session_poll', { requestIds, waitMs: 0 });
+  const { text, value } = await until('the command', async () => {
+    const reply = await poll(requestId);
+    return reply.value.requests[0].activity?.doing.startsWith('running until') && reply;
+  });
+  const [{ phase, activity }] = value.requests;
+  assert.ok(phase === 'working' && text.length < 300, text);
+  assert.deepEqual((await poll('next')).value.requests, [
+    { requestId: 'next', status: 'pending', phase: 'queued' },
+  ]);
+
+  const heard = async (name, args) => {
+    let body = '';
+    const params = { name, arguments: args, _meta: { progressToken: 1 } };
+    const request = host.mcp.start('tools/call', params, { onData: (chunk) => (body += chunk) });
+    const first = await until('progress', () => messages(body)[0]);
+    request.close();
+    return first.params.message;
+  };
+  assert.deepEqual(
+    await Promise.all([
+      heard('session_poll', { requestIds: [requestId] }),
+      heard('session_prompt', { sessionId, task: 'with no id of its own' }),
+    ]),
+    [activity.doing, 'queued'],
+  );
+  assert.equal(
+    await host.rice('cancel', 'next', requestId),
+    `next: cancelled\n${requestId}: cancelled`,
+  );
+  const again = await host.cli(['cancel', 'nobody', 'wordy-1']);
+  assert.deepEqual([again.code, again.stdout], [1, 'wordy-1: already completed\n']);
+});
+
+test('approval_list with no arguments has all that waits for this caller, and no more', async () => {
+  const other = await host.client(await host.newToken('other'));
+  const mine = [await start('mine-1', '@approve echo 1'), await start('mine-2', '@ask Which?')];
+  const theirs = await host.session({ requestId: 'theirs', task: '@approve echo 2' }, other);
+  await Promise.all([host.mcp.settle('mine-1'), host.mcp.settle('mine-2'), other.settle('theirs')]);
+  const waiting = async (client) =>
+    (await client.call('approval_list')).sessions.map((row) => row.sessionId).sort();
+  assert.deepEqual([await waiting(host.mcp), await waiting(other)], [mine.sort(), [theirs]]);
+  await host.rice('cancel', '--session', ...mine, theirs);
 });

@@ -1,15 +1,15 @@
 //! `rice doctor`: each thing that a job depends on, checked in turn, with the fix for what is wrong. It calls no model.
 
 use super::dsh::{Choice, OLDEST};
-use super::{install, show_json, status};
+use super::{install, show_json};
 use crate::base::error::Code;
 use crate::base::home::Home;
 use crate::base::{VERSION, text};
 use crate::local::Link;
+use crate::service::status::Status;
 use crate::store;
-use crate::tools::status::ModelList;
+use crate::tools::status::{DshStatus, ModelList};
 use serde::Serialize;
-use serde_json::Value;
 use std::process::ExitCode;
 
 #[derive(clap::Args)]
@@ -75,7 +75,7 @@ impl Finding {
 }
 
 pub async fn run(link: &Link, home: &Home, options: Options) -> ExitCode {
-    let status = status::fetch(link).await;
+    let status = link.tool(&DshStatus {}).await;
     let running = status.as_ref().ok();
     let skipped = || Grade::Skip.found("needs the running server");
     let checks = [
@@ -159,15 +159,15 @@ fn store(home: &Home) -> Finding {
     }
 }
 
-fn server(status: &crate::base::error::Result<Value>, home: &Home) -> Finding {
+fn server(status: &crate::base::error::Result<Status>, home: &Home) -> Finding {
     match status {
-        Ok(status) if status["version"] == VERSION => {
-            Grade::Ok.found(format!("{VERSION}, pid {}", status["pid"]))
+        Ok(status) if status.server.version == VERSION => {
+            Grade::Ok.found(format!("{VERSION}, pid {}", status.server.pid))
         }
         Ok(status) => Grade::Warn
             .found(format!(
                 "it is version {}, and this command is {VERSION}",
-                status["version"]
+                status.server.version
             ))
             .fix("Run `rice install` with the newer of the two, then restart dsh."),
         Err(error) if error.code == Code::HostUnavailable => {
@@ -183,13 +183,10 @@ fn server(status: &crate::base::error::Result<Value>, home: &Home) -> Finding {
     }
 }
 
-/// The server's problems with its listener, and those with its other settings.
-fn problems(status: &Value) -> (Vec<&str>, Vec<&str>) {
-    status::problems(status).partition(|problem| problem.starts_with("cannot listen"))
-}
-
-fn settings(status: &Value, home: &Home) -> Finding {
-    let (file, (_, problems)) = (home.settings_file(), problems(status));
+fn settings(status: &Status, home: &Home) -> Finding {
+    let file = home.settings_file();
+    let mut problems = status.server.problems.clone();
+    problems.retain(|problem| Some(problem) != status.server.listener_problem.as_ref());
     if problems.is_empty() {
         return Grade::Ok.found(file.display());
     }
@@ -199,22 +196,20 @@ fn settings(status: &Value, home: &Home) -> Finding {
     ))
 }
 
-fn port(status: &Value, home: &Home) -> Finding {
-    if let (problems, _) = problems(status)
-        && let Some(problem) = problems.first()
-    {
+fn port(status: &Status, home: &Home) -> Finding {
+    if let Some(problem) = &status.server.listener_problem {
         let fault = problem
             .split_once(". ")
-            .map_or(*problem, |(fault, _)| fault);
+            .map_or(&**problem, |(fault, _)| fault);
         let fix = format!(
             "Free the port, or set another `host` or `port` in {}.",
             home.settings_file().display()
         );
         return Grade::Fail.found(fault).fix(fix);
     }
-    match status["endpoint"].as_str() {
+    match &status.server.endpoint {
         None => Grade::Ok.found("HTTP is switched off; `rice stdio` still works"),
-        Some(url) if status["config"]["authEnabled"] == false => Grade::Warn
+        Some(url) if status.config["authEnabled"] == false => Grade::Warn
             .found(format!(
                 "{url} has authEnabled: false, which lets a sandboxed session out of its sandbox"
             ))

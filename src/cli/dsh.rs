@@ -1,6 +1,6 @@
 //! Finding dsh, and fetching it where there is none.
 
-use crate::base::home::{Home, expand_tilde};
+use crate::base::home::{Home, cache};
 use anyhow::{Context, Result, bail, ensure};
 use semver::Version;
 use std::fs::{self, File};
@@ -20,18 +20,6 @@ pub struct Choice {
 pub struct Dsh {
     pub path: PathBuf,
     pub version: Version,
-}
-
-/// Where rice keeps what it can fetch or make again.
-pub fn cache() -> PathBuf {
-    let base = std::env::var_os(if cfg!(windows) {
-        "LOCALAPPDATA"
-    } else {
-        "XDG_CACHE_HOME"
-    })
-    .filter(|base| !base.is_empty());
-    base.map_or_else(|| expand_tilde("~/.cache"), PathBuf::from)
-        .join("rice")
 }
 
 fn environment() -> PathBuf {

@@ -6,13 +6,18 @@ macro_rules! say {
 }
 
 mod call;
+mod cancel;
 mod doctor;
 mod dsh;
 mod exit;
 mod install;
+mod jobs;
+mod offline;
 mod progress;
+mod prune;
 mod status;
 mod stdio;
+mod table;
 #[allow(clippy::print_stdout)]
 mod token;
 mod up;
@@ -26,10 +31,11 @@ use crate::domain::config::Toolset;
 use crate::local::Link;
 use crate::server::serve;
 use crate::service::setup;
-use anyhow::Result;
+use crate::store;
+use anyhow::{Result, ensure};
 use clap::{CommandFactory, Parser, Subcommand};
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 /// Hand long jobs to DeepSeek Harness (dsh) over MCP.
@@ -72,6 +78,19 @@ enum Command {
     Call(call::Options),
     /// Wait until jobs settle or need an answer
     Wait(wait::Options),
+    /// List jobs, newest first
+    Jobs(jobs::Jobs),
+    /// Add up jobs and their tokens
+    Usage(jobs::Usage),
+    /// Stop jobs
+    Cancel(cancel::Options),
+    /// Archive the sessions that callers made and no longer use
+    Prune(prune::Options),
+    /// Copy the store, with every job and token, to a new file. dsh may be running
+    Backup {
+        #[arg(value_parser = path)]
+        file: PathBuf,
+    },
     /// Summarise the running server
     Status(status::Options),
     /// Check dsh, the plugin, the store, the port, the sandbox and the model, and say how to fix each
@@ -130,6 +149,11 @@ async fn run(
         Command::Doctor(options) => {
             return Ok(doctor::run(&link("rice doctor")?, &home, options).await);
         }
+        Command::Cancel(options) => return Ok(cancel::run(&link("rice cancel")?, options).await),
+        Command::Prune(options) => return prune::run(&link("rice prune")?, options).await,
+        Command::Jobs(options) => jobs::jobs(&link("rice jobs")?, &home, options).await?,
+        Command::Usage(options) => jobs::usage(&link("rice usage")?, &home, options).await?,
+        Command::Backup { file } => backup(&home, &file)?,
         Command::Install(dsh) => install::run(&home, &dsh)?,
         Command::Uninstall(_) => install::uninstall(&home)?,
         Command::Token(action) => token::run(&home, action).await?,
@@ -151,6 +175,15 @@ async fn run(
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn backup(home: &Home, file: &Path) -> Result<()> {
+    // Opening it would make an empty one, and a backup of that would pass for the real thing.
+    let store = home.file("store.db");
+    ensure!(store.exists(), "there is no store at {}", store.display());
+    store::backup(home, file)?;
+    eprintln!("Wrote {}.", text::printable(&file.display().to_string()));
+    Ok(())
 }
 
 /// Prints a line with nothing in it that a terminal acts on. A pipe gets the same, since it often ends at one.

@@ -6,8 +6,8 @@ use crate::base::home::Home;
 use crate::base::text;
 use crate::local::Link;
 use crate::service::setup;
+use crate::service::status::Status;
 use crate::tools::status::DshStatus;
-use serde_json::Value;
 
 #[derive(clap::Args)]
 #[command(after_help = "Exit status: 0 running, 5 not running.")]
@@ -26,62 +26,47 @@ pub struct Connect {
     json: bool,
 }
 
-pub async fn fetch(link: &Link) -> Result<Value> {
-    link.content(&DshStatus {}).await?.read()
-}
-
-pub fn problems(status: &Value) -> impl Iterator<Item = &str> {
-    status["problems"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(Value::as_str)
-}
-
 pub async fn run(link: &Link, options: Options) -> Result<()> {
-    let status = fetch(link).await?;
+    let content = link.content(&DshStatus {}).await?;
     if options.json {
-        show_json(&status.to_string());
+        show_json(&content.text);
         return Ok(());
     }
-    let (stats, minutes) = (
-        &status["stats"],
-        status["uptimeMs"].as_u64().unwrap_or(0) / 60_000,
-    );
-    let (jobs, version) = (
-        &stats["jobs"],
-        status["version"].as_str().unwrap_or_default(),
-    );
+    let server = content.read::<Status>()?.server;
+    let minutes = server.uptime_ms / 60_000;
+    let jobs = &server.stats.jobs;
     say!(
-        "rice {version}, up {} h {} min (pid {})",
+        "rice {}, up {} h {} min (pid {})",
+        server.version,
         minutes / 60,
         minutes % 60,
-        status["pid"]
+        server.pid
     );
     say!(
         "  MCP      {}",
-        status["endpoint"].as_str().unwrap_or("not listening")
+        server.endpoint.as_deref().unwrap_or("not listening")
     );
     say!(
         "  Jobs     {} running, {} pending, {} parked",
-        jobs["running"],
-        jobs["pending"],
-        jobs["parked"]
+        jobs.running,
+        jobs.pending,
+        jobs.parked
     );
     say!(
         "  Waiting  {} for an approval or an answer",
-        stats["waitingForAnswer"]
+        server.stats.waiting_for_answer
     );
-    say!("  Clients  {}", stats["connections"]);
-    for problem in problems(&status) {
-        say!("  Problem  {}", problem);
+    say!("  Clients  {}", server.stats.connections);
+    for problem in &server.problems {
+        say!("  Problem  {problem}");
     }
     Ok(())
 }
 
 pub async fn connect(link: &Link, home: &Home, options: Connect) {
-    let status = fetch(link).await.unwrap_or_default();
-    let setup = setup::of(options.client, home, status["endpoint"].as_str());
+    let status = link.tool(&DshStatus {}).await.ok();
+    let endpoint = status.and_then(|status| status.server.endpoint);
+    let setup = setup::of(options.client, home, endpoint.as_deref());
     if options.json {
         return show_json(&text::json(&setup));
     }

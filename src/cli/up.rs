@@ -1,15 +1,16 @@
 //! `rice up`: from nothing to a running server in one command.
 
-use super::dsh::{self, Choice, Dsh, OLDEST};
-use super::{doctor, install, print_recipe, status};
+use super::dsh::{Choice, Dsh, OLDEST};
+use super::{doctor, install, print_recipe};
 use crate::base::NAME;
-use crate::base::home::{Home, replace_file};
+use crate::base::home::{Home, cache, replace_file};
 use crate::base::signal::signalled;
 use crate::demo;
 use crate::domain::policy::Rights;
 use crate::local::Link;
 use crate::service::setup;
 use crate::store::{self, tokens};
+use crate::tools::status::DshStatus;
 use anyhow::{Context, Result, bail};
 use futures_util::FutureExt;
 use std::io::IsTerminal;
@@ -63,10 +64,8 @@ pub async fn run(home: Home, options: Options) -> Result<ExitCode> {
     let _ = asked_to_stop.as_mut().now_or_never();
     // Not in the system's temporary folder, which dsh's sandbox hides.
     let scratch = options.demo.then(|| {
-        std::fs::create_dir_all(dsh::cache())?;
-        tempfile::Builder::new()
-            .prefix("demo-")
-            .tempdir_in(dsh::cache())
+        std::fs::create_dir_all(cache())?;
+        tempfile::Builder::new().prefix("demo-").tempdir_in(cache())
     });
     let scratch = scratch.transpose()?;
     let home = scratch.as_ref().map_or(Ok(home.clone()), |scratch| {
@@ -206,15 +205,15 @@ async fn announce(home: &Home, link: &Link, ui: &str, demo_workspace: Option<&Pa
         }
     };
     let _ = tokio::time::timeout(START_DEADLINE, started).await;
-    let Ok(status) = status::fetch(link).await else {
+    let Ok(status) = link.tool(&DshStatus {}).await else {
         say!("\ndsh is up, but rice did not start in it. Run `rice doctor`.\n  dsh  {ui}");
         return Ok(());
     };
-    let url = status["endpoint"].as_str();
+    let url = status.server.endpoint.as_deref();
     say!("\nrice is up.\n");
     say!("  dsh and the panel  {ui}");
     say!("  MCP                {}", url.unwrap_or("not listening"));
-    if let Some(token) = first_token(home, status["config"]["authTokenSet"] == true)? {
+    if let Some(token) = first_token(home, status.config["authTokenSet"] == true)? {
         say!("  Token              {token}");
         say!("                     Shown only now. Send it as `Authorization: Bearer <token>`.");
     } else {
@@ -223,7 +222,7 @@ async fn announce(home: &Home, link: &Link, ui: &str, demo_workspace: Option<&Pa
     let findings = [doctor::model(link).await, doctor::sandbox()].into_iter();
     let faults =
         findings.filter_map(|finding| Some(format!("{}. {}", finding.detail, finding.fix?)));
-    for problem in status::problems(&status).map(str::to_owned).chain(faults) {
+    for problem in status.server.problems.iter().cloned().chain(faults) {
         say!("  Problem            {}", problem);
     }
     if let Some(workspace) = demo_workspace {

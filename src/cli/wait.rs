@@ -1,5 +1,6 @@
 //! `rice wait`.
 
+use super::offline::Offline;
 use super::progress::Progress;
 use super::{complain, exit, show, show_json};
 use crate::base::error::{Code, Result};
@@ -11,6 +12,7 @@ use crate::tools::pending::Asked;
 use crate::tools::poll::jobs::Polled;
 use crate::tools::poll::{Poll, Until};
 use crate::tools::result::{Found, JobResult};
+use crate::tools::watch;
 use std::collections::BTreeMap;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -61,13 +63,17 @@ impl Options {
     }
 
     /// Polls until there is something to tell, or the time is up.
-    async fn follow(&self, link: &Link) -> Result<Polled> {
+    async fn follow(&self, link: &Link, home: &Home) -> Result<Polled> {
         let started = Instant::now();
         let limit = self
             .timeout
             .map_or(Duration::MAX, |seconds| Duration::from_secs(seconds.into()));
         let left = || limit.saturating_sub(started.elapsed());
-        let mut outcome: Result<Polled> = Ok(self.poll(link, Duration::ZERO).await?);
+        let mut outcome = self.poll(link, Duration::ZERO).await;
+        if let Err(failure) = outcome {
+            let settled = Offline::after(failure.clone(), home)?.poll(&self.ids, self.any)?;
+            return settled.ok_or(failure);
+        }
         let mut last_heard = Instant::now();
         let progress = Progress::start("");
         while !left().is_zero() {
@@ -122,13 +128,17 @@ fn tally(polled: &Polled) -> String {
     let counts = counts
         .iter()
         .map(|(state, count)| format!("{count} {state}"));
-    counts.collect::<Vec<_>>().join(", ")
+    let counts = counts.collect::<Vec<_>>().join(", ");
+    match watch::line(&polled.requests) {
+        Some(doing) => format!("{counts} ({doing})"),
+        None => counts,
+    }
 }
 
 pub async fn run(home: Home, options: Options) -> anyhow::Result<ExitCode> {
     let name = options.name.as_deref().unwrap_or("local");
-    let link = Link::new(home, name, "rice wait")?;
-    let polled = match options.follow(&link).await {
+    let link = Link::new(home.clone(), name, "rice wait")?;
+    let polled = match options.follow(&link, &home).await {
         Ok(polled) => polled,
         Err(error) => {
             if options.json {

@@ -314,10 +314,13 @@ impl Link {
         reply?.content()?.read()
     }
 
+    pub async fn request(&self, request: &Request) -> Result<Reply> {
+        self.call::<Result<Reply>>("request", request).await?
+    }
+
     pub async fn named_tool(&self, name: &str, args: Map<String, Value>) -> Result<Content> {
         let name = name.to_owned();
-        let reply: Result<Reply> = self.call("request", &Request::Tool { name, args }).await?;
-        reply?.content()
+        self.request(&Request::Tool { name, args }).await?.content()
     }
 
     /// Runs a tool, for a command that prints its reply as it is or reads one of several forms.

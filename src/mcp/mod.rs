@@ -1,6 +1,7 @@
 //! The MCP server, on rmcp. One handler serves HTTP and stdio; only the route to the gateway differs.
 
 pub mod message;
+mod progress;
 pub mod stdio;
 #[cfg(test)]
 mod tests;
@@ -16,6 +17,7 @@ use crate::tools::reply::{Content, Reply, unexpected};
 use crate::tools::{self, Effect, resources};
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, Stream, StreamExt, stream};
+use progress::Progress;
 use rmcp::model::*;
 use rmcp::service::{RequestContext, SubscriptionContext};
 use rmcp::{ErrorData, Peer, RoleServer, ServerHandler};
@@ -24,11 +26,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::pin::pin;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, LazyLock};
-use std::time::Duration;
 use tokio::sync::broadcast::{self, error::RecvError};
 use tokio_util::sync::CancellationToken;
-
-const PROGRESS_EVERY: Duration = Duration::from_secs(2);
 
 type Context = RequestContext<RoleServer>;
 type Answer<T> = Result<T, ErrorData>;
@@ -131,24 +130,6 @@ impl Visit {
     }
 }
 
-/// Tells the client that its call is alive, for as long as this is polled.
-async fn report_progress(peer: &Peer<RoleServer>, token: Option<ProgressToken>) {
-    let Some(token) = token else {
-        return std::future::pending().await;
-    };
-    Box::pin(async {
-        for beat in 1u32.. {
-            tokio::time::sleep(PROGRESS_EVERY).await;
-            let waited = (PROGRESS_EVERY * beat).as_secs();
-            let progress = ProgressNotificationParam::new(token.clone(), waited as f64);
-            let _ = peer
-                .notify_progress(progress.with_message(format!("waiting for {waited} s")))
-                .await;
-        }
-    })
-    .await;
-}
-
 async fn run_tool(
     visit: Arc<Visit>,
     request: Request,
@@ -167,10 +148,16 @@ async fn run_tool(
             .lock()
             .insert(id.clone(), ct.clone());
     }
+    let report = async {
+        match &progress {
+            Some(progress) => Box::pin(progress.report(&visit, &peer)).await,
+            None => std::future::pending().await,
+        }
+    };
     let reply = tokio::select! {
         biased;
         reply = visit.ask(request, &ct) => reply,
-        () = report_progress(&peer, progress) => unreachable!("progress is reported until the reply comes"),
+        never = report => match never {},
     };
     if let Some(conversation) = conversation {
         conversation.open_calls.lock().remove(&id);
@@ -200,7 +187,7 @@ struct Open {
     id: RequestId,
     ct: CancellationToken,
     peer: Peer<RoleServer>,
-    progress: Option<ProgressToken>,
+    progress: Option<Box<Progress>>,
 }
 
 impl Mcp {
@@ -333,13 +320,16 @@ impl ServerHandler for Mcp {
             Ok(visit) => visit.clone(),
             Err(error) => return std::future::ready(Err(error)).boxed(),
         };
-        let progress = context
+        let mut args = call.arguments.unwrap_or_default();
+        let token = context
             .meta
             .get_progress_token()
             .filter(|_| visit.takes_progress);
-        let request = Request::Tool {
+        let progress = token.map(|token| Progress::of(token, &mut args));
+        let request = Request::McpTool {
             name: call.name.into_owned(),
-            args: call.arguments.unwrap_or_default(),
+            args,
+            toolset: visit.toolset,
         };
         run_tool(
             visit,

@@ -5,11 +5,10 @@ use super::{Call, JobView};
 use crate::base::error::{Code, Error, Result};
 use crate::base::{Id, limits, text};
 use crate::domain::fold::Progress;
+use crate::domain::fold::activity::Activity;
 use crate::domain::fold::work::{Status, Work};
 use crate::domain::job::{Job, Spec, Stage};
-use crate::store::jobs::Page;
-use std::collections::HashSet;
-use std::path::Path;
+use crate::store::search::{Filter, Found, Wanted};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -183,29 +182,26 @@ impl Call {
         before: i64,
         limit: usize,
     ) -> Result<Vec<(i64, Job)>> {
-        let submissions = &self.parts().submissions;
-        // The store cannot tell running from pending, so their actors say which is which.
-        let with_status = status.filter(|status| status.is_active()).map(|status| {
-            let active = submissions.matching(|job| job.status() == status);
-            let ids = active.iter().map(|job| job.id.clone());
-            ids.collect::<HashSet<Id>>()
-        });
-        let caller = self.caller.clone();
-        let is_wanted = move |id: &str, cwd: &Path| {
-            with_status.as_ref().is_none_or(|ids| ids.contains(id)) && caller.may_read(cwd)
-        };
-        let page = Page {
+        let filter = Filter {
             session: session.map(Id::from),
             status,
-            before,
-            limit,
+            ..Filter::default()
         };
-        let mut jobs = self.parts().store.jobs(page, is_wanted).await?;
-        for (_, job) in &mut jobs {
-            if let Some(submission) = submissions.get(&job.id) {
-                job.state = submission.job().state.clone();
-            }
-        }
-        Ok(jobs)
+        let Found::Jobs(jobs) = self
+            .search_jobs(filter, Wanted::Jobs { before, limit })
+            .await?
+        else {
+            unreachable!("jobs were asked for")
+        };
+        Ok(jobs
+            .into_iter()
+            .map(|listed| (listed.position, listed.job))
+            .collect())
+    }
+
+    /// What a running job is doing.
+    pub fn activity_of(&self, job: &Job) -> Option<Activity> {
+        let session = self.parts().sessions.get(&job.session)?;
+        session.fold().activity(&job.id, crate::base::now_ms())
     }
 }

@@ -19,7 +19,9 @@ mod jobs;
 pub mod metrics;
 pub mod operator;
 pub mod panel;
+mod prune;
 mod read;
+mod search;
 pub mod settings;
 pub mod setup;
 pub mod status;
@@ -36,6 +38,7 @@ pub use call::{Call, Who};
 pub use create::NewSession;
 pub use images::Attachment;
 pub use jobs::AnswerPage;
+pub use prune::Pruned;
 pub use submit::Task;
 pub use views::{JobView, SessionState, SessionView};
 

@@ -6,21 +6,11 @@ use crate::base::{Id, text};
 use crate::domain::fold::work::{Status, Work};
 use crate::domain::job::Job;
 use rusqlite::{Connection, OptionalExtension, Row, params};
-use std::path::Path;
 use std::sync::Arc;
 
 /// The size of a part of a long answer. A job's `work` keeps at least as much of its end, which
 /// is more than a reply holds.
 const PART_BYTES: usize = 64 * 1024;
-
-/// Up to `limit` jobs before position `before`, newest first.
-pub struct Page {
-    pub session: Option<Id>,
-    /// Pending and running are one to the store.
-    pub status: Option<Status>,
-    pub before: i64,
-    pub limit: usize,
-}
 
 /// Without its work.
 pub(super) fn read(row: &Row) -> rusqlite::Result<Job> {
@@ -28,7 +18,7 @@ pub(super) fn read(row: &Row) -> rusqlite::Result<Job> {
     Ok(Job::of(spec, json_column(row, "state")?, None))
 }
 
-fn stored(status: Status) -> &'static str {
+pub(super) fn stored(status: Status) -> &'static str {
     match status {
         Status::Running => Status::Pending.name(),
         status => status.name(),
@@ -132,44 +122,6 @@ impl Store {
         Ok(query
             .query_row([session], |row| row.try_into())
             .optional()?)
-    }
-
-    /// The jobs whose id and folder `is_wanted` accepts, with their positions and without work.
-    pub async fn jobs(
-        &self,
-        page: Page,
-        is_wanted: impl Fn(&str, &Path) -> bool + Send + 'static,
-    ) -> Result<Vec<(i64, Job)>> {
-        // Each filter is written in or left out, so that SQLite can pick an index.
-        let by_session = match page.session {
-            Some(_) => "session = ?2",
-            None => "?2 IS NULL",
-        };
-        let by_status = match page.status {
-            Some(_) => "status = ?3",
-            None => "?3 IS NULL",
-        };
-        let sql = format!(
-            "SELECT position, id, cwd, spec, state FROM jobs \
-             WHERE position < ?1 AND {by_session} AND {by_status} ORDER BY position DESC"
-        );
-        self.scan(move |db| {
-            let mut query = db.prepare_cached(&sql)?;
-            let status = page.status.map(stored);
-            let mut rows = query.query(params![page.before, page.session, status])?;
-            let mut found = Vec::new();
-            while found.len() < page.limit
-                && let Some(row) = rows.next()?
-            {
-                let id: String = row.get(1)?;
-                let cwd: String = row.get(2)?;
-                if is_wanted(&id, Path::new(&cwd)) {
-                    found.push((row.get(0)?, read(row)?));
-                }
-            }
-            Ok(found)
-        })
-        .await
     }
 
     /// Records a job, and its text if that is new. With `is_new`, it replaces a row that a failed

@@ -6,6 +6,7 @@ pub mod clients;
 mod file;
 pub mod history;
 pub mod jobs;
+pub mod search;
 pub mod sessions;
 #[cfg(test)]
 mod tests;

@@ -1,6 +1,7 @@
-//! The next step for a job that has not ended well, or not ended. It names only tools that every toolset has, since a
-//! settled job's summary is the same for all callers.
+//! The next step for a job that has not ended well, or not ended. That for a settled job names only tools that every
+//! toolset has, since its summary is the same for all callers.
 
+use crate::domain::config::Toolset;
 use crate::domain::fold::work::{Problem, Status, Work};
 
 /// For a job whose result is not `ok`.
@@ -62,11 +63,28 @@ pub fn note(status: Status, work: Option<&Work>) -> Option<&'static str> {
             Some("It goes on without you. Wait with session_poll and this requestId.")
         }
         Status::Parked => Some(
-            "It never started. Run it with session_queue action resume, or drop it with session_cancel.",
+            "It never started. Run it with session_queue action resume. To drop it, use session_cancel.",
         ),
         Status::Completed if work.is_none_or(|work| work.final_message().is_empty()) => {
             Some("The model ended without an answer.")
         }
         _ => None,
     }
+}
+
+/// Takes out the sentences that name a tool which `toolset` lacks.
+pub fn narrow(advice: &mut Option<String>, toolset: Toolset) {
+    let Some(whole) = advice.as_ref().filter(|_| toolset != Toolset::Full) else {
+        return;
+    };
+    let is_lacking = |word: &str| {
+        let has = |toolset| super::all(toolset).any(|tool| tool.name == word);
+        word.contains('_') && has(Toolset::Full) && !has(toolset)
+    };
+    let is_usable = |sentence: &&str| {
+        let mut words = sentence.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+        !words.any(is_lacking)
+    };
+    let kept: String = whole.split_inclusive(". ").filter(is_usable).collect();
+    *advice = (!kept.is_empty()).then(|| kept.trim_end().to_owned());
 }

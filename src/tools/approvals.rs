@@ -16,8 +16,9 @@ use serde_with::skip_serializing_none;
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct List {
+    /// Default: all that wait for you
     #[schemars(length(max = POLL_IDS))]
-    session_ids: Vec<String>,
+    session_ids: Option<Vec<String>>,
 }
 
 #[derive(Serialize)]
@@ -45,8 +46,11 @@ impl Tool for List {
 
     async fn run(self, call: &Call) -> Result<Listed> {
         let mut rows = Vec::new();
-        for id in self.session_ids {
+        let is_named = self.session_ids.is_some();
+        let waiting = || call.sessions_waiting().iter().map(Id::to_string).collect();
+        for id in self.session_ids.unwrap_or_else(waiting) {
             rows.push(match call.session(&id).await {
+                Err(error) if error.code == Code::Forbidden && !is_named => continue,
                 Err(error) if error.code == Code::NotFound => SessionRow {
                     session_id: id.into(),
                     state: "not-found",

@@ -4,7 +4,9 @@ use super::operator::{self, OperatorRequest};
 use super::overflow::Overflow;
 use super::reply::Reply;
 use super::resources;
+use super::watch::{self, Watched};
 use crate::base::error::Result;
+use crate::domain::config::Toolset;
 use crate::service::{Call, Service, Who, gateway};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -17,6 +19,12 @@ pub enum Request {
     Tool {
         name: String,
         args: Map<String, Value>,
+    },
+    /// The same, from a client that is offered `toolset`, or else that of the settings.
+    McpTool {
+        name: String,
+        args: Map<String, Value>,
+        toolset: Option<Toolset>,
     },
     ListResources {
         cursor: Option<String>,
@@ -31,6 +39,12 @@ pub enum Request {
     },
     /// The toolset that the settings choose for MCP clients.
     Toolset,
+    Doing(Watched),
+    /// Archives the sessions that callers have not used since `before`.
+    Prune {
+        before: i64,
+        dry_run: bool,
+    },
     /// It cannot come over the local link.
     #[serde(skip)]
     Operator(Box<OperatorRequest>),
@@ -64,17 +78,52 @@ impl Dispatcher {
         Self { service, overflow }
     }
 
+    async fn run(
+        &self,
+        call: &Call,
+        name: &str,
+        args: Map<String, Value>,
+        toolset: Toolset,
+    ) -> Result<Reply> {
+        let started = Instant::now();
+        let (action, outcome) = match super::find(name) {
+            Ok(tool) => (
+                tool.name,
+                tool.run(call, &self.overflow, toolset, args).await,
+            ),
+            Err(unknown) => ("unknown", Err(unknown)),
+        };
+        call.record(action, outcome.as_ref().err(), started.elapsed());
+        outcome.map(Reply::Content)
+    }
+
     /// Serves one request from start to end, and records it.
     async fn serve(&self, call: &Call, request: Request) -> Result<Reply> {
         let started = Instant::now();
         let (action, outcome) = match request {
-            Request::Tool { name, args } => match super::find(&name) {
-                Ok(tool) => {
-                    let ran = tool.run(call, &self.overflow, args).await;
-                    (tool.name, ran.map(Reply::Content))
-                }
-                Err(unknown) => ("unknown", Err(unknown)),
-            },
+            Request::Tool { name, args } => {
+                let toolset = if call.is_native() {
+                    call.config().self_toolset
+                } else {
+                    Toolset::Full
+                };
+                return self.run(call, &name, args, toolset).await;
+            }
+            Request::McpTool {
+                name,
+                args,
+                toolset,
+            } => {
+                let toolset = toolset.unwrap_or(call.config().toolset);
+                return self.run(call, &name, args, toolset).await;
+            }
+            Request::Doing(watched) => {
+                return Ok(Reply::Doing(Box::pin(watch::doing(call, watched)).await));
+            }
+            Request::Prune { before, dry_run } => {
+                let pruned = Box::pin(call.prune(before, dry_run)).await;
+                ("prune", pruned.map(Reply::Pruned))
+            }
             Request::ReadResource { uri } => {
                 let read = Box::pin(resources::read(call, &uri)).await;
                 ("resources/read", read.map(Reply::Content))

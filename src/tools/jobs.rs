@@ -74,7 +74,7 @@ impl Receipt {
             JobResult {
                 model: None,
                 preset: None,
-                ..Shown::Summary(job.clone()).result()
+                ..JobResult::summary(&job)
             }
         } else {
             let note = match job.status() {
@@ -184,6 +184,10 @@ impl Tool for Prompt {
         Shown::of(call, &view, self.detail, None)
     }
 
+    fn advice(shown: &mut Shown) -> Option<&mut Option<String>> {
+        shown.note()
+    }
+
     fn write(shown: Shown) -> Content {
         shown.content()
     }
@@ -204,11 +208,14 @@ pub struct ReadResult {
     pub result_id: Option<String>,
     /// An approvalId or questionId, to read it whole
     pub pending_id: Option<String>,
+    /// Read its whole task instead
+    pub read_task: Option<bool>,
 }
 
 #[derive(Serialize)]
-#[serde(untagged)]
+#[serde(untagged, rename_all_fields = "camelCase")]
 pub enum Read {
+    Task { request_id: Id, task: String },
     Job(Shown),
     Pending(Box<Asked>),
 }
@@ -249,13 +256,30 @@ impl Tool for ReadResult {
         let job = call
             .job(self.session_id.as_deref(), self.request_id.as_deref())
             .await?;
+        if self.read_task == Some(true) {
+            let request_id = job.job().id.clone();
+            let unrecorded = || {
+                Code::NotFound
+                    .error("rice has no record of this job's task")
+                    .hint("session_history has what the session was sent.")
+            };
+            let task = call.task_of(&job)?.ok_or_else(unrecorded)?;
+            return Ok(Read::Task { request_id, task });
+        }
         Ok(Read::Job(Shown::of(call, &job, self.detail, self.offset)?))
     }
 
     fn write(read: Read) -> Content {
         match read {
             Read::Job(shown) => shown.content(),
-            Read::Pending(asked) => Content::json(&asked),
+            other => Content::json(&other),
+        }
+    }
+
+    fn advice(read: &mut Read) -> Option<&mut Option<String>> {
+        match read {
+            Read::Job(shown) => shown.note(),
+            _ => None,
         }
     }
 
@@ -296,6 +320,10 @@ impl Tool for Cancel {
     const TOOLSET: Toolset = Toolset::Core;
 
     type Output = Cancelled;
+
+    fn advice(cancelled: &mut Cancelled) -> Option<&mut Option<String>> {
+        Some(&mut cancelled.note)
+    }
 
     async fn run(self, call: &Call) -> Result<Cancelled> {
         if let Some(request) = self.request_id {

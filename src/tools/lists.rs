@@ -2,12 +2,10 @@
 
 use super::Tool;
 use super::paging::{self, More, flag, page};
-use crate::base::error::Result;
+use crate::base::error::{Code, Result};
 use crate::base::home::expand_tilde;
-use crate::base::{Id, now_ms};
-use crate::domain::config::Toolset;
+use crate::base::{Id, paths, text};
 use crate::domain::event::Model;
-use crate::domain::fold::work::Status;
 use crate::host::catalog::Workspace;
 use crate::host::index::Row;
 use crate::service::Call;
@@ -17,7 +15,21 @@ use serde_with::skip_serializing_none;
 use std::collections::VecDeque;
 use std::path::PathBuf;
 
-const DEFAULT_LIMIT: usize = 20;
+pub const DEFAULT_LIMIT: usize = 20;
+
+/// The real path of a `cwd` that a list is filtered by. The folder may have gone since.
+pub async fn folder_filter(given: Option<&str>) -> Result<Option<PathBuf>> {
+    let Some(given) = given else {
+        return Ok(None);
+    };
+    let path = expand_tilde(given);
+    if !path.is_absolute() {
+        let error =
+            Code::InvalidArgument.error(format!("cwd {} is not absolute", text::quote(given)));
+        return Err(error.hint("Give a folder on the server's machine, such as /home/me/project."));
+    }
+    Ok(Some(paths::real_or_same(path).await))
+}
 
 #[skip_serializing_none]
 #[derive(Serialize, Deserialize)]
@@ -91,10 +103,7 @@ impl ArchiveList {
     }
 
     pub async fn list(self, call: &Call, archived: Option<bool>) -> Result<Sessions> {
-        let folder = match self.cwd {
-            Some(given) => Some(crate::base::paths::real_or_same(expand_tilde(given.trim())).await),
-            None => None,
-        };
+        let folder = folder_filter(self.cwd.as_deref()).await?;
         let title = self.title.map(|title| title.to_lowercase());
         let has_title = |row: &Row, part: &String| {
             row.traits
@@ -162,77 +171,6 @@ impl Tool for SessionList {
 
     async fn run(self, call: &Call) -> Result<Sessions> {
         self.filter.list(call, self.archived).await
-    }
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct RequestList {
-    session_id: Option<String>,
-    status: Option<Status>,
-    #[schemars(range(min = 1, max = 200))]
-    limit: Option<usize>,
-    cursor: Option<String>,
-}
-
-#[derive(Serialize)]
-pub struct Requests {
-    requests: Vec<RequestRow>,
-    #[serde(flatten)]
-    more: More,
-}
-
-#[skip_serializing_none]
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct RequestRow {
-    request_id: Id,
-    session_id: Id,
-    status: Status,
-    caller: Id,
-    created_at: i64,
-    duration_ms: Option<i64>,
-    task: String,
-}
-
-impl Tool for RequestList {
-    const NAME: &'static str = "request_list";
-    const ABOUT: &'static str = "List jobs, newest first. Finds a requestId that you lost.";
-    const TOOLSET: Toolset = Toolset::Core;
-
-    type Output = Requests;
-
-    async fn run(self, call: &Call) -> Result<Requests> {
-        let limit = self.limit.unwrap_or(DEFAULT_LIMIT);
-        let before = paging::cursor(self.cursor.as_deref())?;
-        let jobs = call
-            .jobs(
-                self.session_id.as_deref().map(str::trim),
-                self.status,
-                before.unwrap_or(i64::MAX),
-                limit + 1,
-            )
-            .await?;
-        let rows = paging::fit(jobs.iter().take(limit).map(|(_, job)| {
-            let until = job.settled_at().or(job.status().is_active().then(now_ms));
-            RequestRow {
-                request_id: job.id.clone(),
-                session_id: job.session.clone(),
-                status: job.status(),
-                caller: job.caller.clone(),
-                created_at: job.created_at,
-                duration_ms: until.map(|until| (until - job.created_at).max(0)),
-                task: job.state.preview.clone(),
-            }
-        }));
-        let next = jobs[..rows.len()]
-            .last()
-            .filter(|_| rows.len() < jobs.len())
-            .map(|(position, _)| position.to_string());
-        Ok(Requests {
-            requests: rows,
-            more: More::at(next),
-        })
     }
 }
 

@@ -17,10 +17,12 @@ pub mod pending;
 pub mod poll;
 mod queue;
 pub mod reply;
+pub mod requests;
 pub mod resources;
 pub mod result;
 mod sessions;
 pub mod status;
+pub mod watch;
 
 pub use status::INSTRUCTIONS;
 
@@ -65,13 +67,19 @@ pub trait Tool: DeserializeOwned + JsonSchema + 'static {
         Content::json(&output)
     }
 
+    /// The advice in an output that may name a tool which the caller lacks.
+    fn advice(_: &mut Self::Output) -> Option<&mut Option<String>> {
+        None
+    }
+
     /// The `resultId` and the offset, where the call reads on in an earlier reply and so runs nothing.
     fn reads_on(&self) -> Option<(&str, Option<usize>)> {
         None
     }
 }
 
-type Runner = for<'a> fn(&'a Call, &'a Overflow, Value) -> LocalBoxFuture<'a, Result<Content>>;
+type Runner =
+    for<'a> fn(&'a Call, &'a Overflow, Toolset, Value) -> LocalBoxFuture<'a, Result<Content>>;
 
 pub struct Entry {
     pub name: &'static str,
@@ -84,14 +92,18 @@ pub struct Entry {
 }
 
 fn entry<T: Tool>() -> Entry {
-    let runner: Runner = |call, overflow, args| {
+    let runner: Runner = |call, overflow, toolset, args| {
         Box::pin(async move {
             let tool: T = serde_json::from_value(args)
                 .map_err(|error| Code::InvalidArgument.error(error.to_string()))?;
             if let Some((id, offset)) = tool.reads_on() {
                 return overflow.read(call, id.trim(), offset.unwrap_or(0));
             }
-            Ok(overflow.fit(call, T::write(tool.run(call).await?)))
+            let mut output = tool.run(call).await?;
+            if let Some(advice) = T::advice(&mut output) {
+                advice::narrow(advice, toolset);
+            }
+            Ok(overflow.fit(call, T::write(output)))
         })
     };
     Entry {
@@ -116,7 +128,7 @@ static CATALOGUE: LazyLock<Vec<Entry>> = LazyLock::new(|| {
         entry::<jobs::ReadResult>(),
         entry::<jobs::Cancel>(),
         entry::<queue::Queue>(),
-        entry::<lists::RequestList>(),
+        entry::<requests::RequestList>(),
         entry::<approvals::List>(),
         entry::<approvals::AnswerApproval>(),
         entry::<approvals::AnswerQuestion>(),
@@ -149,10 +161,15 @@ impl Entry {
         &self,
         call: &Call,
         overflow: &Overflow,
+        toolset: Toolset,
         args: Map<String, Value>,
     ) -> Result<Content> {
         let args = schema::read_members(&self.schema, "", args)?;
-        (self.runner)(call, overflow, args.into()).await
+        let mut outcome = (self.runner)(call, overflow, toolset, args.into()).await;
+        if let Err(error) = &mut outcome {
+            advice::narrow(&mut error.hint, toolset);
+        }
+        outcome
     }
 
     pub fn input_schema(&self) -> Value {

@@ -15,6 +15,8 @@ pub enum Reply {
     Resources(resources::Page),
     Completions(Vec<String>),
     Toolset(Toolset),
+    Doing(Option<String>),
+    Pruned(Vec<crate::service::Pruned>),
     #[serde(skip)]
     Live(Box<crate::service::panel::Live>),
 }

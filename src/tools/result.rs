@@ -11,7 +11,7 @@ use crate::domain::config::Detail;
 use crate::domain::event::{Model, Usage};
 use crate::domain::fold::activity::Activity;
 use crate::domain::fold::work::{Problem, Status, Work};
-use crate::domain::job::Job;
+use crate::domain::job::{Job, Phase};
 use crate::service::{AnswerPage, Call, JobView};
 use serde::ser::Error as _;
 use serde::{Deserialize, Serialize, Serializer};
@@ -21,7 +21,7 @@ use std::rc::Rc;
 
 const TAIL_CHARS: usize = 8_000;
 /// Room for the members that are added after the rest has been measured.
-const SLACK_BYTES: usize = 400;
+const SLACK_BYTES: usize = 700;
 
 /// A job's status, or that there is no such job.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -56,6 +56,7 @@ pub struct JobResult {
     /// On every final result, and on no other.
     pub ok: Option<bool>,
     pub problems: Option<Vec<Problem>>,
+    pub phase: Option<Phase>,
     pub activity: Option<Activity>,
     pub pending: Option<bool>,
     pub note: Option<String>,
@@ -82,13 +83,33 @@ pub struct JobResult {
 }
 
 impl JobResult {
-    /// The id and the status alone.
+    /// The id, the status and the phase alone.
     pub fn bare(job: &Job) -> Self {
         Self {
             request_id: Some(job.id.clone()),
             status: Found::Job(job.status()),
+            phase: job.phase(),
             ..Self::default()
         }
+    }
+
+    /// The same, with what the job is doing.
+    pub fn unsettled(call: &Call, job: &Job) -> Self {
+        Self {
+            activity: job.phase().and_then(|_| call.activity_of(job)),
+            ..Self::bare(job)
+        }
+    }
+
+    /// Of a settled job.
+    pub fn summary(job: &Job) -> Self {
+        Self::of(
+            job,
+            job.work.as_deref(),
+            Detail::Summary,
+            None,
+            Pending::default(),
+        )
     }
 
     /// The job's text gets the room that everything else leaves.
@@ -186,18 +207,9 @@ pub enum Shown {
     Fresh(Box<JobResult>),
 }
 
-fn summarise(job: &Job) -> JobResult {
-    JobResult::of(
-        job,
-        job.work.as_deref(),
-        Detail::Summary,
-        None,
-        Pending::default(),
-    )
-}
-
 fn summary(job: &Job) -> &str {
-    job.summary.get_or_init(|| text::json(&summarise(job)))
+    job.summary
+        .get_or_init(|| text::json(&JobResult::summary(job)))
 }
 
 impl Shown {
@@ -230,13 +242,23 @@ impl Shown {
             Some(work) if detail == Detail::Full => Some(call.answer_page(&job, work, offset)?),
             _ => None,
         };
-        Ok(JobResult::of(&job, work.as_deref(), detail, page, waits_on).into())
+        Ok(Self::from(JobResult {
+            activity: JobResult::unsettled(call, &job).activity,
+            ..JobResult::of(&job, work.as_deref(), detail, page, waits_on)
+        }))
     }
 
     pub fn result(&self) -> JobResult {
         match self {
-            Self::Summary(job) => summarise(job),
+            Self::Summary(job) => JobResult::summary(job),
             Self::Fresh(result) => (**result).clone(),
+        }
+    }
+
+    pub fn note(&mut self) -> Option<&mut Option<String>> {
+        match self {
+            Self::Summary(_) => None,
+            Self::Fresh(result) => Some(&mut result.note),
         }
     }
 

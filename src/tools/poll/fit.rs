@@ -65,7 +65,8 @@ fn essentials(whole: JobResult) -> JobResult {
 
 /// Takes more from the largest rows until all fit, and returns their size.
 fn squeeze(rows: &mut [JobResult]) -> usize {
-    let steps: [fn(&mut JobResult, usize); 3] = [
+    let steps: [fn(&mut JobResult, usize); 4] = [
+        |row, _| row.activity = None,
         |row, at| {
             row.request_id = None;
             row.index = Some(at);
@@ -76,7 +77,7 @@ fn squeeze(rows: &mut [JobResult]) -> usize {
         |row, _| {
             row.error = None;
             row.evidence = Evidence::default();
-            row.activity = None;
+            row.phase = None;
         },
         |row, _| {
             row.session_id = None;

@@ -82,7 +82,7 @@ fn rows(call: &Call, ids: &[String], views: &[Option<JobView>]) -> Vec<Shown> {
             Shown::from(JobResult {
                 session_id: Some(job.session.clone()),
                 waits_on: Pending::within(&call.waiting(&job.session), budget),
-                ..JobResult::bare(job)
+                ..JobResult::unsettled(call, job)
             })
         }
         // To resume it takes its session.
@@ -98,7 +98,7 @@ fn rows(call: &Call, ids: &[String], views: &[Option<JobView>]) -> Vec<Shown> {
                     .as_ref()
                     .map(|failure| text::head(&failure.error, 300).to_owned()),
                 code: failure.map(|failure| failure.code),
-                ..JobResult::bare(job)
+                ..JobResult::unsettled(call, job)
             })
         }
         None => Shown::from(JobResult {

@@ -7,7 +7,7 @@ use super::repository::{self, Repository};
 use super::store::{Delta, EMPTY_TREE, Store};
 use crate::base::error::Code;
 use crate::base::text::quote;
-use crate::domain::changes::Changes;
+use crate::domain::changes::{Changes, Reach};
 use anyhow::{Result, bail};
 use bstr::{BString, ByteSlice};
 use std::path::PathBuf;
@@ -26,7 +26,7 @@ struct Bench<'a> {
 impl Checkout {
     /// The commit's parent is `HEAD`. It leaves the user's uncommitted edits out, except from a file in which
     /// the job's changes build on them.
-    pub fn branch(&self, job: &str, name: &str, message: &str) -> Result<Changes> {
+    pub fn branch(&self, job: &str, name: &str, message: &str, reach: &Reach) -> Result<Changes> {
         let _objects = self.objects.read();
         let mut ledger = self.ledger(job)?;
         let refuse = |problem: String| {
@@ -34,8 +34,10 @@ impl Checkout {
                 .error(problem)
                 .hint("Apply the changes without branch.")
         };
-        let Some(repository) = Repository::at(&self.root, &ledger.reach) else {
-            bail!(refuse("the job's folder is not in a git repository".into()));
+        let Some(repository) = Repository::at(&self.root, reach) else {
+            bail!(refuse(
+                "the job's folder is in no git repository that you may write".into()
+            ));
         };
         if !repository.has_sha1_ids()? {
             bail!(refuse(

@@ -123,8 +123,14 @@ impl Checkout {
             scope: &scope,
             with_ignored: copy.is_none(),
         };
-        let recorded = recording.store(&self.store)?;
+        let mut recorded = recording.store(&self.store)?;
         let mut uncaptured = uncaptured(&recording);
+        if let Some(base) = ledger.changes.base.as_ref().filter(|_| !brought.is_empty()) {
+            // What merges have brought outside the job's folder is in the base, and was not recorded just now.
+            let files = &mut recorded.snapshot.files;
+            (*files, _) = self.store.confine(&base.files, files, &scope)?;
+            uncaptured.retain(|path| !brought.contains(path));
+        }
         if copy.is_some() {
             uncaptured.extend(super::bulk::changed_ignored_folders(
                 &tree, &before, &known, &entries,

@@ -11,7 +11,6 @@ use crate::base::error::Code;
 use crate::base::{Id, now_ms};
 use crate::domain::changes::{Changes, Reach};
 use anyhow::Result;
-use bstr::ByteSlice;
 use parking_lot::{Mutex, RwLock};
 use std::fs;
 use std::path::{Path, PathBuf};

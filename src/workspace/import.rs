@@ -78,8 +78,8 @@ impl Import {
         self.command(&format!("M 040000 {tree}"), path)
     }
 
-    pub fn refer(&mut self, path: &[u8], blob: &str) -> io::Result<()> {
-        self.command(&format!("M 100644 {blob}"), path)
+    pub fn refer(&mut self, path: &[u8], mode: u32, blob: &str) -> io::Result<()> {
+        self.command(&format!("M {mode:o} {blob}"), path)
     }
 
     pub fn delete(&mut self, path: &[u8]) -> io::Result<()> {

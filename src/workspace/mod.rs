@@ -5,6 +5,7 @@
 
 #![allow(dead_code)]
 
+mod apply;
 mod branch;
 mod bulk;
 mod capture;

@@ -231,6 +231,31 @@ impl Store {
         Ok(Merged { tree, conflicts })
     }
 
+    /// `to`, but like `from` outside the folder `scope`. Also returns the paths that this took back.
+    pub fn confine(&self, from: &str, to: &str, scope: &[u8]) -> Result<(String, Vec<BString>)> {
+        let mut outside = if scope.is_empty() {
+            Vec::new()
+        } else {
+            self.deltas(to, from)?
+        };
+        outside.retain(|delta| !disk::is_within(&delta.path, scope));
+        if outside.is_empty() {
+            return Ok((to.into(), Vec::new()));
+        }
+        outside.sort_by_key(|delta| delta.new.is_some());
+        let [tree] = self.import(|import| {
+            import.start(to, None)?;
+            for Delta { path, new } in &outside {
+                match new {
+                    Some(blob) => import.refer(path, blob.mode, &blob.id)?,
+                    None => import.delete(path)?,
+                }
+            }
+            Ok(import.ask_tree()?)
+        })?;
+        Ok((tree, outside.into_iter().map(|delta| delta.path).collect()))
+    }
+
     /// Those of `paths` that still have the markers that `merge` wrote.
     pub fn unresolved(&self, tree: &str, paths: &[BString]) -> Result<Vec<BString>> {
         let mut found = Vec::new();

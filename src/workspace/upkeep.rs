@@ -1,10 +1,11 @@
 //! Keeping stores and copies small.
 
+use super::apply::JOURNAL;
 use super::checkout::{Checkout, Workspace};
 use super::disk::{self, Tree};
 use super::index::Index;
 use super::ledger::Ledger;
-use super::queue::{JOURNAL, LANDED};
+use super::queue::LANDED;
 use super::store::EMPTY_BLOB;
 use super::{digest, limits};
 use crate::base::home::replace_file;
@@ -164,7 +165,7 @@ impl Checkout {
                 import.graft(tree.as_bytes(), tree)?;
             }
             for blob in blobs {
-                import.refer(blob.as_bytes(), blob)?;
+                import.refer(blob.as_bytes(), 0o100_644, blob)?;
             }
             Ok(import.ask_id()?)
         })?;

@@ -4,7 +4,7 @@ use super::{Ended, Entered, Folder, Join, Leave, State, blocking};
 use crate::actors::supervisor::{Handle, Observed, Registry, Snapshot};
 use crate::base::error::Result;
 use crate::base::{Id, limits, new_id, now_ms};
-use crate::domain::changes::{self, Changes, Turn};
+use crate::domain::changes::{self, Changes, Reach, Turn};
 use crate::workspace::{Checkout, Diff, Order, Workspace};
 use std::path::{Path, PathBuf};
 use std::rc::{Rc, Weak};
@@ -235,11 +235,12 @@ impl Folders {
         changes: &Changes,
         name: String,
         message: String,
+        reach: Reach,
     ) -> Result<Changes> {
         let folder = self.folder(&changes.root).await?;
         folder
             .step(job, move |checkout, job| {
-                checkout.branch(job, &name, &message)
+                checkout.branch(job, &name, &message, &reach)
             })
             .await
     }

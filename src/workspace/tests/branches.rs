@@ -13,7 +13,10 @@ fn a_branch_has_one_commit_with_only_the_jobs_changes() {
     let look = "git status --short --branch; git rev-parse HEAD";
     let before = (rig.contents(), rig.user(look));
     for _ in 0..2 {
-        let changes = rig.checkout.branch("job", "fix/it", "Fix it").unwrap();
+        let changes = rig
+            .checkout
+            .branch("job", "fix/it", "Fix it", &rig.reach)
+            .unwrap();
         assert_eq!(
             (changes.state, changes.branch),
             (State::Held, Some("fix/it".into()))
@@ -33,7 +36,9 @@ fn a_commit_has_gits_line_ends() {
         "{DIRTY} git config core.autocrlf true; rm a.txt; git checkout a.txt"
     ));
     rig.hold("job", r"printf 'job\r\n' | tee new >> a.txt");
-    rig.checkout.branch("job", "job", "Job").unwrap();
+    rig.checkout
+        .branch("job", "job", "Job", &rig.reach)
+        .unwrap();
     assert_eq!(
         rig.user("git diff --numstat main job; git cat-file -s job:new"),
         "1\t0\ta.txt\n1\t0\tnew\n4"
@@ -44,8 +49,14 @@ fn a_commit_has_gits_line_ends() {
 fn a_repository_with_no_commit_gets_a_first_one() {
     let rig = Rig::new("git init -q -b main");
     rig.hold("job", "echo x > x");
-    assert!(rig.checkout.branch("job", "main", "Job").is_err());
-    rig.checkout.branch("job", "job", "Job").unwrap();
+    assert!(
+        rig.checkout
+            .branch("job", "main", "Job", &rig.reach)
+            .is_err()
+    );
+    rig.checkout
+        .branch("job", "job", "Job", &rig.reach)
+        .unwrap();
     assert_eq!(rig.user("git show job:x"), "x");
 }
 
@@ -54,7 +65,14 @@ fn what_cannot_be_a_branch_is_refused() {
     let rig = Rig::new(&format!(
         "{DIRTY} echo '*.bin filter=lfs' > .gitattributes; git init -q nested"
     ));
-    let refusal = |job, name| explain(rig.checkout.branch(job, name, "Job").unwrap_err()).code;
+    let refusal = |job, name| {
+        explain(
+            rig.checkout
+                .branch(job, name, "Job", &rig.reach)
+                .unwrap_err(),
+        )
+        .code
+    };
     rig.hold("plain", "echo x > x");
     rig.hold("lfs", "echo x > x.bin");
     rig.hold("nested", "echo x > nested/x");

@@ -127,3 +127,32 @@ fn a_delegated_job_lands_in_the_copy_that_it_was_sent_to() {
     inner.apply("child").unwrap();
     assert_eq!(rig.changed("parent"), ["log"]);
 }
+
+#[test]
+fn a_job_in_a_subfolder_never_changes_what_others_landed_outside_it() {
+    let rig = Rig::within(&format!("{DIRTY} seq 50 > src/moves.txt"), "src");
+    rig.work("inner", "echo inner >> lib.txt; echo inner >> moves.txt");
+    let outer = Order::example("outer", &rig.checkout.root);
+    let copy = rig.checkout.prepare(&outer).unwrap().copy.unwrap();
+    sh(
+        &copy.root,
+        "echo outer >> a.txt; mv src/moves.txt moved.txt",
+    );
+    rig.checkout.capture("outer", false).unwrap();
+    rig.apply("outer");
+    let (turn, changes) = rig.checkout.catch_up("inner").unwrap();
+    assert_eq!(
+        (turn, changes.conflicts),
+        (Turn::Conflict, vec!["moved.txt".into()])
+    );
+    assert_eq!(
+        rig.hold("inner", "grep -q outer ../a.txt").uncaptured,
+        [""; 0]
+    );
+    assert_eq!(rig.changed("inner"), ["src/lib.txt"]);
+    rig.apply("inner");
+    assert_eq!(
+        rig.user("tail -qn1 ../a.txt ../moved.txt lib.txt"),
+        "outer\n50\ninner"
+    );
+}

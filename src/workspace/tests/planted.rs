@@ -30,7 +30,9 @@ fn no_setting_hook_or_filter_is_run() {
     rig.hold("later", "echo later > later.txt");
     for job in ["isolated", "later"] {
         assert!(rig.patch(job).contains_str("@@"));
-        rig.checkout.branch(job, job, "message").unwrap();
+        rig.checkout
+            .branch(job, job, "message", &rig.reach)
+            .unwrap();
         rig.apply(job);
     }
     rig.undo("in place");

@@ -53,7 +53,7 @@ test('bodies, nesting, ids, waits and images', async () => {
     `{"jsonrpc":"2.0","id":1,"method":"ping","params":{"x":${'['.repeat(depth - 2)}${']'.repeat(depth - 2)}}}`;
   assert.deepEqual(
     [await post(nested(127)), await post(nested(129)), await post(nested(1_000_000))],
-    [200, 400, 400],
+    [200, 400, 413],
   );
 
   const cwd = host.folder();
@@ -110,11 +110,11 @@ test('128 MiB of large bodies in open calls', async () => {
   assert.equal((await post().done).status, 200);
 });
 
-test('100 parked bridge calls', async () => {
+test('100 held bridge calls', async () => {
   const args = { endpoint: 'session/cancel', args: { request: { sessionId: 'session-none' } } };
   const parked = Array.from({ length: 100 }, () => host.mcp.startTool('bridge_call', args));
   await until('them to park', async () => (await host.stats()).waitingForAnswer === 100);
-  await host.mcp.refused('bridge_call', args, 'overloaded', /100 parked/);
+  await host.mcp.refused('bridge_call', args, 'overloaded', /100 held/);
   parked.forEach((request) => request.close());
   await until('them to be denied', async () => (await host.stats()).waitingForAnswer === 0);
 });

@@ -1,8 +1,10 @@
 // What rice mirrors: session events, live and from the log, and word of changes to dsh's lists.
 
 import { Encoded, encodeEvent } from './link.js';
+import { eventsElsewhere } from './elsewhere.js';
 import { member } from './methods.js';
 import { relaySubagents } from './records.js';
+import { watching } from './watch.js';
 
 /** @typedef {{seq: number, time: number, type: string, data?: any}} SessionEvent */
 
@@ -132,6 +134,8 @@ export function feed(ctx, server) {
 
   /** @type {Record<string, Handler>} */
   const handlers = {
+    ...watching(ctx, server),
+
     // Reading never wakes a session.
     async 'session.read'({ sessionId, from, limit, bytes }, signal) {
       const seen = await member(
@@ -140,7 +144,9 @@ export function feed(ctx, server) {
         'observeSession',
       )(sessionId, { projectionMode: 'none', signal });
       try {
-        const { header, events, inheritedEventCount, source } = seen;
+        const { header, inheritedEventCount, source } = seen;
+        const elsewhere = source === 'live' ? undefined : await eventsElsewhere(ctx, seen);
+        const events = elsewhere ?? seen.events;
         const page = [];
         for (
           let at = from, size = 0;
@@ -154,6 +160,7 @@ export function feed(ctx, server) {
           header,
           inherited: inheritedEventCount ?? 0,
           live: source === 'live',
+          elsewhere: elsewhere !== undefined,
           total: events.length,
         };
         return new Encoded(`${JSON.stringify(about).slice(0, -1)},"events":[${page.join()}]}`);

@@ -59,7 +59,7 @@ export function interactions(ctx, server) {
         const asker = request.wait?.callId ?? questions[0].intent?.callId;
         record(agent.session, 'denied', { callId: asker, cause: CAUSES[outcome] });
       };
-      const deny = (/** @type {Denial} */ outcome, why = '') => {
+      const deny = (/** @type {Denial} */ outcome, /** @type {string?} */ why = null) => {
         const text = (questions ? QUESTION_DENIED : APPROVAL_DENIED)[outcome];
         const words = why ? `${text} The reason given: ${why}` : text;
         if (questions) return failQuestion(outcome, new Error(words));

@@ -2,7 +2,8 @@
 // for what no endpoint does.
 
 import { failure } from './link.js';
-import { driven } from './records.js';
+import { driven, lineage, record } from './records.js';
+import { stopping } from './stop.js';
 
 /**
  * A method of a dsh service. If this dsh lacks it, only the feature that needs it fails, and by name.
@@ -73,22 +74,6 @@ export function methods(ctx) {
     return agent;
   };
 
-  /**
-   * Cancels the open turn, if `isIt` accepts its events.
-   * @param {string} sessionId
-   * @param {(events: Dsh[]) => boolean} isIt
-   * @param {boolean} goOn Whether dsh then takes up its inbox again.
-   */
-  const cancelTurn = (sessionId, isIt, goOn) => {
-    const events = ctx.sessions.get(sessionId)?.snapshotEvents() ?? [];
-    const at = events.findLastIndex(
-      (/** @type {Dsh} */ event) => event.type === 'turn/start' || event.type === 'turn/end',
-    );
-    if (events[at]?.type !== 'turn/start' || !isIt(events.slice(at))) return;
-    member(ctx, 'sessionController', 'cancel')({ sessionId });
-    if (goOn) ctx.get('agents').get(sessionId).wakeDriver(true);
-  };
-
   /** @type {Map<string, Promise<unknown>>} Forks by rice's key for each, in case rice could not record one. */
   const forks = new Map();
 
@@ -115,16 +100,26 @@ export function methods(ctx) {
       await invoke('session/prompt', { request: { sessionId, requestId, mode, content } });
     },
 
-    // The check and the cancel are one step, so a turn that has just ended cannot pass its cancel on to the next.
-    'session.cancel': ({ sessionId, turn, goOn }) =>
-      cancelTurn(sessionId, ([start]) => start.data.turn === turn, goOn),
+    ...stopping(ctx, agentOf),
 
+    // For a session whose log rice cannot read, and so cannot say what else is the job's.
     'session.cancelJob'({ sessionId, requestId }) {
+      const agent = ctx.get('agents')?.get(sessionId);
+      if (!agent) return;
       const isIt = (/** @type {Dsh} */ message) => message?.source?.rpcId === requestId;
-      const inbox = ctx.get('agents')?.get(sessionId)?.inbox;
-      const queued = inbox && [...inbox.nextTurn, ...inbox.nextStep].find(isIt);
-      if (queued) inbox.remove(queued.id);
-      else cancelTurn(sessionId, (events) => events.some((event) => isIt(event.data)), true);
+      const queued = [...agent.inbox.nextTurn, ...agent.inbox.nextStep].find(isIt);
+      if (queued) return void agent.inbox.remove(queued.id);
+      const last = agent.session
+        .snapshotEvents()
+        .findLast((/** @type {Dsh} */ { type, data }) => type === 'turn/end' || isIt(data));
+      if (!isIt(last?.data)) return;
+      member(ctx, 'sessionController', 'cancel')({ sessionId });
+      agent.wakeDriver(true);
+    },
+
+    'job.delegated'({ sessionId, requestId }) {
+      const { root, child } = lineage(ctx, ctx.sessions.get(sessionId));
+      if (driven.has(root)) record(root, 'delegated', { requestId, child });
     },
 
     'session.fork'({ sessionId, atSeq, key }) {

@@ -41,6 +41,12 @@ function shorten(text) {
   return `${text.slice(0, KEPT_CHARS / 2)}…${text.slice(-KEPT_CHARS / 2)}`.toWellFormed();
 }
 
+/** @param {{type: string, text?: string}[]} [content] */
+function shortText(content = []) {
+  const texts = content.filter(({ type }) => type === 'text').map(({ text }) => text);
+  return [{ type: 'text', text: shorten(texts.join('\n')) }];
+}
+
 /** @param {unknown} value A call's arguments, as JSON text or not. */
 function shortArguments(value) {
   try {
@@ -58,7 +64,10 @@ function shortArguments(value) {
  */
 function evidence({ type, data }) {
   switch (type) {
-    case 'assistant/message':
+    case 'assistant/message': {
+      const message = { content: shortText(data.message?.content) };
+      return { type, data: { usage: data.usage, message } };
+    }
     case 'compaction/summary':
       return { type, data: { usage: data.usage } };
     case 'tool/call':
@@ -69,10 +78,12 @@ function evidence({ type, data }) {
     }
     case 'tool/result':
     case 'tool/ptc-dispatch': {
-      const { toolCallId = data.subCallId, isError, content = [] } = data.message ?? data;
-      const text = shorten(content.map((/** @type {Dsh} */ block) => block.text ?? '').join('\n'));
-      const message = { toolCallId, isError, content: [{ type: 'text', text }] };
-      return { type: 'tool/result', data: { message, meta: { path: data.meta?.path } } };
+      const { toolCallId = data.subCallId, isError, content } = data.message ?? data;
+      const message = { toolCallId, isError, content: shortText(content) };
+      return {
+        type: 'tool/result',
+        data: { message, error: data.error, meta: { path: data.meta?.path } },
+      };
     }
     case 'job/registered':
     case 'job/settled':

@@ -33,9 +33,10 @@ function mute(agent, subagents) {
 
 /**
  * @param {Dsh} ctx
+ * @param {(sessionId: string) => Promise<Dsh>} agentOf
  * @returns {Record<string, Handler>}
  */
-export function stopping(ctx) {
+export function stopping(ctx, agentOf) {
   const liveCommands = (/** @type {Dsh} */ agent) =>
     (ctx.get('jobs')?.list(agent.id) ?? []).filter(
       (/** @type {Dsh} */ job) => job.owner === agent.id && job.finishedAt === undefined,
@@ -54,16 +55,16 @@ export function stopping(ctx) {
    * Everything is told to stop in one tick, so that no part can start another in between.
    * @param {Dsh} agent
    * @param {Work} work
+   * @param {Dsh[]} commands
    */
-  async function stop(agent, { turn, goal, subagents, commands, schedules, notices }) {
+  async function stop(agent, { turn, goal, subagents, schedules, notices }, commands) {
     if (goal && goalOf(agent)) member(ctx, 'goals', 'disarm')(agent);
     for (const notice of notices) agent.inbox.remove(notice);
-    const ending = liveCommands(agent)
-      .filter((/** @type {Dsh} */ job) => commands.includes(job.id))
-      .map((/** @type {Dsh} */ job) => endCommand(agent, job));
+    /** @type {Promise<unknown>[]} */
+    const ending = commands.map((job) => endCommand(agent, job));
     if (turn !== null) {
       agent.cancel({ kind: 'user' }, { keepInbox: true });
-      ending.push(turnEnd(agent, turn));
+      ending.push(turnEnd(agent));
     }
     if (subagents.length > 0)
       ending.push(member(ctx, 'subagents', 'drainChildren')(agent, subagents));
@@ -75,45 +76,46 @@ export function stopping(ctx) {
   }
 
   /** Resolves once dsh has left the turn behind. It may be in the next by then. */
-  const turnEnd = (/** @type {Dsh} */ agent, /** @type {number} */ turn) =>
+  const turnEnd = (/** @type {Dsh} */ agent) =>
     new Promise((resolve) => {
       const off = ctx.on('agent/status', (/** @type {Dsh} */ change) => {
-        if (change.agent.id !== agent.id) return;
-        off();
-        resolve(turn);
+        if (change.agent.id === agent.id) resolve(off());
       });
     });
 
   return {
     // Without a `requestId` it is all the session's work, whether or not a job started it.
+    // It answers with the commands that it has ended.
     async 'work.stop'({ sessionId, requestId, work }) {
-      const { agent, error } = await member(ctx, 'sessionController', 'resolveAgent')(sessionId);
-      if (error) throw error;
+      const agent = await agentOf(sessionId);
       const openTurn = agent.status === 'running' ? agent.phase.turn : null;
       const turn = requestId && work.turn !== openTurn ? null : openTurn;
-      const commands = requestId
-        ? work.commands
-        : liveCommands(agent).map((/** @type {Dsh} */ job) => job.id);
+      const commands = liveCommands(agent).filter(
+        (/** @type {Dsh} */ job) => !requestId || work.commands.includes(job.id),
+      );
       // After a cancel, dsh drops the goal and leaves the inbox alone. Other jobs need both.
       const othersGoOn = requestId && turn !== null;
       const keepsGoal = othersGoOn && !work.goal && goalOf(agent)?.activation === 'armed';
 
       record(agent.session, 'stopping', { requestId, turn: othersGoOn ? turn : null });
+      // dsh would pause an armed goal whose round came before the cancelled turn.
+      if (keepsGoal) member(ctx, 'goals', 'disarm')(agent);
       const unmute = mute(agent, work.subagents);
       try {
-        await stop(agent, { ...work, turn, commands });
+        await stop(agent, { ...work, turn }, commands);
       } finally {
         unmute();
         if (othersGoOn && agent.inbox.hasPending) agent.wakeDriver();
         const goal = keepsGoal && goalOf(agent);
-        if (goal && goal.activation !== 'armed')
+        if (goal?.phase === 'active' && goal.activation !== 'armed')
           member(ctx, 'goals', 'resume')(agent, { id: goal.id, revision: goal.revision });
       }
+      return commands.map((/** @type {Dsh} */ { id, kind, label }) => ({ jobId: id, kind, label }));
     },
 
-    'session.record'({ sessionId, type, data }) {
+    'command.overdue'({ sessionId, jobId }) {
       const session = ctx.sessions.get(sessionId);
-      if (session) record(session, type, data);
+      if (session) record(session, 'overdue', { jobId });
     },
   };
 }

@@ -66,6 +66,49 @@ impl Outcome {
     }
 }
 
+/// What a caller adds to its decision.
+#[derive(Clone, Debug, Default)]
+pub struct Terms {
+    /// Allow the same call for the rest of the job.
+    pub remember: bool,
+    /// What the model is told with a rejection.
+    pub reason: Option<String>,
+}
+
+/// A call that is allowed for the rest of a job.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Grant {
+    pub job: Id,
+    /// Who allowed it. It holds only while they could allow it again.
+    pub by: Id,
+    tool: String,
+    arguments: Value,
+}
+
+impl Grant {
+    /// `None` unless the approval is a job's, and for a call whose arguments are known.
+    pub fn of(approval: &Approval) -> Option<Self> {
+        let Subject::Tool {
+            tool, arguments, ..
+        } = &approval.subject
+        else {
+            return None;
+        };
+        let mut arguments: Value = serde_json::from_str(arguments.as_ref()?).ok()?;
+        // A model words these afresh each time, and they change nothing that runs.
+        if let ("bash" | "pwsh", Some(members)) = (tool.as_str(), arguments.as_object_mut()) {
+            members.remove("description");
+            members.remove("justification");
+        }
+        Some(Self {
+            job: approval.job.clone()?,
+            by: approval.owner.clone()?,
+            tool: tool.clone(),
+            arguments,
+        })
+    }
+}
+
 #[derive(Debug)]
 pub struct Approval {
     pub id: Id,

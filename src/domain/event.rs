@@ -2,7 +2,6 @@
 
 use super::record::Record;
 use crate::base::Id;
-use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
@@ -220,6 +219,20 @@ pub struct ToolResult {
     pub is_error: bool,
     #[serde(default)]
     pub meta: ResultMeta,
+    pub error: Option<TurnError>,
+}
+
+impl ToolResult {
+    /// The tool did not answer: dsh closed the call because its turn was cancelled, or died.
+    pub fn is_cut_short(&self) -> bool {
+        let code = self.error.as_ref().and_then(|error| error.code.as_deref());
+        matches!(
+            code,
+            Some(
+                "ABORTED" | "ABORTED_BEFORE_DISPATCH" | "TOOL_NOT_STARTED" | "TOOL_OUTCOME_UNKNOWN"
+            )
+        )
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -298,6 +311,13 @@ struct Small {
 }
 
 #[derive(Deserialize)]
+struct LoggedResult {
+    message: ToolResult,
+    meta: Option<ResultMeta>,
+    error: Option<TurnError>,
+}
+
+#[derive(Deserialize)]
 struct Reply {
     #[serde(default)]
     message: Message,
@@ -314,10 +334,9 @@ struct Retry {
 pub(super) fn parse(name: &str, data: &str) -> serde_json::Result<Kind> {
     use serde_json::from_str;
     #[derive(Deserialize)]
-    struct Wrapped<M, X = IgnoredAny> {
+    struct Wrapped<M> {
         #[serde(alias = "reason", alias = "config")]
         message: M,
-        meta: Option<X>,
     }
     let small = || from_str::<Small>(data);
     Ok(match name {
@@ -351,10 +370,11 @@ pub(super) fn parse(name: &str, data: &str) -> serde_json::Result<Kind> {
         "tool/call" | "tool/ptc-dispatch-start" => Kind::ToolCall(from_str(data)?),
         "tool/ptc-dispatch" => Kind::ToolResult(from_str(data)?),
         "tool/result" => {
-            let Wrapped { message, meta } = from_str::<Wrapped<ToolResult, ResultMeta>>(data)?;
+            let logged: LoggedResult = from_str(data)?;
             Kind::ToolResult(ToolResult {
-                meta: meta.unwrap_or_default(),
-                ..message
+                meta: logged.meta.unwrap_or_default(),
+                error: logged.error,
+                ..logged.message
             })
         }
         "job/registered" => Kind::CommandStarted(from_str(data)?),

@@ -29,6 +29,8 @@ pub enum Record {
     /// The session has handed a job to another.
     Delegated {
         request: Id,
+        /// The session's own subagent that did it, or whose descendant did.
+        child: Option<Id>,
     },
 }
 
@@ -74,6 +76,7 @@ struct Small {
     call_id: Option<String>,
     cause: String,
     request_id: Id,
+    child: Option<Id>,
 }
 
 impl Record {
@@ -97,9 +100,15 @@ impl Record {
                 let Small { call_id, cause, .. } = small()?;
                 Self::Denied { call_id, cause }
             }
-            Some("delegated") => Self::Delegated {
-                request: small()?.request_id,
-            },
+            Some("delegated") => {
+                let Small {
+                    request_id, child, ..
+                } = small()?;
+                Self::Delegated {
+                    request: request_id,
+                    child,
+                }
+            }
             _ => return Ok(None),
         }))
     }

@@ -4,7 +4,10 @@
 //! job will run, and a stop has to hold however long dsh stalls.
 
 use super::{Deadline, Host};
+use crate::base::Id;
 use crate::base::error::{Code, Result};
+use crate::domain::event::Command;
+use crate::domain::fold::ending::Leftovers;
 use crate::domain::job::Spec;
 use serde::de::IgnoredAny;
 use serde_json::json;
@@ -54,23 +57,33 @@ impl Host {
         Ok(())
     }
 
-    /// Cancels the turn if it is still open. With `go_on`, dsh then takes up its inbox again.
-    pub async fn cancel_turn(&self, session: &str, turn: u64, go_on: bool) -> Result<()> {
-        let params = json!({"sessionId": session, "turn": turn, "goOn": go_on});
-        self.insist("session.cancel", params).await
+    /// Stops `work` for a job, after which the other jobs go on. With no job it also stops whatever
+    /// turn and commands the session has. Gives the commands that were ended.
+    pub async fn stop_work(
+        &self,
+        session: &str,
+        job: Option<&Id>,
+        work: &Leftovers,
+    ) -> Result<Vec<Command>> {
+        let params = json!({"sessionId": session, "requestId": job, "work": work});
+        self.send(Deadline::None, "work.stop", params).await
+    }
+
+    /// Logs that a slow command no longer holds its job.
+    pub fn record_overdue(&self, session: &str, command: &str) {
+        let params = json!({"sessionId": session, "jobId": command});
+        self.peer.notify("command.overdue", &params);
+    }
+
+    /// Logs that a session has handed a job on, so that the job which it works for lists it.
+    pub fn record_delegation(&self, session: &str, job: &str) {
+        let params = json!({"sessionId": session, "requestId": job});
+        self.peer.notify("job.delegated", &params);
     }
 
     /// Takes a job out of the inbox, or cancels its turn, where rice cannot read the log.
     pub async fn cancel_unread(&self, job: &Spec) -> Result<()> {
         let params = json!({"sessionId": job.session, "requestId": job.id});
         self.insist("session.cancelJob", params).await
-    }
-
-    pub async fn interrupt_subagent(&self, parent: &str, child: &str) -> Result<()> {
-        let args =
-            json!({"childSessionId": child, "parentSessionId": parent, "mode": "continuable"});
-        let endpoint = "subagents/interruptByParent";
-        let IgnoredAny = self.invoke(Deadline::None, endpoint, args).await?;
-        Ok(())
     }
 }

@@ -5,16 +5,17 @@ use super::{Host, session_not_found};
 use crate::base::Id;
 use crate::base::error::{Code, Result};
 use crate::domain::event::Event;
+use crate::domain::fold::transcript::Chunk;
 use crate::domain::fold::{Fold, Progress};
 use indexmap::IndexMap;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use std::collections::HashMap;
 use std::path::PathBuf;
 
 /// Events to a page, so that reading a long log does not hold dsh's thread for long.
-const PAGE_EVENTS: u64 = 2_000;
+pub const PAGE_EVENTS: u64 = 2_000;
 /// A page also ends once it has this many bytes.
 const PAGE_BYTES: usize = 4 * 1024 * 1024;
 /// Events between bookmarks, which is about what it costs to find an old job, however long the log.
@@ -47,11 +48,38 @@ pub struct LogPage<E = Event> {
     pub inherited: u64,
     /// dsh has the session in memory.
     pub live: bool,
+    /// Another dsh on the same home has it in memory.
+    #[serde(default)]
+    pub elsewhere: bool,
     pub total: u64,
     pub events: Vec<E>,
 }
 
+/// Where a reader has got to in the output of a session's commands. Only the shim knows its form.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct OutputPlace(serde_json::Value);
+
+#[derive(Debug, Deserialize)]
+pub struct Output {
+    pub place: OutputPlace,
+    /// Some has been lost since the last read.
+    pub lossy: bool,
+    pub chunks: Vec<Chunk>,
+}
+
 impl Host {
+    /// What the session's commands have written since `after`, or those that are running so far.
+    /// The shim collects it only for as long as this keeps being called. `None` if the session is
+    /// not in dsh's memory.
+    pub async fn output(
+        &self,
+        session: &str,
+        after: Option<&OutputPlace>,
+    ) -> Result<Option<Output>> {
+        self.call("output.read", json!({"sessionId": session, "after": after}))
+            .await
+    }
+
     /// Reads events from `seq` `from`, without waking the session.
     pub async fn read<E: DeserializeOwned>(
         &self,
@@ -92,6 +120,8 @@ pub struct SessionLog {
     pub header: Header,
     pub fold: Fold,
     pub live: bool,
+    /// Another dsh is at work in it, so no events come.
+    pub elsewhere: bool,
     /// The fold at points in the log, each shortly before a job. Live events add none, so a
     /// session's memory does not grow with use.
     bookmarks: Vec<Fold>,
@@ -120,10 +150,11 @@ impl SessionLog {
             }
             self.header = page.header;
             self.live = page.live;
+            self.elsewhere = page.elsewhere;
             Ok(())
         })
         .await?;
-        if !self.live {
+        if !self.live && !self.elsewhere {
             self.fold.halt();
             let moved = self.fold.take_changes().into_iter();
             changes.extend(moved.filter(|(job, progress)| wanted(job, progress)));
@@ -149,17 +180,22 @@ impl SessionLog {
         moved
     }
 
+    /// The fold at a point shortly before a job.
+    pub fn before(&self, job: &Id) -> Fold {
+        let bookmark = match self.bookmark_of.get(job) {
+            Some(at) => self.bookmarks.get(*at),
+            None => self.bookmarks.last(),
+        };
+        bookmark.cloned().unwrap_or_default()
+    }
+
     /// Reads from the log what became of one job. The future does not borrow `self`.
     pub fn recall<'a>(
         &self,
         host: &'a Host,
         job: &'a Id,
     ) -> impl Future<Output = Result<Option<Progress>>> + use<'a> {
-        let bookmark = match self.bookmark_of.get(job) {
-            Some(at) => self.bookmarks.get(*at),
-            None => self.bookmarks.last(),
-        };
-        let mut fold = bookmark.cloned().unwrap_or_default();
+        let mut fold = self.before(job);
         let session = self.header.id.clone();
         async move {
             let mut latest = None;
@@ -169,8 +205,12 @@ impl SessionLog {
                     fold.apply(event);
                 }
                 let is_last = fold.cursor >= page.total || page.events.is_empty();
-                if is_last && !page.live {
+                if is_last && !page.live && !page.elsewhere {
                     fold.halt();
+                }
+                // It is not in the store, so nobody is going to stop its work.
+                if !page.elsewhere {
+                    fold.release(job);
                 }
                 latest = fold.take_changes().swap_remove(job).or(latest);
                 let is_settled = matches!(latest, Some(Progress::Settled { .. }));

@@ -6,7 +6,7 @@ use crate::actors::session::Lease;
 use crate::base::Id;
 use crate::base::error::{Code, Error, Result};
 use crate::domain::event::Model;
-use crate::domain::fold::work::Status;
+use crate::domain::fold::work::{Background, Status};
 use crate::domain::job::Job;
 use crate::domain::policy::{Action, Target};
 use crate::host::sessions::{ApprovalPolicy, CommandRun, SlashCommand};
@@ -20,6 +20,15 @@ pub struct Cancelled {
     pub is_cancelled: bool,
     /// It is not final if the store could not be written.
     pub status: Status,
+    /// What it had running in the background.
+    pub stopped: Vec<Background>,
+}
+
+pub struct SessionCancelled {
+    pub session: SessionView,
+    /// What became of its jobs is on disk.
+    pub is_recorded: bool,
+    pub stopped: Vec<Background>,
 }
 
 impl Call {
@@ -37,15 +46,23 @@ impl Call {
         Ok(session)
     }
 
-    /// Returns the session, and whether what became of its jobs is on disk.
     pub async fn cancel_session(&self, id: &str) -> Result<(SessionView, bool)> {
+        let cancelled = self.stop_session(id).await?;
+        Ok((cancelled.session, cancelled.is_recorded))
+    }
+
+    pub async fn stop_session(&self, id: &str) -> Result<SessionCancelled> {
         let session = self.controlled(id).await?;
-        session.cancel(self.guard()).await?;
+        let stopped = session.cancel(self.guard()).await?;
         let mut is_recorded = true;
         for job in self.parts().submissions.unfinished(&session.id) {
             is_recorded &= job.saved().await.is_ok();
         }
-        Ok((SessionView(session), is_recorded))
+        Ok(SessionCancelled {
+            session: SessionView(session),
+            is_recorded,
+            stopped,
+        })
     }
 
     pub async fn cancel_job(&self, session: Option<&str>, request: &str) -> Result<Cancelled> {
@@ -66,20 +83,40 @@ impl Call {
             self.controlled(&job.session).await?;
         }
         let mut is_cancelled = job.status() == Status::Cancelled;
-        match &view.0 {
-            Source::Actor(submission, _) => {
-                submission.cancel().await?;
-                let _ = submission.saved().await;
-                is_cancelled = submission.is_cancelled();
+        let mut stopped = Vec::new();
+        if job.status().is_settled() {
+            if job
+                .work
+                .as_ref()
+                .is_some_and(|work| work.still_running().next().is_some())
+            {
+                let session = self.parts().sessions.open(&job.session).await?;
+                stopped = session.end_work(job.id.clone()).await?;
             }
-            Source::Record(_) if job.status().is_settled() => {}
-            Source::Record(_) => return Err(super::jobs::unknown_request(request)),
+        } else if let Source::Actor(submission, _) = &view.0 {
+            let before = self.work_of(&job).unwrap_or_default();
+            submission.cancel().await?;
+            let _ = submission.saved().await;
+            is_cancelled = submission.is_cancelled();
+            let after = self.work_of(&submission.job()).unwrap_or_default();
+            let is_new = |item: &&Background| item.killed && !before.background.contains(item);
+            stopped.extend(after.background.iter().filter(is_new).cloned());
+        } else {
+            return Err(super::jobs::unknown_request(request));
         }
         Ok(Cancelled {
             session: job.session.clone(),
             is_cancelled,
             status: view.job().status(),
+            stopped,
         })
+    }
+
+    /// Lists a job in the result of the job that the calling session works for.
+    pub(super) fn note_delegation(&self, job: &Id) {
+        if let Some(session) = self.caller.lineage().first() {
+            self.parts().host.record_delegation(session, job);
+        }
     }
 
     /// A session that the caller may control, and the id of an entry in its queue.

@@ -3,6 +3,7 @@
 use super::Service;
 use crate::base::Id;
 use crate::domain::event::{Event, Kind};
+use crate::domain::fold::activity::SignOfLife;
 use crate::host::catalog::Topic;
 use crate::host::index::Row;
 use std::collections::HashSet;
@@ -20,6 +21,10 @@ impl Service {
             }
         }
         parts.sessions.take_events(session, events);
+    }
+
+    pub fn sign_of_life(&self, (session, sign): (Id, SignOfLife)) {
+        self.parts.sessions.hear(&session, &sign);
     }
 
     pub fn session_opened(&self, row: Row) {

@@ -120,6 +120,7 @@ impl Call {
         let job = Job::new(spec, &task.text, self.rights().clone());
         let submission = self.parts().submissions.accept(job, task.text);
         submission.delivered().await?;
+        self.note_delegation(&id);
         Ok(JobView(Source::Actor(submission, None)))
     }
 
@@ -138,10 +139,7 @@ impl Call {
     /// Whether the caller may start work in a session that it controls. Returns the model that
     /// would do it.
     pub(super) async fn check_runnable(&self, session: &Lease) -> Result<Model> {
-        if self.is_archived(&session.id) {
-            let error = Code::Conflict.error("the session is archived");
-            return Err(error.hint("Bring it back with session_unarchive."));
-        }
+        session.check_not_archived()?;
         if let Some(creation) = self.parts().store.creation_of(&session.id)?
             && !creation.ready
         {

@@ -18,7 +18,16 @@ pub enum Step {
     StartSubagent,
     SubagentEnds,
     StartBackground,
+    /// A command outlasts its timeout.
+    StartSlow,
+    /// The newest command ends, whether slow or not.
     BackgroundEnds,
+    /// A subagent's model replies.
+    SubagentWorks,
+    SetGoal,
+    FinishGoal,
+    /// The model's answer is cut off at its output limit.
+    Cut,
     /// The model gives a final answer.
     Answer,
     Cancel,
@@ -46,7 +55,12 @@ pub fn steps() -> impl Strategy<Value = Vec<Step>> {
         SubagentEnds,
         SubagentEnds,
         StartBackground,
+        StartSlow,
         BackgroundEnds,
+        SubagentWorks,
+        SetGoal,
+        FinishGoal,
+        Cut,
         Cancel,
         Fail,
         Crash,
@@ -71,6 +85,10 @@ pub struct Log {
     alone: Option<String>,
     subagents: Vec<String>,
     commands: Vec<String>,
+    has_goal: bool,
+    was_cut: bool,
+    /// What the model has been asked for, by the session and its subagents.
+    pub tokens: u64,
 }
 
 const TARGETS: [&str; 2] = ["next-step", "next-turn"];
@@ -136,6 +154,10 @@ impl Log {
     }
 
     fn wake(&mut self) {
+        let is_at_rest = !self.is_open && self.inbox.iter().all(Vec::is_empty);
+        if is_at_rest && self.has_goal && self.subagents.is_empty() {
+            return self.insert(false, None, "round", json!({"kind": "goal"}));
+        }
         if self.is_open || self.inbox.iter().all(Vec::is_empty) {
             return;
         }
@@ -157,19 +179,59 @@ impl Log {
         self.push("step/start", json!({}));
     }
 
-    fn say(&mut self, content: Value) {
+    fn say(&mut self, content: Value, finish: &str) {
+        self.tokens += 7;
         self.push(
             "assistant/message",
-            json!({"message": {"content": content}, "usage": {"totalTokens": 7}}),
+            json!({"message": {"content": content}, "usage": {"totalTokens": 7}, "finish": finish}),
         );
     }
 
+    fn answer(&mut self, cut: bool) {
+        let answer = format!("answer {}", self.events.len());
+        self.say(text(&answer), if cut { "max-tokens" } else { "stop" });
+        self.was_cut |= cut;
+        if !self.inbox[0].is_empty() {
+            return self.next_step();
+        }
+        if self.was_cut {
+            self.end("max-tokens", Status::Errored, &answer);
+        } else {
+            self.end("completed", Status::Completed, &answer);
+        }
+        self.wake();
+    }
+
+    fn start_command(&mut self, on_purpose: bool) {
+        let arguments = json!({"command": "make", "run_in_background": on_purpose});
+        self.call_with("bash", arguments, |log, id| {
+            log.alone = None;
+            log.commands.push(format!("{id}."));
+            log.push(
+                "job/registered",
+                json!({"jobId": format!("{id}."), "label": "make", "toolCall": {"callId": id}}),
+            );
+        });
+    }
+
+    fn change_goal(&mut self, tool: &str, operation: &str) {
+        self.call(tool, |log, _| {
+            log.alone = None;
+            log.has_goal = operation == "create";
+            log.push("goal/change", json!({"operation": operation}));
+        });
+    }
+
     fn call(&mut self, name: &str, during: impl FnOnce(&mut Self, &str)) {
+        self.call_with(name, json!({"command": "make"}), during);
+    }
+
+    fn call_with(&mut self, name: &str, arguments: Value, during: impl FnOnce(&mut Self, &str)) {
         let id = format!("call-{}", self.events.len());
-        self.say(json!([{"type": "tool-call"}]));
+        self.say(json!([{"type": "tool-call"}]), "tool-calls");
         self.push(
             "tool/call",
-            json!({"callId": id, "name": name, "arguments": r#"{"command":"make"}"#}),
+            json!({"callId": id, "name": name, "arguments": arguments.to_string()}),
         );
         during(self, &id);
         self.push(
@@ -187,6 +249,8 @@ impl Log {
             json!({"turn": self.turns, "reason": {"kind": reason}}),
         );
         self.is_open = false;
+        self.was_cut = false;
+        self.has_goal &= reason == "completed";
     }
 
     /// Takes one message out of the inbox, if it is still there.
@@ -208,10 +272,18 @@ impl Log {
         }
     }
 
-    /// Cancels the open turn, and leaves the inbox as it is.
-    pub fn abort(&mut self, go_on: bool) {
-        self.end("aborted", Status::Cancelled, "");
-        if go_on {
+    /// What the shim does to stop the job that has the turn, or with `None` the session.
+    pub fn stop(&mut self, job: Option<&str>) {
+        let turn = job.map(|_| self.turns);
+        self.push(
+            "plugin:rice/stopping",
+            json!({"requestId": job, "turn": turn}),
+        );
+        if self.is_open {
+            self.end("aborted", Status::Cancelled, "");
+        }
+        self.push("plugin:rice/stopped", json!({}));
+        if job.is_some() {
             self.wake();
         }
     }
@@ -231,7 +303,10 @@ impl Log {
 
     pub fn take(&mut self, step: Step) {
         match step {
-            Step::Queue | Step::Steer => self.prompt(&format!("job-{}", self.jobs.len()), matches!(step, Step::Steer)),
+            Step::Queue | Step::Steer => self.prompt(
+                &format!("job-{}", self.jobs.len()),
+                matches!(step, Step::Steer),
+            ),
             Step::SubagentEnds => {
                 if let Some(child) = self.subagents.pop() {
                     self.insert(
@@ -244,11 +319,25 @@ impl Log {
             }
             Step::BackgroundEnds => {
                 if let Some(command) = self.commands.pop() {
-                    self.push("job/settled", json!({"jobId": command, "detail": "exit code: 2"}));
+                    self.push(
+                        "job/settled",
+                        json!({"jobId": command, "detail": "exit code: 2"}),
+                    );
                     self.insert(self.is_open, None, &command, json!({"kind": "tool-jobs"}));
                 }
             }
+            Step::SubagentWorks => {
+                if let Some(child) = self.subagents.last() {
+                    let from = json!({"child": child, "session": child});
+                    self.tokens += 5;
+                    self.push(
+                        "plugin:rice/subagent",
+                        json!({"from": from, "type": "assistant/message", "data": {"usage": {"totalTokens": 5}}}),
+                    );
+                }
+            }
             Step::Crash => {
+                self.has_goal = false;
                 if self.is_open {
                     self.end("interrupted", Status::Interrupted, "");
                 }
@@ -258,7 +347,10 @@ impl Log {
             }
             _ if !self.is_open => {}
             Step::Tool { denied } => self.call("bash", |log, id| {
-                log.push("approval/asked", json!({"id": id, "toolName": "bash", "callId": id}));
+                log.push(
+                    "approval/asked",
+                    json!({"id": id, "toolName": "bash", "callId": id}),
+                );
                 log.push(
                     "approval/decided",
                     json!({"id": id, "outcome": if denied { "rejected" } else { "allowed-once" }}),
@@ -267,25 +359,17 @@ impl Log {
             Step::StartSubagent => self.call("subagent", |log, id| {
                 log.alone = None;
                 log.subagents.push(id.into());
-                log.push("subagent/catalog", json!({"childId": id, "mode": "continuable"}));
-            }),
-            Step::StartBackground => self.call("bash", |log, id| {
-                log.alone = None;
-                log.commands.push(format!("{id}."));
                 log.push(
-                    "job/registered",
-                    json!({"jobId": format!("{id}."), "label": "serve", "toolCall": {"callId": id}}),
+                    "subagent/catalog",
+                    json!({"childId": id, "mode": "continuable"}),
                 );
             }),
-            Step::Answer => {
-                let answer = format!("answer {}", self.events.len());
-                self.say(text(&answer));
-                if !self.inbox[0].is_empty() {
-                    return self.next_step();
-                }
-                self.end("completed", Status::Completed, &answer);
-                self.wake();
-            }
+            Step::StartBackground => self.start_command(true),
+            Step::StartSlow => self.start_command(false),
+            Step::SetGoal => self.change_goal("create_goal", "create"),
+            Step::FinishGoal => self.change_goal("update_goal", "complete"),
+            Step::Answer => self.answer(false),
+            Step::Cut => self.answer(true),
             Step::Cancel | Step::Fail => {
                 let (reason, status) = if matches!(step, Step::Cancel) {
                     ("aborted", Status::Cancelled)

@@ -43,6 +43,7 @@ impl Lease {
             let no_record = || Code::HostError.error("the job's record is not whole");
             let sender = job.state.sender.clone().ok_or_else(no_record)?;
             Guard(sender).pass(self).await?;
+            self.check_not_archived()?;
             self.park_if_stalled().await?;
             deps.store.task(&job.id)?.ok_or_else(no_record)
         };
@@ -63,6 +64,15 @@ impl Lease {
         };
         self.sync().await?;
         submission.step(outcome).await;
+        Ok(())
+    }
+
+    /// dsh would take a prompt, and then refuse its turn.
+    pub fn check_not_archived(&self) -> Result<()> {
+        if self.deps().index.is_archived(&self.id) {
+            let error = Code::Conflict.error("the session is archived");
+            return Err(error.hint("Bring it back with session_unarchive."));
+        }
         Ok(())
     }
 

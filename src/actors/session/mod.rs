@@ -20,6 +20,7 @@ pub(super) use stop::cancel_holds;
 use super::supervisor::{Child, Handle, Monitor};
 use crate::base::error::{Code, Error, Result};
 use crate::base::{Id, limits, paths};
+use crate::domain::approval::Grant;
 use crate::domain::event::Event;
 use crate::domain::fold::work::Status;
 use crate::domain::fold::{Fold, Progress};
@@ -40,6 +41,8 @@ const DECISION_DEADLINE: Duration = Duration::from_secs(5);
 /// The pause before a log that could not be read is tried again. It doubles up to the second.
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+/// How old the log of a session that another dsh works in may be when it is used.
+const ELSEWHERE_AGE: Duration = Duration::from_secs(1);
 
 pub struct Session {
     monitor: Monitor<Self>,
@@ -59,6 +62,10 @@ pub struct State {
     idle_since: Cell<Option<Instant>>,
     /// A command to empty the stalled inbox is queued.
     is_parking: Cell<bool>,
+    /// A command to stop the work of failed jobs is queued.
+    is_stopping: Cell<bool>,
+    loaded_at: Cell<Option<Instant>>,
+    remembered: RefCell<Vec<Grant>>,
 }
 
 /// Why the last load failed.
@@ -118,12 +125,18 @@ impl Handle<Session> {
     /// Resolves when the fold has every event that has arrived. dsh sends a call's events before
     /// its answer, so after a call this shows its effects.
     pub async fn sync(&self) -> Result<()> {
-        let asked = self.ask(Ping).await;
-        match self.failure() {
-            Some(failure) => Err(failure),
-            None if self.is_current.get() => asked,
-            None => asked.and(Err(MailboxError::Closed.into())),
+        // Another load may begin between the actor's answer and this task's next turn.
+        for _ in 0..3 {
+            let asked = self.ask(Ping).await;
+            if let Some(failure) = self.failure() {
+                return Err(failure);
+            }
+            asked?;
+            if self.is_current.get() {
+                return Ok(());
+            }
         }
+        Err(MailboxError::Closed.into())
     }
 
     /// What dsh logs as the outcome of an approval that has just been answered.
@@ -131,6 +144,29 @@ impl Handle<Session> {
         let is_decided = || self.fold().asked.iter().all(|asked| asked.id != approval);
         self.until(DECISION_DEADLINE, is_decided).await;
         self.fold().decision(approval).map(str::to_owned)
+    }
+
+    /// Keeps a grant for as long as its job runs.
+    pub fn remember(&self, grant: Grant) {
+        self.remembered.borrow_mut().push(grant);
+    }
+
+    /// The grants of the jobs that are running.
+    pub fn grants(&self) -> Ref<'_, [Grant]> {
+        let is_running = |grant: &Grant| self.fold().is_running(&grant.job);
+        self.remembered.borrow_mut().retain(is_running);
+        Ref::map(self.remembered.borrow(), Vec::as_slice)
+    }
+
+    /// Another dsh sends no events, so its log is read again. Returns whether that has begun.
+    fn refresh_if_elsewhere(&self) -> bool {
+        let is_old = |at: Instant| at.elapsed() >= ELSEWHERE_AGE;
+        let is_due = self.log().elsewhere && self.loaded_at.get().is_some_and(is_old);
+        if is_due {
+            self.loaded_at.set(None);
+            self.tell(Reload);
+        }
+        is_due
     }
 
     /// Reads a log again that could not be read, if its pause is over.
@@ -171,8 +207,10 @@ impl Session {
         handle.failure.take();
         handle.failures.set(0);
         handle.is_current.set(true);
+        handle.loaded_at.set(Some(Instant::now()));
         registry.deps().index.merge(handle.row());
         self.report(changes);
+        self.update(|_| {});
         // A job that dsh does not hold, and that the log has not just settled, never ran: dsh
         // writes its log before each call to a model or a tool.
         for submission in registry.deps().submissions.unfinished(&handle.id) {
@@ -206,6 +244,16 @@ impl Session {
         let changes = {
             let mut log = self.monitor.handle.log.borrow_mut();
             change(&mut log);
+            // Work that was started in dsh's UI is left as dsh leaves it.
+            let submissions = &self.monitor.registry.deps().submissions;
+            for job in log.fold.stopping() {
+                let is_ours = submissions
+                    .get(&job)
+                    .is_some_and(|ours| ours.job().session == log.header.id);
+                if !is_ours && !log.elsewhere {
+                    log.fold.release(&job);
+                }
+            }
             log.fold.take_changes()
         };
         self.report(changes);
@@ -218,7 +266,17 @@ impl Session {
             submissions.report(&handle.id, &job, progress);
         }
         handle.wake_waiters();
-        registry.lease(handle).park_soon_if_stalled();
+        registry.lease(handle).tidy_up();
+    }
+}
+
+impl Lease {
+    /// Queues the commands that the state of the fold calls for.
+    fn tidy_up(&self) {
+        if !self.log().elsewhere {
+            self.finish_stops_soon();
+            self.park_soon_if_stalled();
+        }
     }
 }
 
@@ -267,6 +325,7 @@ impl Child for Session {
     fn crashed(_: &Rc<Sessions>, session: &Rc<Handle<Self>>) -> bool {
         session.is_current.set(false);
         session.is_parking.set(false);
+        session.is_stopping.set(false);
         true
     }
 
@@ -274,10 +333,13 @@ impl Child for Session {
         let submissions = &sessions.deps().submissions;
         let in_use = session.leases.get() > 0
             || submissions.count_in(&session.id, Status::is_active) > 0
-            || (session.is_current.get() && !session.fold().is_quiet());
+            || (session.is_current.get() && session.is_live() && !session.fold().is_quiet());
         if in_use {
             session.retry_if_due();
-            return sessions.lease(session).park_soon_if_stalled();
+            session.refresh_if_elsewhere();
+            let session = sessions.lease(session);
+            session.release_overdue();
+            return session.tidy_up();
         }
         let since = session.idle_since.get().unwrap_or_else(Instant::now);
         session.idle_since.set(Some(since));
@@ -308,6 +370,7 @@ impl Handler<Events> for Session {
                 has_gap |= event.seq > log.fold.cursor;
                 if event.seq == log.fold.cursor {
                     log.live = true;
+                    log.elsewhere = false;
                     log.fold.apply(event);
                 }
             }

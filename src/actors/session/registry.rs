@@ -5,6 +5,7 @@ use crate::actors::submission::Submissions;
 use crate::actors::supervisor::{Handle, Registry};
 use crate::base::error::Result;
 use crate::domain::event::Event;
+use crate::domain::fold::activity::SignOfLife;
 use crate::host::Host;
 use crate::host::index::Index;
 use crate::store::Store;
@@ -74,7 +75,7 @@ impl Sessions {
     /// The session, loaded. This never wakes it in dsh.
     pub async fn open(self: &Rc<Self>, id: &str) -> Result<Lease> {
         let session = self.summon(id);
-        if !session.is_current.get() {
+        if session.refresh_if_elsewhere() || !session.is_current.get() {
             session.retry_if_due();
             Box::pin(session.sync()).await?;
         }
@@ -84,6 +85,13 @@ impl Sessions {
     pub fn take_events(&self, id: &str, events: Vec<Event>) {
         if let Some(session) = self.get(id) {
             session.tell(Events(events));
+        }
+    }
+
+    /// It wakes nobody, and so needs no message.
+    pub fn hear(&self, id: &str, sign: &SignOfLife) {
+        if let Some(session) = self.get(id) {
+            session.log.borrow_mut().fold.hear(sign);
         }
     }
 

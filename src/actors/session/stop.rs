@@ -4,17 +4,17 @@
 use super::queue::Kind;
 use super::{Guard, Lease, Sessions};
 use crate::base::error::{Code, Error, Result};
-use crate::base::{Id, limits, text};
-use crate::domain::fold::work::Work;
+use crate::base::{Id, limits, now_ms, text};
+use crate::domain::fold::Fold;
+use crate::domain::fold::work::{Background, Work};
 use crate::domain::job::{Event, Spec};
 use crate::host;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
 
-/// How long a cancel waits for subagents to report that they have stopped, and for the queue to
-/// go on.
-const REPORT_DEADLINE: Duration = Duration::from_secs(5);
+/// Work can start between rice's look at the log and the stop, so a stop is repeated. Each pass ends
+/// whatever could start more.
+const PASSES: usize = 10;
 
 /// What a caller is told when dsh has not answered its cancel in time.
 pub fn cancel_holds() -> Error {
@@ -43,8 +43,8 @@ impl Sessions {
 }
 
 impl Lease {
-    /// Parks what is queued, and stops what runs.
-    pub async fn cancel(&self, guard: Guard) -> Result<()> {
+    /// Parks what is queued, and stops what runs. Names what had been running in the background.
+    pub async fn cancel(&self, guard: Guard) -> Result<Vec<Background>> {
         let cancelled = self.enqueue(Kind::CancelSession, async move |session, _| {
             guard.pass(session).await?;
             session.stop_all().await
@@ -53,30 +53,67 @@ impl Lease {
         in_time.unwrap_or_else(|_| Err(cancel_holds()))
     }
 
-    async fn stop_all(&self) -> Result<()> {
+    /// Ends all that a job has left running, and names it. A job that has not settled is cancelled
+    /// by that.
+    pub async fn end_work(&self, job: Id) -> Result<Vec<Background>> {
+        let ended = self.enqueue(Kind::CancelJob, async move |session, _| {
+            session.sync().await?;
+            let named = left_running(&session.fold(), &job);
+            if session.has_leftovers(&job) || session.fold().is_running(&job) {
+                session.stop(&job).await?;
+                session.record_stop().await;
+            }
+            Ok(named)
+        });
+        let in_time = tokio::time::timeout(limits::HOST_DEADLINE, ended).await;
+        in_time.unwrap_or_else(|_| Err(cancel_holds()))
+    }
+
+    async fn stop_all(&self) -> Result<Vec<Background>> {
+        self.check_is_here()?;
         for job in self.deps().submissions.unfinished(&self.id) {
             job.report(Event::Park);
         }
         self.remove(&self.our_prompts()).await?;
-        self.stop(None).await?;
+        let mut named = Vec::new();
+        if self.is_live() {
+            let before = self.fold().clone();
+            let work = before.all_work();
+            let ended = self.deps().host.stop_work(&self.id, None, &work).await?;
+            let in_background = ended
+                .iter()
+                .filter(|command| !before.is_awaited(&command.job_id));
+            named.extend(in_background.map(Background::killed));
+            self.sync().await?;
+            self.finish_stops().await?;
+            for job in before.running() {
+                let more = left_running(&before, job).into_iter();
+                let more: Vec<_> = more.filter(|item| !named.contains(item)).collect();
+                named.extend(more);
+            }
+        }
         self.remove(&self.our_prompts()).await?;
         self.record_stop().await;
-        Ok(())
+        Ok(named)
     }
 
     async fn stop_one(&self, job: &Id) -> Result<Work> {
+        self.check_is_here()?;
         let queued = self.fold().item_of(job).cloned();
         self.remove(queued.as_slice()).await?;
         if self.fold().is_running(job) {
-            if let Some(other) = self.sharing_turn_with(job) {
-                let fault = format!("the job shares its turn with {}", text::quote(&other));
-                let hint = "A turn stops as a whole: cancel without requestId to stop both.";
-                return Err(Code::Conflict.error(fault).hint(hint));
-            }
-            self.stop(Some(job)).await?;
+            self.stop(job).await?;
         }
         self.record_stop().await;
         Ok(Work::default())
+    }
+
+    fn check_is_here(&self) -> Result<()> {
+        if self.log().elsewhere {
+            let error = Code::Conflict.error("the session is open in another dsh process");
+            return Err(error.hint("Stop it there."));
+        }
+        Ok(())
     }
 
     /// The work has stopped whether or not the disk takes the news.
@@ -86,71 +123,85 @@ impl Lease {
         }
     }
 
-    /// Another unsettled job in the open turn, if `job` is in it.
-    fn sharing_turn_with(&self, job: &Id) -> Option<Id> {
-        let fold = self.fold();
-        let turn = fold.turn.as_ref().filter(|turn| turn.jobs.contains(job))?;
-        let is_other = |other: &&Id| *other != job && fold.is_running(other);
-        turn.jobs.iter().find(is_other).cloned()
+    fn has_leftovers(&self, job: &Id) -> bool {
+        !self.fold().leftovers(job).is_empty()
     }
 
-    /// The open turn, if it is this job's alone, or if any will do.
-    fn turn_of(&self, job: Option<&Id>) -> Option<u64> {
-        let fold = self.fold();
-        let turn = fold.turn.as_ref()?;
-        let is_alone = |job: &Id| turn.jobs.contains(job) && self.sharing_turn_with(job).is_none();
-        job.is_none_or(is_alone).then_some(turn.number)
-    }
-
-    /// Stops one job's work, or all work: turns, subagents, and the turns that stopped subagents
-    /// wake.
-    async fn stop(&self, job: Option<&Id>) -> Result<()> {
-        let subagents = || self.fold().working_subagents(job.map(|id| &**id));
-        let mut interrupted = Vec::new();
-        loop {
-            if let Some(turn) = self.turn_of(job) {
-                self.cancel_turn(turn, job.is_some()).await?;
-                continue;
-            }
-            self.settle_between_turns(job).await;
-            let working = subagents();
-            for child in working.iter().filter(|child| !interrupted.contains(*child)) {
-                if let Err(error) = self.deps().host.interrupt_subagent(&self.id, child).await {
-                    tracing::warn!(%child, %error, "cannot stop a subagent");
+    /// Resolves when nothing of the job runs, and the fold has settled it.
+    async fn stop(&self, job: &Id) -> Result<()> {
+        for _ in 0..PASSES {
+            let work = {
+                let fold = self.fold();
+                if let Some(other) = fold.sharing_turn_with(job) {
+                    let fault = format!("the job shares its turn with {}", text::quote(other));
+                    let hint = "A turn stops as a whole: cancel without requestId to stop both.";
+                    return Err(Code::Conflict.error(fault).hint(hint));
                 }
-            }
-            interrupted.clone_from(&working);
-            let has_moved = || self.turn_of(job).is_some() || subagents() != working;
-            let is_over = working.is_empty() && self.turn_of(job).is_none();
-            if is_over || !self.until(REPORT_DEADLINE, has_moved).await {
+                fold.leftovers(job)
+            };
+            self.deps()
+                .host
+                .stop_work(&self.id, Some(job), &work)
+                .await?;
+            self.sync().await?;
+            if !self.has_leftovers(job) && !self.fold().is_running(job) {
                 return Ok(());
             }
         }
+        Err(Code::HostError.error("dsh keeps starting work for the job"))
     }
 
-    /// A cancelled turn leaves dsh's inbox waiting, unless dsh is told to `go_on`.
-    async fn cancel_turn(&self, turn: u64, go_on: bool) -> Result<()> {
-        let has_queue = || self.fold().prompts().next().is_some();
-        let go_on = go_on && has_queue();
-        self.deps().host.cancel_turn(&self.id, turn, go_on).await?;
-        let has_ended = || self.turn_of(None) != Some(turn);
-        if !self.until(limits::HOST_DEADLINE, has_ended).await {
-            return Err(host::timed_out("the cancel"));
+    /// The jobs that have failed or been cancelled, and whose work goes on.
+    fn unstopped(&self) -> Vec<Id> {
+        let mut jobs = self.fold().stopping();
+        jobs.retain(|job| self.is_live() && self.has_leftovers(job));
+        jobs
+    }
+
+    async fn finish_stops(&self) -> Result<()> {
+        for job in self.unstopped() {
+            self.stop(&job).await?;
         }
-        // Until the next turn starts, the inbox looks stalled, and the next command would park it.
-        let has_gone_on = || !go_on || !has_queue() || !self.fold().is_stalled();
-        self.until(REPORT_DEADLINE, has_gone_on).await;
         Ok(())
     }
 
-    /// A job that waits between turns for its subagents has no turn whose end could cancel it.
-    async fn settle_between_turns(&self, only: Option<&Id>) {
-        for job in self.deps().submissions.unfinished(&self.id) {
-            if only.is_none_or(|id| *id == job.id) && self.fold().is_running(&job.id) {
-                let work = self.fold().work_so_far(&job.id).cloned();
-                let work = Box::new(work.unwrap_or_default());
-                job.step(Event::Stopped(work)).await;
+    /// A job whose turn has failed, or was cancelled in dsh's UI, settles only after this.
+    pub(super) fn finish_stops_soon(&self) {
+        if !self.is_current.get() || self.unstopped().is_empty() || self.is_stopping.replace(true) {
+            return;
+        }
+        actix::spawn(self.enqueue(Kind::CancelJob, async |session, _| {
+            match session.finish_stops().await {
+                Ok(()) => session.record_stop().await,
+                // The supervisor's next round asks again.
+                Err(error) => {
+                    tracing::warn!(session = %session.id, %error, "cannot stop a job yet")
+                }
             }
+            session.is_stopping.set(false);
+            Ok(())
+        }));
+    }
+
+    /// Lets a job go on without a slow command that has had its time.
+    pub(super) fn release_overdue(&self) {
+        if let Some((_, command, at)) = self.fold().next_overdue()
+            && at <= now_ms()
+        {
+            self.deps().host.record_overdue(&self.id, command);
         }
     }
+}
+
+/// What a job has in the background, as it will be listed once it has been stopped.
+fn left_running(fold: &Fold, job: &Id) -> Vec<Background> {
+    let items = fold
+        .work_so_far(job)
+        .into_iter()
+        .flat_map(Work::still_running);
+    let killed = items.map(|item| Background {
+        killed: true,
+        ..item.clone()
+    });
+    killed.collect()
 }

@@ -30,6 +30,8 @@ pub(super) struct Running {
     pub id: String,
     pub label: String,
     pub mode: Mode,
+    /// The session of the subagent that started it.
+    pub subagent: Option<Id>,
     /// Its place in the job's `commands`.
     index: usize,
 }
@@ -103,6 +105,7 @@ impl Fold {
                 id: command.job_id.clone(),
                 label: command.label.clone(),
                 mode,
+                subagent: author.map(|from| from.session.clone()),
                 index: job.work.commands.len(),
             });
             job.work.ran(&command.label, None);
@@ -127,6 +130,13 @@ impl Fold {
         }
     }
 
+    /// Whether a tool call is still waiting for the command.
+    pub fn is_awaited(&self, id: &str) -> bool {
+        self.calls
+            .values()
+            .any(|open| open.command.as_deref() == Some(id))
+    }
+
     pub(super) fn give_up_on_command(&mut self, id: &str) {
         let commands = self.jobs.values_mut().flat_map(|job| &mut job.commands);
         for command in commands.filter(|command| command.id == id) {
@@ -143,6 +153,7 @@ impl Fold {
             .find(|open| open.command.as_ref() == Some(id))
         {
             open.refused = detail.contains("[sandbox: file access denied");
+            open.exit_code = exit_code(command);
         }
         for request in self.jobs_where(|job| job.commands.iter().any(|running| running.id == *id)) {
             let job = &mut self.jobs[&request];

@@ -52,7 +52,7 @@ impl Tracked {
 
     /// Something that it started is in dsh's memory.
     pub(super) fn has_work(&self) -> bool {
-        self.has_goal || !self.awaited.is_empty() || !self.commands.is_empty()
+        self.has_goal || self.is_amended || !self.awaited.is_empty() || !self.commands.is_empty()
     }
 }
 
@@ -113,6 +113,17 @@ impl Fold {
         }
     }
 
+    /// All the session's work, as far as the shim cannot find it by itself.
+    pub fn all_work(&self) -> Leftovers {
+        let notices = self.inbox().filter(|item| !item.about.is_empty());
+        Leftovers {
+            goal: true,
+            subagents: self.subagents.keys().cloned().collect(),
+            notices: notices.map(|item| item.message.clone()).collect(),
+            ..Leftovers::default()
+        }
+    }
+
     /// Settles a stopping job and leaves its work alone, for a prompt that is not rice's to stop.
     pub fn release(&mut self, request: &Id) {
         if let Some(verdict) = self
@@ -140,7 +151,7 @@ impl Fold {
             job.children.clear();
             job.awaited.clear();
             let verdict = job.verdict.take().unwrap_or_else(Status::interrupted);
-            if job.settled.is_none() || !lost.is_empty() {
+            if job.settled.is_none() || job.is_amended || !lost.is_empty() {
                 self.settle(&id, verdict);
             }
         }
@@ -264,6 +275,9 @@ impl Fold {
                 job.decide(verdict.clone());
             }
         }
+        if disarms_goal {
+            self.end_goal();
+        }
         self.stats.turns_ended += 1;
         self.stats.last_turn = Some(Ended {
             turn: turn.number,
@@ -294,7 +308,9 @@ impl Fold {
             }
             let job = &self.jobs[&id];
             if job.verdict.is_some() {
-                self.release(&id);
+                if self.leftovers(&id).is_empty() {
+                    self.release(&id);
+                }
             } else if !self.is_held(&id) && (!notice_due || job.ended_commands.is_empty()) {
                 self.settle(&id, (Status::Completed, None));
             }
@@ -304,6 +320,14 @@ impl Fold {
         }
         for job in self.jobs.values_mut() {
             job.ended_commands.clear();
+        }
+        // A result goes on naming a command until the turns that its end wakes are over too.
+        for id in self.jobs_where(|job| job.is_amended) {
+            let job = &self.jobs[&id];
+            let is_stranded = self.stalled && !job.is_waiting();
+            if !self.is_in_turn(&id) && (is_stranded || !self.is_held(&id)) {
+                self.settle(&id, (Status::Completed, None));
+            }
         }
         let is_done = |job: &Tracked| {
             job.settled.is_some() && !job.has_work() && job.schedules().next().is_none()
@@ -315,10 +339,10 @@ impl Fold {
         }
     }
 
-    /// Reports what a job has gained, if it has settled.
+    /// Notes that a job has gained something, if it has settled.
     pub(super) fn amend(&mut self, id: &Id) {
-        if let Some(status) = self.jobs.get(id).and_then(|job| job.settled) {
-            self.settle(id, (status, None));
+        if let Some(job) = self.jobs.get_mut(id) {
+            job.is_amended = job.settled.is_some();
         }
     }
 
@@ -329,6 +353,7 @@ impl Fold {
         };
         if job.settled.is_some() {
             job.work.revision += 1;
+            job.is_amended = false;
         } else {
             job.work.error = error.or(job.work.error.take());
             job.work.ended_at = self.stats.last_event_time;

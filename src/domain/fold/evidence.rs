@@ -29,6 +29,7 @@ pub(super) struct OpenCall {
     pub command: Option<String>,
     /// The sandbox refused something that its command tried.
     pub refused: bool,
+    pub exit_code: Option<i64>,
     denied: bool,
     /// The idle subagent that this call sets to work again.
     woke: Option<Id>,
@@ -128,6 +129,7 @@ impl Fold {
             child: author.map(|from| from.child.clone()),
             command: None,
             refused: false,
+            exit_code: None,
             denied: false,
             woke,
             catalogued: self.subagents.len(),
@@ -136,6 +138,10 @@ impl Fold {
     }
 
     pub(super) fn finish_tool(&mut self, author: Author, result: &ToolResult) {
+        // The end of its turn tells what became of it.
+        if result.is_cut_short() && self.calls.contains_key(&key(author, &result.call_id)) {
+            return self.each_of(author, |job| job.work.result(&result.content.text()));
+        }
         // dsh logs a result again when it shortens an old one.
         let Some(open) = self.calls.shift_remove(&key(author, &result.call_id)) else {
             return;

@@ -15,11 +15,12 @@ mod subagents;
 #[cfg(test)]
 mod tests;
 pub mod traits;
+pub mod transcript;
 pub mod work;
 
 use crate::base::{Id, text};
 use crate::domain::event::{Asked, Event, Kind, Message, Model, Subagent, ToolCall, Usage};
-use crate::domain::record::Record;
+use crate::domain::record::{Descendant, Record};
 use activity::Awaiting;
 use commands::Running;
 use ending::Verdict;
@@ -119,6 +120,8 @@ struct Tracked {
     /// How it will settle, once its work has been stopped.
     verdict: Option<Verdict>,
     settled: Option<Status>,
+    /// It has gained something since it settled, which has not been reported yet.
+    is_amended: bool,
     work: Work,
     /// Its subagents, as long as they may be at work.
     children: Vec<Id>,
@@ -245,16 +248,6 @@ impl Fold {
         self.jobs.get(request).map(|job| &job.work)
     }
 
-    /// The subagents at work for one job, or for any.
-    pub fn working_subagents(&self, request: Option<&str>) -> Vec<Id> {
-        let jobs = self
-            .jobs
-            .iter()
-            .filter(|(id, _)| request.is_none_or(|request| request == &***id));
-        jobs.flat_map(|(_, job)| job.awaited.iter().cloned())
-            .collect()
-    }
-
     pub fn open_call(&self, call_id: &str) -> Option<&ToolCall> {
         self.own_calls().find(|call| call.call_id == call_id)
     }
@@ -335,7 +328,13 @@ impl Fold {
             Record::Stopped(stopped) => self.finish_stop(stopped),
             Record::Overdue { command } => self.give_up_on_command(command),
             Record::Denied { call_id, cause } => self.deny_question(call_id.as_deref(), cause),
-            Record::Delegated { request } => self.each_of(None, |job| job.work.delegate(request)),
+            Record::Delegated { request, child } => {
+                let from = child.clone().map(|child| Descendant {
+                    session: child.clone(),
+                    child,
+                });
+                self.each_of(from.as_ref(), |job| job.work.delegate(request));
+            }
         }
     }
 

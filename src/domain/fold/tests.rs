@@ -1,4 +1,5 @@
-use super::work::Status;
+use super::commands::SLOW_COMMAND_MS;
+use super::work::{Problem, Status, Work};
 use super::{Fold, Progress};
 use crate::base::Id;
 use crate::domain::event::Event;
@@ -72,13 +73,97 @@ proptest! {
     fn once_all_work_has_ended_every_job_has_settled_and_is_forgotten(steps in steps()) {
         let mut log = Log::of(&steps);
         for _ in 0..=steps.len() {
-            [Step::SubagentEnds, Step::BackgroundEnds, Step::Answer, Step::Answer].into_iter().for_each(|step| log.take(step));
+            [Step::SubagentEnds, Step::BackgroundEnds, Step::FinishGoal, Step::Answer, Step::Answer].into_iter().for_each(|step| log.take(step));
         }
         prop_assert!(ends(&log).values().all(|(status, _)| !status.is_active()));
         let mut fold = Fold::default();
         outcomes(&mut fold, &log.typed(), 1);
         prop_assert!(fold.jobs.is_empty() && fold.calls.is_empty());
     }
+
+    #[test]
+    fn the_jobs_together_are_charged_what_the_model_was_asked(steps in steps()) {
+        let log = Log::of(&steps);
+        let mut fold = Fold::default();
+        let mut tokens = BTreeMap::new();
+        for (id, progress) in outcomes(&mut fold, &log.typed(), 1) {
+            if let Progress::Settled { work, .. } = progress {
+                tokens.insert(id, work.usage.total_tokens);
+            }
+        }
+        tokens.extend(fold.jobs.iter().map(|(id, job)| (id.clone(), job.work.usage.total_tokens)));
+        prop_assert_eq!(tokens.values().sum::<u64>(), log.tokens);
+    }
+
+    #[test]
+    fn a_job_settles_with_nothing_left_but_what_it_names_and_its_answer_then_only_grows(steps in steps()) {
+        let mut fold = Fold::default();
+        let mut answers = BTreeMap::new();
+        for event in Log::of(&steps).typed() {
+            fold.apply(&event);
+            for (id, progress) in fold.take_changes() {
+                let Progress::Settled { status, work, .. } = progress else { continue };
+                if let Some(read) = answers.insert(id.clone(), work.final_message().to_owned()) {
+                    prop_assert!(work.final_message().starts_with(&read));
+                    continue;
+                }
+                let mut left = fold.leftovers(&id);
+                if status == Status::Completed {
+                    left.commands.retain(|command| !work.still_running().any(|named| named.job_id == *command));
+                }
+                prop_assert!(left.is_empty(), "{}: {:?}", id, left);
+            }
+        }
+    }
+}
+
+fn settled(log: &Log, job: &str) -> (Status, Work) {
+    match outcomes(&mut Fold::default(), &log.typed(), 1).remove(job) {
+        Some(Progress::Settled { status, work, .. }) => (status, *work),
+        other => panic!("{job} is {other:?}"),
+    }
+}
+
+#[test]
+fn a_slow_command_holds_its_job_until_it_is_overdue() {
+    let mut log = Log::of(&[Step::Queue, Step::StartSlow, Step::Answer]);
+    assert_eq!(ends(&log)["job-0"].0, Status::Running);
+    let mut fold = Fold::default();
+    outcomes(&mut fold, &log.typed(), 1);
+    let (_, command, at) = fold.next_overdue().unwrap();
+    let moved = log
+        .events
+        .iter()
+        .find(|event| event["type"] == "tool/result");
+    assert_eq!(json!(at - SLOW_COMMAND_MS), moved.unwrap()["time"]);
+
+    log.push("plugin:rice/overdue", json!({"jobId": command}));
+    let (status, work) = settled(&log, "job-0");
+    assert_eq!(status, Status::Completed);
+    assert_eq!(work.problems(), [Problem::Unfinished]);
+    assert_eq!(work.still_running().count(), 1);
+}
+
+#[test]
+fn a_failed_job_is_not_final_until_its_subagent_has_been_stopped() {
+    let mut log = Log::of(&[Step::Queue, Step::StartSubagent, Step::Fail]);
+    let mut fold = Fold::default();
+    outcomes(&mut fold, &log.typed(), 1);
+    let job = Id::from("job-0");
+    assert_eq!(fold.stopping(), std::slice::from_ref(&job));
+    assert!(fold.is_running(&job));
+
+    let subagents = fold.leftovers(&job).subagents;
+    log.push("plugin:rice/stopping", json!({"requestId": job}));
+    log.push("plugin:rice/stopped", json!({"subagents": subagents}));
+    assert_eq!(settled(&log, &job).0, Status::Errored);
+}
+
+#[test]
+fn a_result_from_before_there_were_problems_is_not_ok_if_an_approval_timed_out() {
+    let stored = json!({"denied": [{"tool": "bash", "cause": "unanswered"}]});
+    let work: Work = serde_json::from_value(stored).unwrap();
+    assert!(!work.is_ok(Status::Completed));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 //! with a default but never renamed.
 
 use crate::base::{Id, text};
-use crate::domain::event::{Model, Reason, Usage};
+use crate::domain::event::{self, Model, Reason, Usage};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -164,6 +164,20 @@ pub enum BackgroundKind {
     Command,
     Workflow,
     Schedule,
+}
+
+impl Background {
+    pub fn killed(command: &event::Command) -> Self {
+        Self {
+            job_id: command.job_id.clone(),
+            command: text::head(&command.label, CHARS_KEPT).to_owned(),
+            kind: match command.kind.as_str() {
+                "workflow" => BackgroundKind::Workflow,
+                _ => BackgroundKind::Command,
+            },
+            killed: true,
+        }
+    }
 }
 
 impl BackgroundKind {

@@ -55,7 +55,7 @@ async fn a_cancel_of_the_session_parks_the_queue_and_a_resume_sends_each_job_onc
 async fn a_cancel_holds_while_dsh_stalls_and_the_queue_then_goes_on() {
     let (_home, host) = running().await;
     host.submit("b").await;
-    host.hangs_on.set("session.cancel");
+    host.hangs_on.set("work.stop");
     let cancelled = cancel(&host, "a");
     host.has_hung.notified().await;
     host.settle().await;

@@ -127,7 +127,10 @@ impl FakeHost {
                 let message = params["args"]["request"]["itemId"].as_str().unwrap();
                 self.act(|log| log.withdraw(message));
             }
-            "session.cancel" => self.act(|log| log.abort(params["goOn"] == true)),
+            "work.stop" => {
+                self.act(|log| log.stop(params["requestId"].as_str()));
+                return responder.reply(&json!([]));
+            }
             "session.flush" | "session.cancelJob" => {}
             // No error of dsh's is like this one, so nothing takes it for success.
             _ => return responder.fail(&Failure::new("test/unscripted", name)),
@@ -192,6 +195,10 @@ impl FakeHost {
 
     pub fn poll(&self, id: &str, ms: u64) -> impl Future<Output = Value> + use<> {
         let reply = self.call("session_poll", json!({"requestIds": [id], "waitMs": ms}));
-        async { reply.await["requests"][0].take() }
+        async {
+            let mut reply = reply.await;
+            assert!(reply["requests"].is_array(), "{reply}");
+            reply["requests"][0].take()
+        }
     }
 }

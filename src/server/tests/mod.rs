@@ -349,6 +349,8 @@ fn live(home: &TempDir, steps: &[Step], heard: usize) {
     System::new().block_on(async {
         let host = FakeHost::start(home.path(), log);
         host.written.set(Some(0));
+        // The log is given, so a stop must add nothing to it.
+        host.hangs_on.set("work.stop");
         host.settle().await;
         for event in events[..heard].chunks(1) {
             host.send(event);
@@ -362,6 +364,7 @@ fn live(home: &TempDir, steps: &[Step], heard: usize) {
 fn results(home: &TempDir, steps: &[Step], is_blind: bool) -> Vec<Value> {
     System::new().block_on(async {
         let host = FakeHost::start(home.path(), Log::of(steps));
+        host.hangs_on.set("work.stop");
         let (jobs, mut results) = (host.log.borrow().jobs.clone(), Vec::new());
         if !is_blind {
             host.settle().await;

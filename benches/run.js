@@ -12,6 +12,7 @@ const PARTS = [
   'stdio',
   'turns',
   'create',
+  'confinement',
   'contention',
   'waiters',
   'list',

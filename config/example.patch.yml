@@ -42,3 +42,8 @@
     # bridgeWriteAllowlist: [workspace/create]
     # Private or loopback hosts that image URLs may name.
     # attachmentAllowedHosts: [images.internal]
+
+    # Confinement: see docs/confinement.md. Each list replaces its default, which docs/configuration.md has in full.
+    # hiddenPaths: [~/.ssh, ~/.aws, $SSH_AUTH_SOCK, $XDG_RUNTIME_DIR, /run/docker.sock, ~/private]
+    # readablePaths: [~/.gitconfig, ~/.cargo, ~/.rustup, ~/sdk]
+    # requireConfinement: true

@@ -2,8 +2,8 @@
 // It decides nothing.
 
 import z from '@deepseek-ai/schemastery';
+import { confinement } from './confine/index.js';
 import { feed } from './feed.js';
-import { pinnedFolders } from './folders.js';
 import { interactions } from './interactions.js';
 import { methods } from './methods.js';
 import { nativeTools } from './native.js';
@@ -32,7 +32,7 @@ export function apply(ctx, config) {
     ...events.handlers,
     ...asking.handlers,
     ...nativeTools(ctx, server),
-    ...pinnedFolders(ctx),
+    ...confinement(ctx),
   };
   server.onConnect = () => {
     events.greet();

@@ -4,6 +4,7 @@ use crate::base::home::Home;
 use crate::base::{now_ms, text};
 use crate::domain::policy::{Rights, Sandbox};
 use crate::local;
+use crate::store::tokens::Scope;
 use crate::store::{self, audit, tokens};
 use anyhow::Result;
 use rusqlite::Connection;
@@ -20,6 +21,9 @@ pub enum Action {
         /// Keep it to this folder. May be repeated
         #[arg(long, value_name = "DIR")]
         root: Vec<String>,
+        /// Let it read /metrics, and nothing else
+        #[arg(long, conflicts_with_all = ["permission", "root"])]
+        metrics: bool,
     },
     /// List the tokens and their rights
     List {
@@ -27,14 +31,36 @@ pub enum Action {
         #[arg(long)]
         json: bool,
     },
-    /// End a token
+    /// End a token, and cancel its unfinished jobs
     Revoke { name: String },
 }
 
 pub fn create(db: &Connection, name: &str, rights: &Rights) -> Result<String> {
-    let token = tokens::create(db, name, rights)?;
-    audit::record(db, now_ms(), ["local", "token_create", name, "ok"])?;
+    create_scoped(db, name, &rights.clone().into())
+}
+
+fn create_scoped(db: &Connection, name: &str, scope: &Scope) -> Result<String> {
+    let token = tokens::create(db, name, scope)?;
+    let columns = ["local", "token_create", name, "ok", &scope.to_string()];
+    audit::record(db, now_ms(), columns)?;
     Ok(token)
+}
+
+fn print_table(tokens: &[tokens::Token]) {
+    println!(
+        "{:<20} {:<19} {:<11} ROOTS",
+        "NAME", "PERMISSION", "CREATED"
+    );
+    for token in tokens {
+        let created = chrono::DateTime::from_timestamp_millis(token.created_at);
+        let created = created.unwrap_or_default().date_naive().to_string();
+        let permission = token.scope.permission();
+        let folders = text::printable(&token.scope.folders());
+        println!(
+            "{:<20} {permission:<19} {created:<11} {folders}",
+            token.name
+        );
+    }
 }
 
 pub async fn run(home: &Home, action: Action) -> Result<()> {
@@ -56,48 +82,16 @@ pub async fn run(home: &Home, action: Action) -> Result<()> {
             name,
             permission,
             root,
+            metrics,
         } => {
-            println!(
-                "{}",
-                create(&db, &name, &tokens::rights(permission, &root)?)?
-            )
+            let scope = Scope::new(permission, &root, metrics)?;
+            println!("{}", create_scoped(&db, &name, &scope)?);
         }
         Action::List { json: true } => println!("{}", text::json(&tokens::list(&db)?)),
-        Action::List { json: false } => {
-            println!(
-                "{:<20} {:<19} {:<11} ROOTS",
-                "NAME", "PERMISSION", "CREATED"
-            );
-            for tokens::Token {
-                name,
-                rights,
-                created_at,
-                ..
-            } in tokens::list(&db)?
-            {
-                let created = chrono::DateTime::from_timestamp_millis(created_at)
-                    .unwrap_or_default()
-                    .date_naive()
-                    .to_string();
-                let roots: Vec<_> = rights
-                    .roots
-                    .iter()
-                    .map(|root| root.display().to_string())
-                    .collect();
-                let roots = if roots.is_empty() {
-                    "anywhere".into()
-                } else {
-                    text::printable(&roots.join(", "))
-                };
-                println!(
-                    "{name:<20} {:<19} {created:<11} {roots}",
-                    rights.ceiling.name()
-                );
-            }
-        }
+        Action::List { json: false } => print_table(&tokens::list(&db)?),
         Action::Revoke { name } => {
             tokens::revoke(&db, &name)?;
-            audit::record(&db, now_ms(), ["local", "token_revoke", &name, "ok"])?;
+            audit::record(&db, now_ms(), ["local", "token_revoke", &name, "ok", ""])?;
             eprintln!("Revoked {name}.");
         }
     }

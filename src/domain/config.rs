@@ -179,6 +179,26 @@ impl Config {
         self.auth_enabled || !self.address().is_loopback()
     }
 
+    /// What differs from `old`, for the audit log: so never the token, and of a list only the entries
+    /// that came or went.
+    pub fn changes_from(&self, old: &Self) -> String {
+        let old = json!(old);
+        let new = json!(self);
+        let describe = |key: &String| match (&old[key], &new[key]) {
+            _ if key == "authToken" => format!("{key}: changed"),
+            (Value::Array(old), Value::Array(new)) => {
+                let removed = old.iter().filter(|entry| !new.contains(entry));
+                let added = new.iter().filter(|entry| !old.contains(entry));
+                let removed = removed.map(|entry| format!(" -{entry}"));
+                let added = added.map(|entry| format!(" +{entry}"));
+                format!("{key}:{}", added.chain(removed).collect::<String>())
+            }
+            (old, new) => format!("{key}: {old} -> {new}"),
+        };
+        let changed = FIELDS.keys().filter(|key| old[key] != new[key]);
+        changed.map(describe).collect::<Vec<_>>().join("; ")
+    }
+
     /// The allowed models, if the allowlist is on.
     pub fn model_allowlist(&self) -> Option<&[String]> {
         self.allowed_models_enabled

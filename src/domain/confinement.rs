@@ -3,9 +3,11 @@
 //! [`Boundaries`] follow the settings and are the same for every session. A [`Confinement`] belongs to one session and
 //! its subagents, and only ever narrows, since work that an earlier caller started may still be running there.
 
+use crate::base::Id;
 use crate::domain::config::Config;
-use crate::domain::policy::Rights;
+use crate::domain::policy::{Rights, Sandbox};
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 /// What any program needs in order to run. `resolv.conf` is often a link that leads out of `/etc`.
@@ -152,7 +154,7 @@ pub struct Driver {
 }
 
 impl Driver {
-    /// A token, a local command or the operator. A session drives as whoever drives it: see [`Confinement::driver`].
+    /// A token, a local command or the operator. A session drives as whoever drives it.
     pub fn holding(rights: &Rights) -> Self {
         Self {
             roots: (!rights.roots.is_empty()).then(|| rights.roots.clone()),
@@ -185,6 +187,13 @@ impl Driver {
     }
 }
 
+/// Where the last work that a session was sent came from. A goal or a schedule goes on from there.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Sent {
+    pub depth: u32,
+    pub token: Option<Id>,
+}
+
 /// All paths are real paths.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Confinement {
@@ -196,6 +205,9 @@ pub struct Confinement {
     /// What it may write besides its folder, if its sandbox mode allows writes at all.
     pub writable: Vec<PathBuf>,
     pub copy: Option<PrivateCopy>,
+    pub last: Sent,
+    /// The strongest sandbox mode in which each unfinished job of a limited caller may start.
+    pub ceilings: BTreeMap<Id, Sandbox>,
 }
 
 impl Confinement {
@@ -206,7 +218,19 @@ impl Confinement {
             driver: Driver::default(),
             writable: Vec::new(),
             copy: None,
+            last: Sent::default(),
+            ceilings: BTreeMap::new(),
         }
+    }
+
+    #[must_use]
+    pub fn sent(self, last: Sent) -> Self {
+        Self { last, ..self }
+    }
+
+    #[must_use]
+    pub fn with_ceilings(self, ceilings: BTreeMap<Id, Sandbox>) -> Self {
+        Self { ceilings, ..self }
     }
 
     /// After `driver`, who holds `rights`, has sent it work. It keeps no folder that this caller could not have granted.
@@ -250,7 +274,6 @@ impl Confinement {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::domain::policy::Sandbox;
     use proptest::prelude::*;
     use proptest::sample::{select, subsequence};
 

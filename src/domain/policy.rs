@@ -2,6 +2,7 @@
 
 use crate::base::Id;
 use crate::base::error::{Code, Result};
+use crate::domain::confinement::Driver;
 use crate::domain::event::Model;
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
@@ -69,12 +70,22 @@ impl Rights {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Standing {
-    /// A named token, or a local command.
-    Token,
+    /// The holder of the token with this id, which no later token of the same name has.
+    Token(Id),
+    /// The holder of a token that opens `/metrics` alone.
+    Scraper,
+    /// A local command, or anyone at an open port.
+    Local,
     /// The person in the panel.
     Operator,
-    /// A dsh session. `lineage` is its id, then those of the sessions that it is a subagent of.
-    Session { lineage: Vec<Id>, depth: u32 },
+    Session {
+        /// Its id, then those of the sessions that it is a subagent of.
+        lineage: Vec<Id>,
+        depth: u32,
+        /// The id of the token whose work it is doing.
+        token: Option<Id>,
+        driver: Driver,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -87,12 +98,47 @@ pub struct Caller {
 /// The names of callers that are dsh sessions start with this. No token's can.
 pub const SESSION_PREFIX: &str = "session:";
 
+/// The [`Caller::key`] of the caller with this name and [`Caller::token`].
+pub fn key_of(name: &Id, token: Option<&Id>) -> Id {
+    match token.filter(|_| !name.starts_with(SESSION_PREFIX)) {
+        Some(token) => format!("{name}#{token}").into(),
+        None => name.clone(),
+    }
+}
+
+/// The name in a [`Caller::key`].
+pub fn name_of(key: &str) -> &str {
+    key.split_once('#').map_or(key, |(name, _)| name)
+}
+
 impl Caller {
     pub fn trusted(name: &str) -> Self {
         Self {
             name: name.into(),
             rights: Rights::FULL,
-            standing: Standing::Token,
+            standing: Standing::Local,
+        }
+    }
+
+    /// The id of the token that it holds, or works for.
+    pub fn token(&self) -> Option<&Id> {
+        match &self.standing {
+            Standing::Token(token) => Some(token),
+            Standing::Session { token, .. } => token.as_ref(),
+            _ => None,
+        }
+    }
+
+    /// What it owns things by. A name will not do, as a token and a local command can share one.
+    pub fn key(&self) -> Id {
+        key_of(&self.name, self.token())
+    }
+
+    /// What the sessions that it drives may read.
+    pub fn driver(&self) -> Driver {
+        match &self.standing {
+            Standing::Session { driver, .. } => driver.clone(),
+            _ => Driver::holding(&self.rights),
         }
     }
 
@@ -118,13 +164,22 @@ impl Caller {
         }
     }
 
-    pub fn may_read(&self, path: &Path) -> bool {
-        self.reads_everything() || self.rights.reaches(path)
+    /// The only folders whose sessions and files it may read, or none if it may read all. A session
+    /// may read what its commands could.
+    fn read_roots(&self) -> Option<&[PathBuf]> {
+        match &self.standing {
+            Standing::Session { driver, .. } => driver.roots.as_deref(),
+            _ => Some(&self.rights.roots[..]).filter(|roots| !roots.is_empty()),
+        }
     }
 
-    /// dsh's sandbox does not limit reads, so hiding anything from a session would hide nothing.
+    pub fn may_read(&self, path: &Path) -> bool {
+        let roots = self.read_roots();
+        roots.is_none_or(|roots| roots.iter().any(|root| path.starts_with(root)))
+    }
+
     pub fn reads_everything(&self) -> bool {
-        self.rights.roots.is_empty() || !self.lineage().is_empty()
+        self.read_roots().is_none()
     }
 }
 
@@ -151,7 +206,7 @@ pub enum Action<'a> {
     Run(&'a Model),
     /// Choose a model, starting nothing.
     Choose(&'a Model),
-    /// Allow an approval in a turn of `owner`.
+    /// Allow an approval in a turn of the caller whose key is `owner`.
     Allow {
         owner: Option<&'a str>,
     },
@@ -179,11 +234,13 @@ impl Rules<'_> {
     pub fn decide(&self, caller: &Caller, action: Action) -> Result<()> {
         let rights = &caller.rights;
         let is_owner = |owner: Option<&str>| {
-            caller.standing == Standing::Operator || owner == Some(&caller.name)
+            caller.standing == Standing::Operator
+                || owner == Some(&caller.key())
+                || owner == Some(&caller.name)
         };
         match action {
             Action::Read(path) if caller.may_read(path) => Ok(()),
-            Action::Read(_) => outside(rights),
+            Action::Read(_) => outside(caller.read_roots().unwrap_or_default()),
             Action::Control(target) => self.control(rights, target),
             Action::Regrant(target) if caller.lineage().contains(&target.id) => refuse(
                 "a session cannot change its own permission",
@@ -219,8 +276,8 @@ impl Rules<'_> {
                 "Only the caller whose prompt opened the turn may answer.",
             ),
             Action::Allow { .. } | Action::Answer { .. } => Ok(()),
-            Action::BridgeRead if !caller.lineage().is_empty() => Ok(()),
-            Action::BridgeRead | Action::Unbounded(_) if rights.is_full() => Ok(()),
+            Action::BridgeRead if !caller.driver().limited => Ok(()),
+            Action::Unbounded(_) if rights.is_full() => Ok(()),
             Action::BridgeRead => needs_full("the bridge"),
             Action::Unbounded(what) => needs_full(what),
         }
@@ -262,7 +319,7 @@ impl Rules<'_> {
             return Ok(());
         }
         if !rights.reaches(&target.cwd) {
-            return outside(rights);
+            return outside(&rights.roots);
         }
         if let Some(what) = self.escape(target) {
             return needs_full(what);
@@ -278,9 +335,8 @@ impl Rules<'_> {
     }
 }
 
-fn outside(rights: &Rights) -> Result<()> {
-    let roots: Vec<_> = rights
-        .roots
+fn outside(roots: &[PathBuf]) -> Result<()> {
+    let roots: Vec<_> = roots
         .iter()
         .map(|root| root.display().to_string())
         .collect();
@@ -393,11 +449,11 @@ mod tests {
             let mut controlled: Vec<usize> = Vec::new();
             for (who, step) in steps {
                 let actor = match controlled.get(who.index(controlled.len() + 1)) {
-                    None => Caller { name: "t".into(), rights: rights.clone(), standing: Standing::Token },
+                    None => Caller { name: "t".into(), rights: rights.clone(), standing: Standing::Token("t".into()) },
                     Some(&at) => Caller {
                         name: "s".into(),
                         rights: Rights::of_session(&world[at]),
-                        standing: Standing::Session { lineage: vec![world[at].id.clone()], depth: 0 },
+                        standing: Standing::Session { lineage: vec![world[at].id.clone()], depth: 0, token: None, driver: Driver::holding(&rights) },
                     },
                 };
                 let may = |action| rules().decide(&actor, action).is_ok();
@@ -415,8 +471,8 @@ mod tests {
                             controlled.push(at);
                         }
                     }
-                    Step::Allow => { let own = Action::Allow { owner: Some(&actor.name) }; prop_assert!(!may(own)) }
-                    Step::Bridge => prop_assert!(!may(Action::Unbounded("a bridge write"))),
+                    Step::Allow => { let key = actor.key(); let own = Action::Allow { owner: Some(&key) }; prop_assert!(rules().decide(&actor, own).is_err()) }
+                    Step::Bridge => prop_assert!(!may(Action::Unbounded("a bridge write")) && !may(Action::BridgeRead)),
                     _ => {}
                 }
                 for &at in &controlled {

@@ -8,7 +8,6 @@ mod images;
 mod inbox;
 pub mod index;
 pub mod log;
-mod pin;
 pub mod sessions;
 pub mod shim;
 

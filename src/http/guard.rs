@@ -2,18 +2,24 @@
 
 use crate::base::limits;
 use crate::domain::config::Config;
-use crate::domain::policy::Caller;
+use crate::domain::policy::{Caller, Standing};
 use crate::service::{Service, Who};
+use actix_web::body::{BodySize, BodyStream, MessageBody};
 use actix_web::http::{StatusCode, header};
-use actix_web::{HttpRequest, HttpResponse, ResponseError, web};
+use actix_web::{HttpMessage, HttpRequest, HttpResponse, ResponseError, web};
 use bytes::{Bytes, BytesMut};
-use futures_util::StreamExt;
+use futures_util::{StreamExt, stream};
 use serde_json::json;
+use std::net::IpAddr;
+use std::pin::Pin;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio_util::sync::CancellationToken;
 
 pub const LOOPBACK_NAMES: [&str; 3] = ["127.0.0.1", "localhost", "::1"];
+/// How long a stream outlives its token, so that a wait on it can still report why it ended.
+const LAST_WORDS: Duration = Duration::from_millis(200);
 const BODY_DEADLINE: Duration = Duration::from_secs(60);
 /// So much of each body is not counted, so that large ones can never shut out ordinary calls.
 const FREE_BYTES: usize = 16 * 1024;
@@ -139,26 +145,52 @@ pub fn bearer(request: &HttpRequest) -> Option<&str> {
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
-/// The caller, and how it came to be one. Even on an open port, a known token keeps its name and its limits.
+/// The caller, and how it came to be one. Even at an open port, a token is judged as a token.
 pub fn identify(service: &Service, request: &HttpRequest) -> Result<(Arc<Caller>, Who), Refusal> {
-    let token = bearer(request);
-    if let Some(token) = token
-        && let Some(caller) = service.bearer(token)?
-    {
-        return Ok((caller.clone(), Who::Bearer(caller)));
-    }
-    if !service.config().requires_token() {
-        return Ok((LOCAL.clone(), Who::Trusted(LOCAL.clone())));
-    }
-    let fault = if token.is_some() {
-        "the token is unknown or revoked"
-    } else {
-        "send Authorization: Bearer <token>"
+    let unauthorized = |fault: &str| {
+        let message = format!("{fault}. `rice token create NAME` makes one");
+        Refusal::new(StatusCode::UNAUTHORIZED, message)
     };
-    Err(Refusal::new(
-        StatusCode::UNAUTHORIZED,
-        format!("{fault}. `rice token create NAME` makes one"),
-    ))
+    let peer = request.peer_addr().map(|peer| peer.ip());
+    let Some(token) = bearer(request) else {
+        let has_credentials = request.headers().contains_key(header::AUTHORIZATION);
+        if has_credentials || !is_open_to(&service.config(), peer) {
+            return Err(unauthorized("send Authorization: Bearer <token>"));
+        }
+        return Ok((LOCAL.clone(), Who::Trusted(LOCAL.clone())));
+    };
+    let Some(caller) = service.bearer(token)? else {
+        service.audit_unknown_token(peer);
+        return Err(unauthorized("the token is unknown or revoked"));
+    };
+    if caller.standing == Standing::Scraper && request.path().trim_end_matches('/') != "/metrics" {
+        let why = "this token opens /metrics alone";
+        return Err(Refusal::new(StatusCode::FORBIDDEN, why));
+    }
+    let ended = service.end_of(&caller);
+    request.extensions_mut().insert(ended);
+    Ok((caller.clone(), Who::Bearer(caller)))
+}
+
+/// A connection outlives the listener that took it, so its peer is judged too.
+fn is_open_to(config: &Config, peer: Option<IpAddr>) -> bool {
+    !config.requires_token() && peer.is_some_and(|peer| peer.to_canonical().is_loopback())
+}
+
+/// Ends a response that stays open when the token that [`identify`] found for its request ends.
+pub fn end_with_token(request: &HttpRequest, response: HttpResponse) -> HttpResponse {
+    let ended = request.extensions_mut().remove::<CancellationToken>();
+    let Some(ended) = ended.filter(|_| response.body().size() == BodySize::Stream) else {
+        return response;
+    };
+    let over = async move {
+        ended.cancelled().await;
+        tokio::time::sleep(LAST_WORDS).await;
+    };
+    response.map_body(|_, mut body| {
+        let chunks = stream::poll_fn(move |context| Pin::new(&mut body).poll_next(context));
+        BodyStream::new(chunks.take_until(over)).boxed()
+    })
 }
 
 pub struct Body {
@@ -229,6 +261,17 @@ pub async fn read_body(mut payload: web::Payload) -> Result<Body, Refusal> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_open_port_is_open_only_to_a_peer_on_loopback() {
+        let open = Config {
+            auth_enabled: false,
+            ..Config::default()
+        };
+        let peers = ["127.0.0.1", "::ffff:127.0.0.1", "192.0.2.1", "none"];
+        let admitted = peers.map(|peer| is_open_to(&open, peer.parse().ok()));
+        assert_eq!(admitted, [true, true, false, false]);
+    }
 
     #[test]
     fn a_host_name_is_found_in_each_form() {

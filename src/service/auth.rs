@@ -1,28 +1,47 @@
 //! From a bearer token to a caller. Other processes change the tokens, so our copy of them is
 //! never old.
 
+mod confine;
+mod refusals;
+mod revocation;
+
 use super::Service;
 use crate::base::Id;
 use crate::base::error::Result;
 use crate::base::secret::digest;
 use crate::domain::policy::{Caller, Rights, SESSION_PREFIX, Standing};
 use crate::store::Store;
+use refusals::Refusals;
 use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+use tokio_util::sync::CancellationToken;
 
 const MAX_AGE: Duration = Duration::from_millis(250);
+/// The name of the `authToken` setting as a caller, and its id: it is one token, whatever its value.
+const CONFIGURED: &str = "config";
+
+/// A token with one set of rights.
+#[derive(Clone)]
+struct Grant {
+    caller: Arc<Caller>,
+    /// Fires when the token is revoked, or its rights change.
+    ended: CancellationToken,
+}
 
 pub(super) struct Tokens {
     store: Rc<Store>,
-    by_digest: RefCell<HashMap<String, Arc<Caller>>>,
+    by_digest: RefCell<HashMap<String, Grant>>,
     read_at: Cell<Option<Instant>>,
+    /// The jobs from before this start have been checked against the tokens.
+    is_reconciled: Cell<bool>,
     /// The digests of tokens that were revoked while the store could not be written.
     revoked: RefCell<HashSet<String>>,
     /// The names under which local commands have proved their right.
     local_names: RefCell<HashSet<Id>>,
+    refusals: Refusals,
 }
 
 impl Tokens {
@@ -31,8 +50,10 @@ impl Tokens {
             store,
             by_digest: RefCell::default(),
             read_at: Cell::default(),
+            is_reconciled: Cell::default(),
             revoked: RefCell::default(),
             local_names: RefCell::default(),
+            refusals: Refusals::default(),
         }
     }
 
@@ -42,8 +63,8 @@ impl Tokens {
 
     /// Ends a token now, whether or not the store can be written.
     pub(super) fn revoke(&self, digest: String) {
-        self.by_digest.borrow_mut().remove(&digest);
         self.revoked.borrow_mut().insert(digest);
+        self.forget();
     }
 
     pub(super) fn is_revoked(&self, digest: &str) -> bool {
@@ -60,34 +81,52 @@ impl Tokens {
         }
         self.revoked.borrow().is_empty()
     }
+
+    fn find(&self, is_it: impl Fn(&Arc<Caller>) -> bool) -> Option<Grant> {
+        let grants = self.by_digest.borrow();
+        grants.values().find(|grant| is_it(&grant.caller)).cloned()
+    }
 }
 
 impl Service {
+    /// Reads the tokens if our copy is old, and ends what the changed ones had started.
     fn refresh_tokens(&self) -> Result<()> {
         let tokens = &self.tokens;
-        if tokens
-            .read_at
-            .get()
-            .is_some_and(|at| at.elapsed() <= MAX_AGE)
-        {
+        let is_fresh = |at: Instant| at.elapsed() <= MAX_AGE;
+        if tokens.read_at.get().is_some_and(is_fresh) {
             return Ok(());
         }
-        let mut callers = HashMap::new();
-        for token in self.list_tokens()? {
-            let caller = Caller {
-                name: token.name,
-                rights: token.rights,
-                standing: Standing::Token,
-            };
-            callers.insert(token.digest, Arc::new(caller));
-        }
+        let stored = self.list_tokens()?.into_iter();
+        let mut callers: Vec<_> = stored.map(|token| (token.caller(), token.digest)).collect();
         let configured = &self.config().auth_token;
         if !configured.is_empty() {
-            callers.insert(digest(configured), Arc::new(Caller::trusted("config")));
+            let caller = Caller {
+                standing: Standing::Token(CONFIGURED.into()),
+                ..Caller::trusted(CONFIGURED)
+            };
+            callers.push((caller, digest(configured)));
         }
-        tokens.by_digest.replace(callers);
+
+        let mut former = tokens.by_digest.take();
+        for (caller, digest) in callers {
+            let is_same = |grant: &Grant| *grant.caller == caller;
+            let kept = former.get(&digest).is_some_and(is_same);
+            let grant = kept.then(|| former.remove(&digest)).flatten();
+            let grant = grant.unwrap_or_else(|| Grant {
+                caller: Arc::new(caller),
+                ended: CancellationToken::new(),
+            });
+            tokens.by_digest.borrow_mut().insert(digest, grant);
+        }
         tokens.read_at.set(Some(Instant::now()));
+        self.end_grants(former.into_values().collect());
         Ok(())
+    }
+
+    /// Acts on any change to the tokens. While the store cannot be read, what it said last stands.
+    pub(super) fn watch_tokens(&self) {
+        let _ = self.refresh_tokens();
+        self.tokens.refusals.report(&self.parts.store);
     }
 
     /// An error means that the store cannot be read, so that nobody knows.
@@ -95,7 +134,8 @@ impl Service {
         let digest = digest(token);
         let find = || -> Result<_> {
             self.refresh_tokens()?;
-            Ok(self.tokens.by_digest.borrow().get(&digest).cloned())
+            let grants = self.tokens.by_digest.borrow();
+            Ok(grants.get(&digest).map(|grant| grant.caller.clone()))
         };
         if let Some(caller) = find()? {
             return Ok(Some(caller));
@@ -105,32 +145,40 @@ impl Service {
         find()
     }
 
-    /// While the store cannot be read, what it said last stands.
-    fn find_token(&self, is_it: impl Fn(&Caller) -> bool) -> Option<Arc<Caller>> {
+    /// Fires, or has fired, when the token that gave `caller` no longer gives the same rights.
+    pub fn end_of(&self, caller: &Caller) -> CancellationToken {
         let _ = self.refresh_tokens();
-        let callers = self.tokens.by_digest.borrow();
-        callers.values().find(|caller| is_it(caller)).cloned()
+        let grant = self.tokens.find(|known| std::ptr::eq(&**known, caller));
+        grant.map(|grant| grant.ended).unwrap_or_else(|| {
+            let ended = CancellationToken::new();
+            ended.cancel();
+            ended
+        })
     }
 
     /// Whether a token still gives `caller` the rights that it had.
     pub fn upholds(&self, caller: &Caller) -> bool {
-        self.find_token(|known| known == caller).is_some()
+        !self.end_of(caller).is_cancelled()
     }
 
     pub fn admit_local(&self, name: &Id) {
         self.tokens.local_names.borrow_mut().insert(name.clone());
     }
 
-    /// The present rights of the caller with this name, unless it has none any more.
-    pub(super) async fn rights_of(&self, name: &str) -> Option<Rights> {
-        if let Some(session) = name.strip_prefix(SESSION_PREFIX) {
+    /// The present rights of the caller with this [`Caller::key`], unless it has none any more.
+    pub(super) async fn rights_of(&self, key: &str) -> Option<Rights> {
+        if let Some(session) = key.strip_prefix(SESSION_PREFIX) {
             let session = self.parts.sessions.open(session).await.ok()?;
             return Some(Rights::of_session(&session.target().await));
         }
-        if let Some(token) = self.find_token(|caller| *caller.name == *name) {
-            return Some(token.rights.clone());
+        let _ = self.refresh_tokens();
+        if let Some(grant) = self
+            .tokens
+            .find(|caller| *caller.key() == *key || *caller.name == *key)
+        {
+            return Some(grant.caller.rights.clone());
         }
-        let is_local = self.tokens.local_names.borrow().contains(name);
-        (is_local || ["local", "operator"].contains(&name)).then_some(Rights::FULL)
+        let is_local = self.tokens.local_names.borrow().contains(key);
+        (is_local || ["local", "operator"].contains(&key)).then_some(Rights::FULL)
     }
 }

@@ -219,7 +219,7 @@ impl Call {
             subject,
             session: None,
             job: None,
-            owner: Some(self.caller.name.clone()),
+            owner: Some(self.caller.key()),
             requested_at: now,
             expires_at: Approval::expiry(now, self.config().approval_timeout_ms),
         };
@@ -230,7 +230,12 @@ impl Call {
                 .audit_outcome(&held.approval, &by, outcome.name());
             outcome
         };
-        let why = match self.while_waiting(decided).await? {
+        // However the wait ends, nothing is left for a person to allow.
+        let waited = self.while_waiting(decided).await;
+        if waited.is_err() {
+            self.cancel.cancel();
+        }
+        let why = match waited? {
             Outcome::Allowed if !self.cancel.is_cancelled() => return Ok(()),
             Outcome::Rejected => "it was declined by the human reviewer",
             Outcome::TimedOut => "it timed out before a person decided",

@@ -1,10 +1,12 @@
 //! One call: who makes it, what the policy says to it, and its line in the audit log.
 
 use super::{Parts, Service};
-use crate::actors::session::Guard;
+use crate::actors::session::{Guard, Lease};
 use crate::base::error::{Code, Error, Result};
 use crate::base::{Id, text};
 use crate::domain::config::Config;
+use crate::domain::confinement::{Confinement, Sent};
+use crate::domain::fold::Opener;
 use crate::domain::policy::{Action, Caller, Rights, Rules, SESSION_PREFIX, Standing};
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -31,6 +33,21 @@ pub struct Call {
     pub(super) waited: Cell<Duration>,
     /// What the call acted on, for the audit log. Never a prompt.
     targets: RefCell<Vec<String>>,
+    /// What it changed, for the same.
+    detail: RefCell<String>,
+}
+
+/// Why a call was refused, without any URL that the error quotes, which may hold a password.
+fn reason(refusal: &Error) -> String {
+    let parts = refusal.error.split('"');
+    let parts = parts.map(|part| {
+        if part.contains("://") {
+            "(a URL)"
+        } else {
+            part
+        }
+    });
+    parts.collect::<Vec<_>>().join("\"")
 }
 
 impl Call {
@@ -47,6 +64,7 @@ impl Call {
             is_bearer,
             waited: Cell::default(),
             targets: RefCell::default(),
+            detail: RefCell::default(),
         })
     }
 
@@ -61,14 +79,20 @@ impl Call {
         let took = took.saturating_sub(self.waited.get());
         self.parts().metrics.count_call(action, outcome, took);
         let targets = self.targets.borrow();
-        let is_refused =
-            error.is_some_and(|error| matches!(error.code, Code::Forbidden | Code::Denied));
-        if is_refused || !targets.is_empty() {
+        let refusal = error.filter(|error| matches!(error.code, Code::Forbidden | Code::Denied));
+        if refusal.is_some() || !targets.is_empty() {
             let caller = &self.caller.name;
             let target = targets.join(" ");
             tracing::info!(%caller, action, target, outcome, "call");
-            self.parts().store.audit(caller, action, &target, outcome);
+            let detail = refusal.map_or_else(|| self.detail.take(), reason);
+            let columns = [caller, action, &target, outcome, &detail];
+            self.parts().store.audit_in_detail(columns);
         }
+    }
+
+    /// Says in the audit log what the call changes. Never a secret.
+    pub(super) fn explains(&self, detail: String) {
+        self.detail.replace(detail);
     }
 
     /// Marks the call for the audit log, as acting on `target`.
@@ -109,6 +133,11 @@ impl Call {
         &self.caller.name
     }
 
+    /// See [`Caller::key`].
+    pub fn caller_key(&self) -> Id {
+        self.caller.key()
+    }
+
     pub fn rights(&self) -> &Rights {
         &self.caller.rights
     }
@@ -130,7 +159,8 @@ impl Call {
 
 impl Service {
     /// A session as a caller. It is as deep as the deepest of what it is working for: its creation,
-    /// the jobs of its open turn, and those of the sessions that it is a subagent of.
+    /// the jobs of its open turn, whatever set off a turn that no prompt opened, and the same of the
+    /// sessions that it is a subagent of. It works for the token that they do.
     async fn session_caller(&self, id: &str) -> Result<Caller> {
         let parts = &self.parts;
         let mut session = parts.sessions.open(id).await?;
@@ -138,16 +168,17 @@ impl Service {
         let rights = Rights::of_session(&session.target().await);
         let mut lineage = Vec::new();
         let mut depth = 0;
+        let mut token = None;
+        let mut driver = None;
         loop {
             let creation = parts.store.creation_of(&session.id)?;
             depth = depth.max(creation.map_or(0, |creation| creation.depth));
-            {
-                let fold = session.fold();
-                let in_turn = fold.turn.iter().flat_map(|turn| &turn.jobs);
-                for job in in_turn.chain(fold.running()) {
-                    depth = depth.max(parts.submissions.job(job)?.map_or(0, |job| job.depth));
-                }
+            let confinement = self.confinements().get(&session.id)?;
+            for cause in self.causes(&session, confinement.as_ref())? {
+                depth = depth.max(cause.depth);
+                token = token.or(cause.token);
             }
+            driver = driver.or(confinement.map(|confinement| confinement.driver));
             lineage.push(session.id.clone());
             let master = session.header().master().cloned();
             let Some(master) = master.filter(|master| !lineage.contains(master)) else {
@@ -155,10 +186,34 @@ impl Service {
             };
             session = parts.sessions.open(&master).await?;
         }
+        let driver = driver.filter(|_| !rights.is_full()).unwrap_or_default();
         Ok(Caller {
             name: format!("{SESSION_PREFIX}{id}").into(),
             rights,
-            standing: Standing::Session { lineage, depth },
+            standing: Standing::Session {
+                lineage,
+                depth,
+                token,
+                driver,
+            },
         })
+    }
+
+    /// Where the work that a session is doing came from.
+    fn causes(&self, session: &Lease, confinement: Option<&Confinement>) -> Result<Vec<Sent>> {
+        let fold = session.fold();
+        let mut causes = Vec::new();
+        let in_turn = fold.turn.iter().flat_map(|turn| &turn.jobs);
+        for id in in_turn.chain(fold.running()) {
+            causes.extend(self.parts.submissions.job(id)?.map(|job| Sent {
+                depth: job.depth,
+                token: job.token.clone(),
+            }));
+        }
+        let opener = fold.turn.as_ref().map(|turn| &turn.opener);
+        if !matches!(opener, Some(Opener::Prompt(Some(_)))) {
+            causes.extend(confinement.map(|confinement| confinement.last.clone()));
+        }
+        Ok(causes)
     }
 }

@@ -70,7 +70,7 @@ pub(super) async fn existing_folder(given: &str) -> Result<PathBuf> {
             .error(format!("cwd {} {fault}", text::quote(given)))
             .hint(hint)
     };
-    let path = expand_tilde(given.trim());
+    let path = expand_tilde(given);
     if !path.is_absolute() {
         let system = std::env::consts::OS;
         return Err(invalid(&format!("is not an absolute path on {system}")));
@@ -111,7 +111,7 @@ impl Call {
     /// accepted, whatever has changed since.
     fn finished_before(&self, request: &Id, content: &str) -> Option<Id> {
         let earlier = self.earlier_creation(request, content).ok()??;
-        (earlier.ready && earlier.creator == self.caller.name).then_some(earlier.session)
+        (earlier.ready && earlier.creator == self.caller.key()).then_some(earlier.session)
     }
 
     /// Checks everything, then creates the session and submits its first job.
@@ -194,12 +194,14 @@ impl Call {
             Some(permission) => permission.clone(),
             None => self.default_permission().await?,
         };
-        self.decide(Action::Control(&Target {
+        let target = Target {
             id: id.clone(),
             cwd: cwd.to_owned(),
             sandbox: host.check_permission(&permission).await?,
             preset: Some(wanted.preset.clone()),
-        }))?;
+        };
+        self.decide(Action::Control(&target))?;
+        self.check_confinable().await?;
         self.decide(Action::Run(&wanted.model))?;
         Ok(Setup {
             model: wanted.model.clone(),
@@ -260,7 +262,7 @@ impl Call {
             session,
             request: request.clone(),
             fingerprint,
-            creator: self.caller.name.clone(),
+            creator: self.caller.key(),
             depth: self.caller.child_depth(),
             ready: false,
         }
@@ -298,7 +300,7 @@ impl Call {
     /// Sets up a new session, makes that durable, and opens the session to jobs. Safe to repeat.
     async fn finish(&self, creation: &Creation, session: &Lease, setup: Setup) -> Result<()> {
         session.set_up(setup).await?;
-        self.decide(Action::Control(&session.target().await))?;
+        self.confine(session).await?;
         let ready = Creation {
             ready: true,
             ..creation.clone()

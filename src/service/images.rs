@@ -6,7 +6,6 @@ use crate::base::error::{Code, Error, Result};
 use crate::base::home::expand_tilde;
 use crate::base::{limits, paths, text};
 use crate::domain::event::{Image, Model};
-use crate::domain::policy::Action;
 use base64::prelude::*;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use schemars::JsonSchema;
@@ -50,6 +49,14 @@ fn read_file(path: &Path) -> Result<Vec<u8>> {
         (rustix::fs::OFlags::NONBLOCK | rustix::fs::OFlags::NOFOLLOW).bits() as i32,
     );
     let file = options.read(true).open(path).map_err(invalid)?;
+    // A folder on the way may have been swapped for a link since.
+    #[cfg(target_os = "linux")]
+    {
+        let opened = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&file));
+        if std::fs::read_link(opened).map_err(invalid)? != path {
+            return Err(invalid("it was moved while it was being opened"));
+        }
+    }
     let metadata = file.metadata().map_err(invalid)?;
     if !metadata.is_file() {
         return Err(invalid("it is not a regular file"));
@@ -122,7 +129,7 @@ impl Call {
     async fn store_image(&self, attachment: &Attachment, folder: &Path) -> Result<Image> {
         let _loading = LOADING.acquire().await;
         let (source, bytes) = match (
-            attachment.path.as_deref().map(str::trim),
+            attachment.path.as_deref(),
             attachment.url.as_deref().map(str::trim),
         ) {
             (None, Some(url)) if !url.starts_with("file:") => {
@@ -135,7 +142,7 @@ impl Call {
             }
             (Some(given), None) | (None, Some(given)) => {
                 let path = locate(given, folder).await?;
-                self.decide(Action::Read(&path))?;
+                self.check_file(&path).await?;
                 (
                     path.clone(),
                     tokio::task::spawn_blocking(move || read_file(&path))

@@ -2,7 +2,7 @@
 
 use super::views::Source;
 use super::{Call, JobView, SessionView};
-use crate::base::error::{Code, Result};
+use crate::base::error::{Code, Error, Result};
 use crate::base::{Id, limits};
 use futures_util::future::select_all;
 use std::cell::{Cell, RefCell};
@@ -90,18 +90,34 @@ impl Call {
         Ok(Permit { call: self, key })
     }
 
-    /// Counts `waiting` as a wait, and refuses the call if its token was revoked meanwhile.
+    /// Refuses a call whose token has been revoked or limited since it began.
+    pub(super) fn check_token(&self) -> Result<()> {
+        match self.is_bearer && !self.service.upholds(&self.caller) {
+            true => Err(token_ended()),
+            false => Ok(()),
+        }
+    }
+
+    /// Counts `waiting` as a wait, which ends with its token.
     pub(super) async fn while_waiting<T>(&self, waiting: impl Future<Output = T>) -> Result<T> {
         let started = Instant::now();
-        let outcome = waiting.await;
+        let outcome = match self.is_bearer {
+            true => {
+                self.service
+                    .end_of(&self.caller)
+                    .run_until_cancelled_owned(waiting)
+                    .await
+            }
+            false => Some(waiting.await),
+        };
         self.waited.update(|waited| waited + started.elapsed());
-        if self.is_bearer && !self.service.upholds(&self.caller) {
-            return Err(
-                Code::Forbidden.error("the token was revoked or limited while this call waited")
-            );
-        }
-        Ok(outcome)
+        self.check_token()?;
+        outcome.ok_or_else(token_ended)
     }
+}
+
+fn token_ended() -> Error {
+    Code::Forbidden.error("the token was revoked or limited while this call waited")
 }
 
 impl Permit<'_> {

@@ -14,6 +14,8 @@ pub struct Record {
     pub action: String,
     pub target: String,
     pub outcome: String,
+    /// The reason for a refusal, or what a change was from and to.
+    pub detail: String,
 }
 
 /// Each text matches anywhere in its column, in any case.
@@ -27,10 +29,14 @@ pub struct Filter {
     pub before: Option<i64>,
 }
 
-pub fn record(db: &Connection, time: i64, columns: [&str; 4]) -> Result<()> {
-    let [caller, action, target, outcome] = columns.map(|column| text::head(column, 300));
-    db.prepare_cached("INSERT INTO audit VALUES (NULL,?,?,?,?,?,'')")?
-        .execute(params![time, caller, action, target, outcome])?;
+/// The caller, the action, its target, the outcome and the detail.
+type Columns<'a> = [&'a str; 5];
+
+pub fn record(db: &Connection, time: i64, columns: Columns) -> Result<()> {
+    let [caller, action, target, outcome, _] = columns.map(|column| text::head(column, 300));
+    let detail = text::head(columns[4], 2000);
+    db.prepare_cached("INSERT INTO audit VALUES (NULL,?,?,?,?,?,?)")?
+        .execute(params![time, caller, action, target, outcome, detail])?;
     db.prepare_cached("DELETE FROM audit WHERE id <= ?")?
         .execute([db.last_insert_rowid() - limits::AUDIT_ROWS])?;
     Ok(())
@@ -38,8 +44,12 @@ pub fn record(db: &Connection, time: i64, columns: [&str; 4]) -> Result<()> {
 
 impl Store {
     pub fn audit(&self, caller: &str, action: &str, target: &str, outcome: &str) {
+        self.audit_in_detail([caller, action, target, outcome, ""]);
+    }
+
+    pub fn audit_in_detail(&self, columns: Columns) {
         let time = now_ms();
-        let columns = [caller, action, target, outcome].map(str::to_owned);
+        let columns = columns.map(str::to_owned);
         self.commit_soon(move |db| record(db, time, columns.each_ref().map(String::as_str)));
     }
 
@@ -71,7 +81,7 @@ fn records(db: &Connection, filter: &Filter, limit: u32) -> Result<Vec<Record>> 
             limit
         ],
         |row| {
-            let (id, time, caller, action, target, outcome) = row.try_into()?;
+            let (id, time, caller, action, target, outcome, detail) = row.try_into()?;
             Ok(Record {
                 id,
                 time,
@@ -79,6 +89,7 @@ fn records(db: &Connection, filter: &Filter, limit: u32) -> Result<Vec<Record>> 
                 action,
                 target,
                 outcome,
+                detail,
             })
         },
     )?;

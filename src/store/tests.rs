@@ -74,7 +74,7 @@ async fn a_write_that_fails_fails_alone() {
     // A write that nobody waits for lingers, so these share a transaction.
     store.audit("caller", "action", "before", "ok");
     let failed = store.commit(|db| Ok(db.execute_batch("DELETE FROM nowhere")?));
-    let after = store.commit(|db| audit::record(db, 0, ["caller", "action", "after", "ok"]));
+    let after = store.commit(|db| audit::record(db, 0, ["caller", "action", "after", "ok", ""]));
     assert!(failed.await.is_err() && after.await.is_ok());
     let kept = store.audit_records(audit::Filter::default(), 9).await;
     assert_eq!(kept.unwrap().len(), 2);

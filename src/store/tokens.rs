@@ -4,10 +4,13 @@ use super::{Store, json_column, name_column};
 use crate::base::error::{Code, Error, Result};
 use crate::base::home::expand_tilde;
 use crate::base::{Id, now_ms, secret, text};
-use crate::domain::policy::{Rights, Sandbox};
+use crate::domain::policy::{Caller, Rights, Sandbox, Standing};
 use rusqlite::{Connection, params};
 use serde::Serialize;
+use std::fmt;
 
+/// A token's id is the start of its digest. `migrations/2.sql` counts on that.
+const ID_CHARS: usize = 16;
 /// Callers that are not tokens.
 const RESERVED: [&str; 5] = ["local", "config", "operator", "rice", "dsh"];
 
@@ -18,8 +21,76 @@ pub struct Token {
     #[serde(skip)]
     pub digest: String,
     #[serde(flatten)]
-    pub rights: Rights,
+    pub scope: Scope,
     pub created_at: i64,
+}
+
+impl Token {
+    pub fn caller(&self) -> Caller {
+        Caller {
+            name: self.name.clone(),
+            rights: self.scope.rights.clone(),
+            standing: match self.scope.metrics {
+                true => Standing::Scraper,
+                false => Standing::Token(text::head(&self.digest, ID_CHARS).into()),
+            },
+        }
+    }
+}
+
+/// What a token opens.
+#[derive(Clone, Debug, Serialize)]
+pub struct Scope {
+    #[serde(flatten)]
+    pub rights: Rights,
+    /// It opens `/metrics` alone, whatever its rights say.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub metrics: bool,
+}
+
+impl Scope {
+    /// What an operator's choices come to.
+    pub fn new(permission: Option<Sandbox>, roots: &[String], metrics: bool) -> Result<Self> {
+        if metrics && (permission.is_some() || !roots.is_empty()) {
+            let why = "a token for /metrics takes no permission and no roots";
+            return Err(Code::InvalidArgument.error(why));
+        }
+        let permission = permission.or(metrics.then_some(Sandbox::ReadOnly));
+        let rights = rights(permission, roots)?;
+        Ok(Self { rights, metrics })
+    }
+
+    pub fn permission(&self) -> &'static str {
+        match self.metrics {
+            true => "metrics only",
+            false => self.rights.ceiling.name(),
+        }
+    }
+
+    pub fn folders(&self) -> String {
+        let roots = self.rights.roots.iter();
+        let roots: Vec<_> = roots.map(|root| root.to_string_lossy()).collect();
+        match roots.is_empty() {
+            true if self.metrics => "nowhere".into(),
+            true => "anywhere".into(),
+            false => roots.join(", "),
+        }
+    }
+}
+
+impl From<Rights> for Scope {
+    fn from(rights: Rights) -> Self {
+        Self {
+            rights,
+            metrics: false,
+        }
+    }
+}
+
+impl fmt::Display for Scope {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} ({})", self.permission(), self.folders())
+    }
 }
 
 pub fn check_name(name: &str) -> Result<()> {
@@ -31,8 +102,8 @@ pub fn check_name(name: &str) -> Result<()> {
     Err(error.hint("Use 1 to 64 letters, digits, dots, dashes and underscores."))
 }
 
-/// The rights that an operator's choices come to. Roots imply `workspace-write`.
-pub fn rights(permission: Option<Sandbox>, roots: &[String]) -> Result<Rights> {
+/// Roots imply `workspace-write`.
+fn rights(permission: Option<Sandbox>, roots: &[String]) -> Result<Rights> {
     let ceiling = permission.unwrap_or(if roots.is_empty() {
         Sandbox::DangerFullAccess
     } else {
@@ -65,28 +136,38 @@ pub fn mint() -> String {
 }
 
 /// Returns the token itself, which is kept nowhere.
-pub fn create(db: &Connection, name: &str, rights: &Rights) -> Result<String> {
+pub fn create(db: &Connection, name: &str, scope: &Scope) -> Result<String> {
     let token = mint();
-    insert(db, name, &token, rights)?;
+    insert(db, name, &token, scope)?;
     Ok(token)
 }
 
-pub fn insert(db: &Connection, name: &str, token: &str, rights: &Rights) -> Result<()> {
+pub fn insert(db: &Connection, name: &str, token: &str, scope: &Scope) -> Result<()> {
     check_name(name)?;
     let row = params![
         name,
         secret::digest(token),
-        rights.ceiling.name(),
-        text::json(&rights.roots),
-        now_ms()
+        scope.rights.ceiling.name(),
+        text::json(&scope.rights.roots),
+        now_ms(),
+        scope.metrics
     ];
     if RESERVED.contains(&name)
-        || db.execute("INSERT OR IGNORE INTO tokens VALUES (?,?,?,?,?)", row)? == 0
+        || db.execute("INSERT OR IGNORE INTO tokens VALUES (?,?,?,?,?,?)", row)? == 0
     {
         return Err(Code::Conflict
             .error(format!("the name {name} is taken"))
             .hint("Choose another, or revoke that token."));
     }
+    unsubscribe(db, name)
+}
+
+/// Subscriptions were judged by the rights that this name had when they were made.
+fn unsubscribe(db: &Connection, name: &str) -> Result<()> {
+    db.execute(
+        "UPDATE clients SET subscriptions = '[]' WHERE caller = ?",
+        [name],
+    )?;
     Ok(())
 }
 
@@ -100,7 +181,10 @@ pub fn list(db: &Connection) -> Result<Vec<Token>> {
         Ok(Token {
             name: row.get("name")?,
             digest: row.get("digest")?,
-            rights,
+            scope: Scope {
+                rights,
+                metrics: row.get("metrics")?,
+            },
             created_at: row.get("created_at")?,
         })
     })?;
@@ -109,13 +193,9 @@ pub fn list(db: &Connection) -> Result<Vec<Token>> {
 
 pub fn limit(db: &Connection, name: &str, rights: &Rights) -> Result<()> {
     let row = params![rights.ceiling.name(), text::json(&rights.roots), name];
-    found(
-        name,
-        db.execute(
-            "UPDATE tokens SET permission = ?, roots = ? WHERE name = ?",
-            row,
-        )?,
-    )
+    let update = "UPDATE tokens SET permission = ?, roots = ? WHERE name = ?";
+    found(name, db.execute(update, row)?)?;
+    unsubscribe(db, name)
 }
 
 pub fn revoke(db: &Connection, name: &str) -> Result<()> {

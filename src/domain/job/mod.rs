@@ -11,7 +11,7 @@ pub use machine::{Effect, Event};
 use crate::base::{Id, text};
 use crate::domain::event::Image;
 use crate::domain::fold::work::{Status, Work};
-use crate::domain::policy::Rights;
+use crate::domain::policy::{self, Rights};
 use serde::{Deserialize, Serialize};
 use std::ops::Deref;
 use std::path::PathBuf;
@@ -115,6 +115,13 @@ impl Deref for Job {
 
     fn deref(&self) -> &Spec {
         &self.spec
+    }
+}
+
+impl Spec {
+    /// The key of its caller.
+    pub fn owner(&self) -> Id {
+        policy::key_of(&self.caller, self.token.as_ref())
     }
 }
 

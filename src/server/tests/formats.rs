@@ -47,8 +47,8 @@ async fn write_fixture(path: &Path) {
     let home = Home::new(folder.path(), "web").unwrap();
     let host = FakeHost::start(folder.path(), Log::new());
     host.store.save_creation(&creation()).await.unwrap();
+    tokens::create(&store::open(&home).unwrap(), "ci", &rights().into()).unwrap();
     host.store.save_client(client()).await.unwrap();
-    tokens::create(&store::open(&home).unwrap(), "ci", &rights()).unwrap();
     for id in ["done", "stopped", "parked"] {
         host.submit(id).await;
     }
@@ -95,7 +95,7 @@ async fn the_store_of_every_released_format_opens_whole() {
         assert_eq!(store.task("parked").unwrap().unwrap(), "do parked");
         assert_eq!(store.creation_by("made").unwrap(), Some(creation()));
         assert_eq!(store.client("client").unwrap(), Some(client()));
-        assert_eq!(store.tokens().unwrap()[0].rights, rights());
+        assert_eq!(store.tokens().unwrap()[0].scope.rights, rights());
         let records = store.audit_records(audit::Filter::default(), 100).await;
         assert!(records.unwrap().iter().any(|record| record.id == 1));
 

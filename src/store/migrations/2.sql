@@ -35,6 +35,10 @@ INSERT INTO jobs
 SELECT rowid, id, session, cwd, caller, status, created_at, settled_at,
     json_object(
         'id', id, 'session', session, 'cwd', cwd, 'caller', caller, 'depth', depth,
+        'token', coalesce(
+            (SELECT substr(digest, 1, 16) FROM tokens WHERE name = caller),
+            iif(caller = 'config', caller, NULL)
+        ),
         'fingerprint', fingerprint, 'steer', json(iif(steer, 'true', 'false')),
         'createdAt', created_at, 'images', json(images)
     ),
@@ -52,11 +56,7 @@ FROM requests;
 INSERT INTO tasks SELECT id, task FROM requests WHERE task != '';
 DROP TABLE requests;
 
--- Why a call was refused, or what a setting or a token was and became.
+-- A token that opens /metrics alone.
+ALTER TABLE tokens ADD COLUMN metrics INTEGER NOT NULL DEFAULT 0;
+-- The reason for a refusal, or what a change was from and to.
 ALTER TABLE audit ADD COLUMN detail TEXT NOT NULL DEFAULT '';
-
--- The folder that each isolated session's copy stands for, in rights and in lists.
-CREATE TABLE copies (
-    root TEXT PRIMARY KEY,
-    original TEXT NOT NULL
-) STRICT;

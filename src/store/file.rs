@@ -92,6 +92,8 @@ pub(super) fn connect(home: &Home) -> Result<Connection> {
     db.pragma_update(None, "journal_mode", "WAL")
         .map_err(explain)?;
     db.pragma_update(None, "synchronous", "FULL")?;
+    // On macOS a plain fsync leaves the data in the drive's cache. Elsewhere this does nothing.
+    db.pragma_update(None, "fullfsync", true)?;
     db.pragma_update(None, "foreign_keys", true)?;
     Ok(db)
 }

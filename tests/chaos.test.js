@@ -10,7 +10,7 @@ const [seed, jobs, faults] = [
   ['FAULTS', 8],
 ].map(([name, usual]) => Number(process.env[`CHAOS_${name}`] ?? usual));
 
-test(`${jobs} jobs through ${faults} faults: none is lost, stuck, run twice or run without an allow`, async (t) => {
+test(`${jobs} jobs through ${faults} faults: none is lost, stuck, run twice, run without an allow or at work after its end`, async (t) => {
   const { violations, ...figures } = await chaos({ seed, jobs, faults });
   t.diagnostic(JSON.stringify(figures));
   t.diagnostic(

@@ -116,7 +116,7 @@ test('wait stops for an approval of a job that was sent over MCP, unless told wh
 test('on a terminal, wait shows a progress line, and no control character of a result', async (t) => {
   await create('seen', '@gate seen\n@echo plain \u001b[31mred');
   const waiting = launchOnTerminal(t, RICE, ['wait', 'seen'], { env: host.env });
-  await waiting.printed(/ 1 running, \d+s/);
+  await waiting.printed(/ 1 running \(.+\), \d+s/);
   await host.model.open('seen');
   assert.equal(await waiting.ended, 0);
   assert.ok(

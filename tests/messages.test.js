@@ -3,9 +3,11 @@
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import { test } from 'node:test';
+import { Client } from '@modelcontextprotocol/sdk/client/index.js';
+import { StreamableHTTPClientTransport } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
 import { Stdio } from './clients/process.js';
 import { run, useHost } from './support/host.js';
-import { MODERN, toolReply } from './support/mcp.js';
+import { messages, MODERN, send, toolReply } from './support/mcp.js';
 import { until } from './support/wait.js';
 
 const host = useHost();
@@ -14,6 +16,13 @@ const tool = (id, name, args) => request(id, 'tools/call', { name, arguments: ar
 
 /** Each way in gives a function that sends text and returns what is sent back. */
 const WAYS = {
+  async HTTP() {
+    const client = await host.client(host.token, '2025-03-26');
+    return async (body) => {
+      const { text } = await send(host.url, { headers: client.headers(), body }).done;
+      return text.startsWith('[') ? JSON.parse(text) : messages(text).at(-1);
+    };
+  },
   async stdio(t) {
     const client = await Stdio.open(t, host, [], '2025-03-26');
     const replies = () => client.messages.filter((message) => !message.method);
@@ -74,6 +83,85 @@ for (const [way, open] of Object.entries(WAYS)) {
     ]);
   });
 }
+
+test('a client that asks for HTTP/2 is told that its connection closes, and loses no call', async () => {
+  const upgrade = { connection: 'Upgrade, HTTP2-Settings', upgrade: 'h2c', 'http2-settings': '' };
+  for (let call = 0; call < 3; call++) {
+    const { status, headers } = await host.mcp.start('ping', {}, { headers: upgrade }).done;
+    assert.deepEqual([status, headers.connection], [200, 'close']);
+  }
+});
+
+test('initialize with the id of an ended session opens a new one, and a 405 says what is allowed', async () => {
+  const client = await host.client(host.token);
+  const ended = client.session;
+  assert.equal(
+    (await send(host.url, { method: 'DELETE', headers: client.headers() }).done).status,
+    204,
+  );
+  await client.connect();
+  assert.notEqual(client.session, ended);
+  assert.match(await client.call('echo', { text: 'again' }), /again/);
+  const { status, headers } = await send(host.url, { method: 'PUT', headers: client.headers() })
+    .done;
+  assert.deepEqual([status, headers.allow], [405, 'GET, POST, DELETE']);
+});
+
+test('a client with OAuth and a wrong token tells its user how to get one', async () => {
+  const authProvider = {
+    redirectUrl: 'http://127.0.0.1/unused',
+    clientMetadata: { redirect_uris: ['http://127.0.0.1/unused'] },
+    tokens: () => ({ access_token: 'rice_wrong', token_type: 'Bearer' }),
+    clientInformation() {},
+    saveClientInformation() {},
+  };
+  const transport = new StreamableHTTPClientTransport(new URL(host.url), { authProvider });
+  await assert.rejects(
+    new Client({ name: 'test', version: '1' }).connect(transport),
+    /rice token create/,
+  );
+});
+
+test('a cancelled call gets no reply, with or without progress', async () => {
+  await host.session({ requestId: 'held', task: '@gate held' });
+  for (const _meta of [undefined, { progressToken: 1 }]) {
+    let body = '';
+    const params = {
+      name: 'session_poll',
+      arguments: { requestIds: ['held'], waitMs: 120_000 },
+      _meta,
+    };
+    const call = host.mcp.start('tools/call', params, { onData: (chunk) => (body += chunk) });
+    await until(
+      'the wait',
+      async () => (await host.stats()).openWaits === 1 && (!_meta || messages(body).length),
+    );
+    await host.mcp.notify('notifications/cancelled', { requestId: call.id });
+    assert.deepEqual(
+      messages((await call.done).text).filter((message) => !message.method),
+      [],
+    );
+    await until('the wait to end', async () => (await host.stats()).openWaits === 0);
+  }
+});
+
+test('a notification goes to one of the streams of a session', async (t) => {
+  const client = await host.client(host.token);
+  const heard = ['', ''];
+  const streams = [];
+  for (const at of [0, 1]) {
+    const onData = (chunk) => (heard[at] += chunk);
+    streams.push(send(host.url, { method: 'GET', headers: client.headers(), onData }));
+    t.after(streams[at].close);
+    await streams[at].head;
+  }
+  const hears = (at) =>
+    until('a change', async () => (await host.session(), messages(heard[at]).length));
+  await hears(1);
+  assert.deepEqual(messages(heard[0]), []);
+  streams[1].close();
+  await hears(0);
+});
 
 test('listen acknowledges only addresses of ours, and one that is missing does not end it', async (t) => {
   const client = await Stdio.open(t, host, [], MODERN);

@@ -40,7 +40,7 @@ struct Filters {
     /// Only jobs sent before then
     #[arg(long, value_name = "WHEN", value_parser = time)]
     until: Option<i64>,
-    /// Only jobs whose task has this text, in any case
+    /// Only jobs whose task or id has this text, in any case
     #[arg(long)]
     text: Option<String>,
     /// Print the reply of request_list

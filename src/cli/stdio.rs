@@ -26,6 +26,8 @@ pub async fn run(link: Link, toolset: Option<Toolset>) -> Result<()> {
         route: Route::Relay(link.clone()),
         toolset,
         conversation: Some(conversation),
+        subscribed: link.subscribed.clone(),
+        own_share: Some(link.subscribed.share()),
         takes_progress: true,
     };
     let handler = Mcp {

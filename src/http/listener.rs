@@ -6,10 +6,11 @@ use crate::base::error::{Code, Result};
 use crate::base::net::{accept, bind};
 use crate::domain::config::Config;
 use crate::tools::dispatch::GatewayHandle;
-use actix_http::HttpService;
+use actix_http::{ConnectionType, HttpService};
 use actix_service::{IntoServiceFactory, Service, ServiceFactory, map_config};
 use actix_web::dev::AppConfig;
 use actix_web::{HttpRequest, HttpResponse, web};
+use futures_util::TryFutureExt;
 use std::cell::RefCell;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -29,8 +30,33 @@ pub async fn serve<F>(
 where
     F: Future<Output = HttpResponse> + 'static,
 {
+    serve_routes(listener, |routes| {
+        routes.default_service(web::to(handler));
+    })
+    .await
+}
+
+/// Serves `routes` over HTTP/1.1.
+pub async fn serve_routes(
+    listener: TcpListener,
+    routes: impl FnOnce(&mut web::ServiceConfig),
+) -> JoinHandle<()> {
     let routes = actix_web::App::new()
-        .default_service(web::to(handler))
+        .configure(routes)
+        // actix closes a connection that asked for an upgrade, as Java's client does for HTTP/2. Unless the client is
+        // told, it loses its next call.
+        .wrap_fn(|request, routes| {
+            let closes = request.head().connection_type() == ConnectionType::Upgrade;
+            routes.call(request).map_ok(move |mut response| {
+                if closes {
+                    response
+                        .response_mut()
+                        .head_mut()
+                        .set_connection_type(ConnectionType::Close);
+                }
+                response
+            })
+        })
         .into_factory();
     // With half-closed sockets allowed, a client that leaves would not end its wait.
     let http = HttpService::build()
@@ -131,9 +157,8 @@ impl Listener {
         if address.port() == 0 {
             let _ = std::fs::write(memo, actual.port().to_string());
         }
-        let endpoint = Rc::new(mcp::Endpoint::new(&self.service, &self.gateway));
-        let task = serve(listener, move |request, payload| {
-            endpoint.clone().serve(request, payload)
+        let task = serve_routes(listener, |routes| {
+            mcp::routes(&self.service, &self.gateway, routes)
         })
         .await;
         tracing::info!(%actual, "listening");

@@ -4,5 +4,4 @@ pub mod guard;
 pub mod listener;
 mod mcp;
 pub mod operator;
-mod panel_feed;
 mod sse;

@@ -1,6 +1,7 @@
 //! What a client's text goes through before rmcp reads it, over HTTP and stdio alike.
 
-use crate::base::{json, limits};
+use crate::base::error::{Code, Error};
+use crate::base::{json, limits, text};
 use bytes::Bytes;
 use rmcp::ErrorData;
 use rmcp::model::{
@@ -14,9 +15,21 @@ use serde_json::value::RawValue;
 use std::borrow::Cow;
 
 pub enum Sent {
-    One(Bytes),
+    One(Read),
     /// Revision 2025-03-26 has these. Their replies go back as one list.
-    Batch(Vec<Bytes>),
+    Batch(Vec<Read>),
+}
+
+pub type Read = Result<Message, Box<Refused>>;
+
+pub struct Message {
+    pub head: Head,
+    pub text: Bytes,
+}
+
+pub struct Refused {
+    pub error: ErrorData,
+    pub id: Option<RequestId>,
 }
 
 /// Bounds and mends a body or a line, and splits it if it is a batch.
@@ -26,7 +39,7 @@ pub fn read(text: Bytes) -> Result<Sent, ErrorData> {
         Cow::Owned(mended) => mended.into(),
     };
     if !text.trim_ascii_start().starts_with(b"[") {
-        return Ok(Sent::One(without_nulls(text)));
+        return Ok(Sent::One(read_one(text)));
     }
     let messages: Vec<&RawValue> = serde_json::from_slice(&text).map_err(unreadable)?;
     if !(1..=limits::BATCH).contains(&messages.len()) {
@@ -36,7 +49,31 @@ pub fn read(text: Bytes) -> Result<Sent, ErrorData> {
     let each = messages
         .iter()
         .map(|message| text.slice_ref(message.get().as_bytes()));
-    Ok(Sent::Batch(each.map(without_nulls).collect()))
+    Ok(Sent::Batch(each.map(read_one).collect()))
+}
+
+fn read_one(text: Bytes) -> Read {
+    let text = without_nulls(text);
+    let refused = |error, id| Box::new(Refused { error, id });
+    let envelope: Envelope =
+        serde_json::from_slice(&text).map_err(|cause| refused(unreadable(cause), None))?;
+    let params = envelope.params.map_or("{}", RawValue::get);
+    let head = envelope.head();
+    // rmcp would take it for another method, and end a connection that starts with one.
+    if head.is("initialize")
+        && let Some(fault) = fault::<InitializeRequestParams>(params)
+    {
+        return Err(refused(fault, head.id));
+    }
+    Ok(Message { head, text })
+}
+
+pub fn is_too_large(error: &ErrorData) -> bool {
+    let ours = error
+        .data
+        .as_ref()
+        .and_then(|data| Error::deserialize(data).ok());
+    ours.is_some_and(|error| error.code == Code::TooLarge)
 }
 
 pub fn unreadable(cause: serde_json::Error) -> ErrorData {
@@ -71,43 +108,53 @@ fn without_nulls(message: Bytes) -> Bytes {
     value.to_string().into()
 }
 
-/// As much of a message as a transport needs. Reading it keeps nothing else.
+/// Reading this keeps nothing of the parameters.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Head<'a> {
-    pub id: Option<RequestId>,
-    pub method: Option<String>,
+struct Envelope<'a> {
+    id: Option<RequestId>,
+    method: Option<String>,
     #[serde(borrow)]
     params: Option<&'a RawValue>,
 }
 
-impl<'a> Head<'a> {
-    pub fn of(message: &'a [u8]) -> Self {
-        serde_json::from_slice(message).unwrap_or_default()
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Cancel {
+    request_id: RequestId,
+}
+
+/// As much of a message as a transport needs.
+pub struct Head {
+    pub id: Option<RequestId>,
+    pub method: Option<String>,
+    /// The request that it cancels.
+    pub cancels: Option<RequestId>,
+}
+
+impl Envelope<'_> {
+    fn head(self) -> Head {
+        let is_cancel = self.method.as_deref() == Some("notifications/cancelled");
+        let params = self.params.filter(|_| is_cancel);
+        let cancel = params.and_then(|params| serde_json::from_str::<Cancel>(params.get()).ok());
+        Head {
+            id: self.id,
+            method: self.method,
+            cancels: cancel.map(|cancel| cancel.request_id),
+        }
+    }
+}
+
+impl Head {
+    /// What can be made out of a message that was refused whole.
+    pub fn of(text: &[u8]) -> Self {
+        let is_object = text.trim_ascii_start().starts_with(b"{");
+        let envelope = is_object.then(|| serde_json::from_slice::<Envelope>(text).ok());
+        envelope.flatten().unwrap_or_default().head()
     }
 
     pub fn is(&self, method: &str) -> bool {
         self.method.as_deref() == Some(method)
-    }
-
-    /// The request that this message cancels.
-    pub fn cancels(&self) -> Option<RequestId> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Cancel {
-            request_id: RequestId,
-        }
-        let params = self.params.filter(|_| self.is("notifications/cancelled"))?;
-        serde_json::from_str::<Cancel>(params.get())
-            .ok()
-            .map(|cancel| cancel.request_id)
-    }
-
-    /// What is wrong with it, if it is an `initialize` that rmcp would not take for one.
-    pub fn initialize_fault(&self) -> Option<ErrorData> {
-        let params = self.params.map_or("{}", RawValue::get);
-        self.is("initialize")
-            .then(|| fault::<InitializeRequestParams>(params))?
     }
 }
 
@@ -115,7 +162,6 @@ impl<'a> Head<'a> {
 pub fn misfit(method: &str, params: Option<Value>) -> ErrorData {
     let params = params.map_or("{}".into(), |params| params.to_string());
     let fault = match method {
-        "initialize" => fault::<InitializeRequestParams>(&params),
         "tools/call" => fault::<CallToolRequestParams>(&params),
         "resources/read" => fault::<ReadResourceRequestParams>(&params),
         "resources/subscribe" | "resources/unsubscribe" => fault::<SubscribeRequestParams>(&params),
@@ -126,7 +172,7 @@ pub fn misfit(method: &str, params: Option<Value>) -> ErrorData {
         _ => None,
     };
     fault.unwrap_or_else(|| {
-        let unknown = format!("unknown method {}", crate::base::text::quote(method));
+        let unknown = format!("unknown method {}", text::quote(method));
         ErrorData::new(ErrorCode::METHOD_NOT_FOUND, unknown, None)
     })
 }
@@ -134,9 +180,6 @@ pub fn misfit(method: &str, params: Option<Value>) -> ErrorData {
 fn fault<T: DeserializeOwned>(params: &str) -> Option<ErrorData> {
     let mut params = serde_json::Deserializer::from_str(params);
     let cause = serde_path_to_error::deserialize::<_, T>(&mut params).err()?;
-    let fault = format!(
-        "params: {}",
-        crate::base::text::head(&cause.to_string(), 300)
-    );
+    let fault = format!("params: {}", text::head(&cause.to_string(), 300));
     Some(ErrorData::invalid_params(fault, None))
 }

@@ -7,9 +7,9 @@ pub mod stdio;
 mod tests;
 
 use crate::base::error::{Code, Error};
-use crate::base::{NAME, VERSION, limits, text};
+use crate::base::{NAME, VERSION, limits};
 use crate::domain::config::Toolset;
-use crate::service::clients::Conversation;
+use crate::service::clients::{Conversation, Share, Subscribed};
 use crate::service::{Change, Who};
 use crate::tools::dispatch::GatewayHandle;
 use crate::tools::dispatch::Request;
@@ -52,6 +52,10 @@ pub struct Visit {
     /// Overrides the setting.
     pub toolset: Option<Toolset>,
     pub conversation: Option<Arc<Conversation>>,
+    /// The count of the client's subscriptions that no conversation in the server holds.
+    pub subscribed: Subscribed,
+    /// The part of that count which is `conversation`'s, where that is in another process.
+    pub own_share: Option<Share>,
     /// The client can read messages that come before the result.
     pub takes_progress: bool,
 }
@@ -133,21 +137,8 @@ impl Visit {
 async fn run_tool(
     visit: Arc<Visit>,
     request: Request,
-    Open {
-        id,
-        ct,
-        peer,
-        progress,
-    }: Open,
+    Open { ct, peer, progress }: Open,
 ) -> Answer<CallToolResponse> {
-    let conversation = visit.conversation.as_ref();
-    let id = text::json(&id);
-    if let Some(conversation) = conversation {
-        conversation
-            .open_calls
-            .lock()
-            .insert(id.clone(), ct.clone());
-    }
     let report = async {
         match &progress {
             Some(progress) => Box::pin(progress.report(&visit, &peer)).await,
@@ -159,9 +150,6 @@ async fn run_tool(
         reply = visit.ask(request, &ct) => reply,
         never = report => match never {},
     };
-    if let Some(conversation) = conversation {
-        conversation.open_calls.lock().remove(&id);
-    }
     let Content {
         text,
         is_error,
@@ -184,7 +172,6 @@ async fn run_tool(
 
 /// The little of a request's context that a call keeps while it waits.
 struct Open {
-    id: RequestId,
     ct: CancellationToken,
     peer: Peer<RoleServer>,
     progress: Option<Box<Progress>>,
@@ -242,7 +229,11 @@ impl Mcp {
             .conversation
             .as_ref()
             .ok_or_else(sessionless)?;
-        edit(&mut conversation.subscriptions.lock())?;
+        let mut uris = conversation.subscriptions.lock();
+        edit(&mut uris)?;
+        if let Some(share) = &self.visit(context)?.own_share {
+            share.set(uris.len());
+        }
         conversation.unsaved.store(true, Ordering::Relaxed);
         Ok(())
     }
@@ -335,7 +326,6 @@ impl ServerHandler for Mcp {
             visit,
             request,
             Open {
-                id: context.id,
                 ct: context.ct,
                 peer: context.peer,
                 progress,
@@ -471,6 +461,8 @@ impl ServerHandler for Mcp {
                     conversation.subscriptions.lock().insert(uri);
                 }
             }
+            let share = self.visit(listener.request_context())?.subscribed.share();
+            share.set(conversation.subscriptions.lock().len());
             let mut told = pin!(notifications(feed, conversation).take_until(listener.cancelled()));
             while let Some(notification) = told.next().await {
                 // The sink refuses the kinds that the client did not ask for.

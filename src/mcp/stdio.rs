@@ -1,7 +1,7 @@
 //! MCP over a pair of streams, one message to a line. rmcp's own transport builds a tree of whatever comes, and drops
 //! what it cannot read in silence.
 
-use super::message::{self, Head, Sent};
+use super::message::{self, Head, Message, Read, Sent};
 use crate::base::lines::{self, Line, Lines};
 use crate::base::stdio::{Input, Output};
 use crate::base::{limits, text};
@@ -71,18 +71,20 @@ impl Transport {
         };
         match message::read(line.clone()) {
             Err(error) => self.write(&refusal(error, Head::of(&line).id)),
-            Ok(Sent::One(message)) => match self.take(&message)? {
+            Ok(Sent::One(read)) => match self.take(read)? {
                 Some(refusal) => self.write(&refusal),
                 None => Ok(()),
             },
             Ok(Sent::Batch(messages)) => {
                 let mut batch = Batch::default();
-                for message in messages {
-                    let head = Head::of(&message);
-                    match self.take(&message)? {
+                for read in messages {
+                    let head = read.as_ref().ok().map(|message| &message.head);
+                    let call = head
+                        .filter(|head| head.method.is_some())
+                        .and_then(|head| head.id.clone());
+                    match self.take(read)? {
                         Some(refusal) => batch.replies.push(refusal),
-                        None if head.method.is_some() => batch.open.extend(head.id),
-                        None => {}
+                        None => batch.open.extend(call),
                     }
                 }
                 self.batches.push(batch);
@@ -92,18 +94,20 @@ impl Transport {
     }
 
     /// Queues a message for rmcp, or returns its refusal. A notification gets none.
-    fn take(&mut self, message: &[u8]) -> io::Result<Option<ServerJsonRpcMessage>> {
-        let head = Head::of(message);
-        if let Some(cancelled) = head.cancels() {
+    fn take(&mut self, read: Read) -> io::Result<Option<ServerJsonRpcMessage>> {
+        let Message { head, text } = match read {
+            Ok(message) => message,
+            Err(refused) => return Ok(Some(refusal(refused.error, refused.id))),
+        };
+        if let Some(cancelled) = head.cancels {
             for batch in &mut self.batches {
                 batch.open.retain(|id| *id != cancelled);
             }
             self.write_whole_batches()?;
         }
-        let error = match (head.initialize_fault(), serde_json::from_slice(message)) {
-            (Some(fault), _) => fault,
-            (None, Err(cause)) => message::unreadable(cause),
-            (None, Ok(message)) => {
+        let error = match serde_json::from_slice(&text) {
+            Err(cause) => message::unreadable(cause),
+            Ok(message) => {
                 self.received.push_back(message);
                 return Ok(None);
             }

@@ -11,7 +11,7 @@ use crate::domain::job::Job;
 use rusqlite::{Connection, ToSql};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
@@ -26,8 +26,12 @@ pub struct Filter {
     /// By when the job was accepted. `until` itself is left out.
     pub since: Option<i64>,
     pub until: Option<i64>,
-    /// Part of the task, in any case.
+    /// Part of the caller's name, in any case.
+    pub caller_part: Option<String>,
+    /// Part of the task or of the id, in any case.
     pub text: Option<String>,
+    /// Their jobs count as having `text`.
+    pub sessions_with_text: HashSet<Id>,
     /// Only a settled job is either.
     pub ok: Option<bool>,
 }
@@ -155,7 +159,7 @@ fn each(
         .filter_map(|(condition, value)| Some((condition, value?)))
         .unzip();
     let mut query = db.prepare_cached(&format!(
-        "SELECT position, id, cwd FROM jobs WHERE {} ORDER BY position DESC",
+        "SELECT position, id, cwd, session, caller FROM jobs WHERE {} ORDER BY position DESC",
         conditions.join(" AND ")
     ))?;
     let mut rest = db.prepare_cached("SELECT spec, state, work FROM jobs WHERE position = ?")?;
@@ -164,18 +168,26 @@ fn each(
          FROM jobs WHERE id = ?1",
     )?;
     let text = filter.text.as_deref().map(str::to_lowercase);
+    let caller_part = filter.caller_part.as_deref().map(str::to_lowercase);
     let mut rows = query.query(&values[..])?;
     while let Some(row) = rows.next()? {
-        let (position, id, cwd): (i64, String, String) = row.try_into()?;
+        let (position, id, cwd, session, caller): (i64, String, String, Id, String) =
+            row.try_into()?;
         let cwd = Path::new(&cwd);
         let is_inside = filter
             .folder
             .as_ref()
             .is_none_or(|folder| cwd.starts_with(folder));
-        if !is_inside || !is_visible(&id, cwd) {
+        let is_callers = caller_part
+            .as_ref()
+            .is_none_or(|part| caller.to_lowercase().contains(part));
+        if !is_inside || !is_callers || !is_visible(&id, cwd) {
             continue;
         }
-        if let Some(text) = &text {
+        if let Some(text) = &text
+            && !filter.sessions_with_text.contains(&session)
+            && !id.to_lowercase().contains(text)
+        {
             let task: String = task.query_row([&id], |row| row.get(0))?;
             if !task.to_lowercase().contains(text) {
                 continue;

@@ -7,7 +7,7 @@ use crate::base::Id;
 use crate::base::error::Result;
 use crate::domain::approval::Subject;
 use crate::service::operator::Decision;
-use crate::service::panel::Wanted;
+use crate::service::panel::{self, Wanted, WantedJob, markdown::Node};
 use crate::service::setup::Setup;
 use crate::service::status::PublicConfig;
 use crate::service::tokens::TokenChange;
@@ -28,6 +28,7 @@ pub enum OperatorRequest {
     ListSessions,
     /// All that waits, or the one with this id.
     Waiting(Option<String>),
+    Job(WantedJob),
     Audit(Filter),
     Endpoints,
     Setup,
@@ -72,6 +73,7 @@ pub struct Card {
     session_id: Option<Id>,
     request_id: Option<Id>,
     title: Option<String>,
+    plan: Option<Vec<Node>>,
     #[serde(flatten)]
     asked: Asked,
 }
@@ -91,6 +93,7 @@ impl Card {
             session_id: approval.session.clone(),
             request_id: approval.job.clone(),
             title,
+            plan: panel::plan(&approval.subject),
             asked: Asked::of(&waiting),
         }
     }
@@ -150,6 +153,7 @@ pub async fn serve(call: &Call, request: OperatorRequest) -> Result<Reply> {
             let waiting = waiting.collect();
             Content::json(&Cards { waiting })
         }
+        OperatorRequest::Job(wanted) => Content::json(&operator.whole_job(wanted).await?),
         OperatorRequest::Audit(filter) => Content::json(&AuditPage {
             records: operator.audit(filter, AUDIT_PAGE).await?,
             page_size: AUDIT_PAGE,

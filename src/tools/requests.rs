@@ -29,7 +29,7 @@ pub struct RequestList {
     /// Epoch ms
     pub since: Option<i64>,
     pub until: Option<i64>,
-    /// Part of the task
+    /// Part of the task or id
     pub text: Option<String>,
     /// Gives counts and tokens, not jobs
     pub totals_by: Option<Grouping>,
@@ -114,6 +114,7 @@ impl RequestList {
             until: self.until.filter(|until| *until > 0),
             text: self.text.clone(),
             ok: self.ok,
+            ..Filter::default()
         };
         let wanted = match self.totals_by {
             Some(grouping) => Wanted::Totals(grouping),

@@ -1,8 +1,8 @@
 //! The panel's one event stream. Each event holds only the sections that have changed.
 
-use super::operator::ask;
-use super::sse;
+use super::api::ask;
 use crate::base::text;
+use crate::http::sse;
 use crate::service::Service;
 use crate::service::panel::Wanted;
 use crate::tools::dispatch::{GatewayHandle, Request};

@@ -1,0 +1,165 @@
+//! The server's end of the local link.
+
+use super::{ADDRESS_FILE, GREETING_DEADLINE, Greeting, PROOFS, WELCOME};
+use crate::base::error::Result;
+use crate::base::home::{Home, replace_file};
+use crate::base::rpc::{Incoming, Peer, Responder};
+use crate::base::secret::digest;
+use crate::base::{limits, net};
+use crate::domain::policy::{Caller, Standing};
+use crate::service::clients::{Client, Share};
+use crate::service::{Change, Service, Who};
+use crate::store::tokens::check_name;
+use crate::tools::dispatch::{GatewayHandle, Request};
+use crate::tools::operator::OperatorRequest;
+use crate::tools::reply::Reply;
+use std::fs;
+use std::rc::Rc;
+use std::sync::Arc;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+/// The limit on a request's arguments, with room for its envelope.
+const REQUEST_BYTES: usize = limits::BODY_BYTES + 4096;
+
+/// Makes a one-time link to the panel.
+pub type PanelLink = Rc<dyn Fn() -> String>;
+
+pub fn serve(
+    service: &Rc<Service>,
+    gateway: &GatewayHandle,
+    panel_link: PanelLink,
+) -> std::io::Result<()> {
+    let socket = net::bind_loopback(0)?;
+    let home = service.home();
+    let _ = fs::remove_dir_all(home.file(PROOFS));
+    let port = socket.local_addr()?.port().to_string();
+    // A full disk must not keep the server from starting: results can still be read over HTTP.
+    if let Err(error) = replace_file(&home.file(ADDRESS_FILE), port.as_bytes()) {
+        eprintln!("the rice commands cannot reach this server: {error}");
+    }
+    let service = service.clone();
+    let gateway = gateway.clone();
+    net::accept(socket, move |stream, _| {
+        converse(service.clone(), gateway.clone(), panel_link.clone(), stream)
+    });
+    Ok(())
+}
+
+pub fn withdraw(home: &Home) {
+    let _ = fs::remove_file(home.file(ADDRESS_FILE));
+}
+
+async fn converse(
+    service: Rc<Service>,
+    gateway: GatewayHandle,
+    panel_link: PanelLink,
+    stream: TcpStream,
+) -> Option<()> {
+    let (input, mut output) = stream.into_split();
+    let mut input = BufReader::with_capacity(1024, input);
+    let mut line = String::new();
+    timeout(
+        GREETING_DEADLINE,
+        (&mut input).take(1024).read_line(&mut line),
+    )
+    .await
+    .ok()?
+    .ok()?;
+    let Greeting {
+        secret,
+        name,
+        program,
+    } = serde_json::from_str(&line).ok()?;
+    let proof = service.home().file(PROOFS).join(digest(&secret));
+    tokio::fs::remove_file(proof).await.ok()?;
+    check_name(&name).ok()?;
+    output.write_all(WELCOME.as_bytes()).await.ok()?;
+
+    service.admit_local(&name);
+    let client = service.clients().sessionless(&name, &program);
+    let visitor = Visitor {
+        share: client.subscribed.share(),
+        client,
+        who: Who::Trusted(Arc::new(Caller::trusted(&name))),
+        peer: Peer::new(output),
+        gone: CancellationToken::new(),
+        service,
+        gateway,
+        panel_link,
+    };
+    let _gone = visitor.gone.clone().drop_guard();
+    visitor
+        .peer
+        .read(input, REQUEST_BYTES, |incoming| visitor.receive(incoming))
+        .await;
+    Some(())
+}
+
+struct Visitor {
+    service: Rc<Service>,
+    gateway: GatewayHandle,
+    panel_link: PanelLink,
+    client: Client,
+    /// The subscriptions that the command keeps in its own process.
+    share: Share,
+    who: Who,
+    peer: Peer,
+    /// The command's own client has left, or the command has.
+    gone: CancellationToken,
+}
+
+impl Visitor {
+    fn relay(&self, who: Who, request: Request, responder: Responder) {
+        let cancel = self.gone.child_token();
+        let reply = self.gateway.ask((who, request), cancel.clone());
+        actix::spawn(async move {
+            match responder.cancelled.run_until_cancelled(reply).await {
+                Some(reply) => responder.reply(&reply),
+                None => cancel.cancel(),
+            }
+        });
+    }
+
+    fn receive(&self, mut incoming: Incoming) {
+        match (incoming.method, incoming.responder.take()) {
+            ("request", Some(responder)) => {
+                self.client.touch();
+                match incoming.callers_params() {
+                    Ok(request) => self.relay(self.who.clone(), request, responder),
+                    Err(error) => responder.reply(&Result::<Reply>::Err(error)),
+                }
+            }
+            // A command could write the store itself, so this gives it no new right.
+            ("revoke", Some(responder)) => {
+                let caller = Caller {
+                    standing: Standing::Operator,
+                    ..Caller::trusted(&self.client.caller)
+                };
+                let revoke = OperatorRequest::TokenRevoke(incoming.params().unwrap_or_default());
+                self.relay(
+                    Who::Trusted(Arc::new(caller)),
+                    Request::Operator(Box::new(revoke)),
+                    responder,
+                );
+            }
+            ("panel", Some(responder)) => responder.reply(&(self.panel_link)()),
+            ("subscriptions", _) => self
+                .share
+                .set(incoming.params::<u32>().unwrap_or_default() as usize),
+            ("hangup", _) => self.gone.cancel(),
+            ("watch", _) => {
+                let mut feed = self.service.changes().feed.subscribe();
+                let peer = self.peer.clone();
+                actix::spawn(self.gone.clone().run_until_cancelled_owned(async move {
+                    loop {
+                        peer.notify("change", &feed.recv().await.unwrap_or(Change::List));
+                    }
+                }));
+            }
+            _ => {}
+        }
+    }
+}

@@ -10,7 +10,7 @@ use super::submission::Submissions;
 use super::supervisor::{Child, Handle, Monitor, Registry};
 use crate::base::error::{Code, Result};
 use crate::base::{Id, now_ms};
-use crate::domain::approval::{Approval, Outcome};
+use crate::domain::approval::{Approval, Outcome, Terms};
 use actix::prelude::*;
 use std::cell::OnceCell;
 use std::rc::Rc;
@@ -37,6 +37,8 @@ pub struct State {
     withdrawn: CancellationToken,
     /// The outcome, and who brought it about.
     outcome: OnceCell<(Outcome, Id)>,
+    /// Those of the decision that became the outcome.
+    pub terms: OnceCell<Terms>,
 }
 
 impl Handle<ApprovalActor> {
@@ -53,8 +55,16 @@ impl Handle<ApprovalActor> {
 
     /// Gives the outcome, unless there already is one.
     pub async fn decide(&self, outcome: Outcome, by: &Id) -> Result<()> {
+        self.decide_on(Terms::default(), outcome, by).await
+    }
+
+    pub async fn decide_on(&self, terms: Terms, outcome: Outcome, by: &Id) -> Result<()> {
         self.approval.check(&outcome)?;
-        if self.ask(Decide(outcome, by.clone())).await.unwrap_or(false) {
+        if self
+            .ask(Decide(outcome, by.clone(), terms))
+            .await
+            .unwrap_or(false)
+        {
             return Ok(());
         }
         let earlier = self.outcome.get().map(|(outcome, _)| outcome);
@@ -82,6 +92,7 @@ impl Approvals {
             approval: Rc::new(approval),
             withdrawn,
             outcome: OnceCell::new(),
+            terms: OnceCell::new(),
         };
         let held = self.start(state.approval.id.clone(), state);
         self.announce(&held.approval);
@@ -137,7 +148,7 @@ impl Approvals {
 /// Answers whether this became the outcome.
 #[derive(Message)]
 #[rtype(result = "bool")]
-struct Decide(Outcome, Id);
+struct Decide(Outcome, Id, Terms);
 
 impl Child for ApprovalActor {
     const KIND: &'static str = "approval";
@@ -193,9 +204,10 @@ impl Actor for ApprovalActor {
 impl Handler<Decide> for ApprovalActor {
     type Result = bool;
 
-    fn handle(&mut self, Decide(outcome, by): Decide, _: &mut Context<Self>) -> bool {
+    fn handle(&mut self, Decide(outcome, by, terms): Decide, _: &mut Context<Self>) -> bool {
         let Monitor { registry, handle } = &self.0;
         registry.deny_if_due(handle);
-        registry.conclude(handle, outcome, by)
+        let is_first = registry.conclude(handle, outcome, by);
+        is_first && handle.terms.set(terms).is_ok()
     }
 }

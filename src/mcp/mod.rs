@@ -1,5 +1,6 @@
 //! The MCP server, on rmcp. One handler serves HTTP and stdio; only the route to the gateway differs.
 
+mod defaults;
 pub mod message;
 mod progress;
 pub mod stdio;
@@ -312,6 +313,8 @@ impl ServerHandler for Mcp {
             Err(error) => return std::future::ready(Err(error)).boxed(),
         };
         let mut args = call.arguments.unwrap_or_default();
+        visit.add_folder(&call.name, &mut args);
+        let patience_ms = visit.patience_ms(&call.name, &args, &context);
         let token = context
             .meta
             .get_progress_token()
@@ -321,6 +324,7 @@ impl ServerHandler for Mcp {
             name: call.name.into_owned(),
             args,
             toolset: visit.toolset,
+            patience_ms,
         };
         run_tool(
             visit,

@@ -36,6 +36,7 @@ impl Server {
                     service.observe(&session, events);
                 }
             }
+            ("alive", _) => service.sign_of_life(incoming.params()?),
             ("session.opened", _) => service.session_opened(incoming.params()?),
             ("session.closed", _) => service.session_closed(&incoming.params::<Id>()?),
             ("archived", _) => service.archive_changed(incoming.params()?),

@@ -16,6 +16,7 @@ mod images;
 mod inbound;
 mod interaction;
 mod jobs;
+pub mod logs;
 pub mod metrics;
 pub mod operator;
 pub mod panel;

@@ -25,6 +25,8 @@ pub enum Request {
         name: String,
         args: Map<String, Value>,
         toolset: Option<Toolset>,
+        /// How long the client lets a call wait, where that is known.
+        patience_ms: Option<u64>,
     },
     ListResources {
         cursor: Option<String>,
@@ -111,9 +113,11 @@ impl Dispatcher {
             }
             Request::McpTool {
                 name,
-                args,
+                mut args,
                 toolset,
+                patience_ms,
             } => {
+                super::unsaid::lengthen_wait(&name, &mut args, patience_ms, &call.config());
                 let toolset = toolset.unwrap_or(call.config().toolset);
                 return self.run(call, &name, args, toolset).await;
             }

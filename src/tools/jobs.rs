@@ -306,6 +306,9 @@ pub struct Cancelled {
     pub status: Option<Status>,
     /// Where the whole session was stopped.
     pub parked: Option<usize>,
+    /// What had been running in the background.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stopped: Vec<crate::domain::fold::work::Background>,
     pub note: Option<String>,
 }
 
@@ -336,13 +339,15 @@ impl Tool for Cancel {
                 request_id: Some(request),
                 status: Some(job.status),
                 parked: None,
+                stopped: job.stopped,
                 note: (!job.status.is_settled()).then(|| UNRECORDED.into()),
             });
         }
         let session = self
             .session_id
             .ok_or_else(|| Code::InvalidArgument.error("give a sessionId, a requestId, or both"))?;
-        let (session, is_recorded) = call.cancel_session(&session).await?;
+        let cancelled = call.stop_session(&session).await?;
+        let (session, is_recorded) = (cancelled.session, cancelled.is_recorded);
         let parked = call.parked(&session).len();
         let note = (parked > 0).then_some("Parked jobs run only on session_queue action resume.");
         Ok(Cancelled {
@@ -351,6 +356,7 @@ impl Tool for Cancel {
             request_id: None,
             status: None,
             parked: Some(parked),
+            stopped: cancelled.stopped,
             note: (!is_recorded)
                 .then_some(UNRECORDED)
                 .or(note)

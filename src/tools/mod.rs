@@ -22,6 +22,7 @@ pub mod resources;
 pub mod result;
 mod sessions;
 pub mod status;
+pub mod unsaid;
 pub mod watch;
 
 pub use status::INSTRUCTIONS;

@@ -1,8 +1,10 @@
 // What replies say of a job while it runs and when it has ended, and the commands that list and follow jobs.
 
 import assert from 'node:assert/strict';
+import fs from 'node:fs';
 import { test } from 'node:test';
-import { useHost } from './support/host.js';
+import { launch } from './clients/process.js';
+import { RICE, useHost } from './support/host.js';
 import { messages } from './support/mcp.js';
 import { until } from './support/wait.js';
 
@@ -140,4 +142,36 @@ test('approval_list with no arguments has all that waits for this caller, and no
     (await client.call('approval_list')).sessions.map((row) => row.sessionId).sort();
   assert.deepEqual([await waiting(host.mcp), await waiting(other)], [mine.sort(), [theirs]]);
   await host.rice('cancel', '--session', ...mine, theirs);
+});
+
+test("rice logs -f shows a command's output while it runs, and ends with the job", async (t) => {
+  const cwd = host.folder();
+  const wait = (file) => `until test -e ${file}; do sleep 0.1; done`;
+  const command = `${wait('one')}; printf 'ear''ly\\033[1m\\n'; ${wait('two')}; printf late; exit 4`;
+  await start('followed', `@bash ${command}\n@then\n@echo All done`, { cwd });
+  const follow = () => launch(t, RICE, ['logs', 'followed', '-f'], { env: host.env });
+  const [stays, leaves] = [follow(), follow()];
+  await Promise.all([stays.printed(/^\$ until/m), leaves.printed(/^\$ until/m)]);
+  await leaves.stop();
+  await until('one follower', async () => (await host.stats()).openWaits === 1);
+  fs.writeFileSync(`${cwd}/one`, '');
+  await stays.printed(/^early/m);
+  assert.deepEqual(await host.mcp.statuses('followed'), ['running']);
+  fs.writeFileSync(`${cwd}/two`, '');
+  assert.equal(await stays.ended, 0, stays.stderr);
+  assert.match(stays.stdout, /\nearly\ufffd\[1m\nlate\n-- .*4\nAll done\n$/);
+
+  const lines = (await host.rice('logs', 'followed', '--json'))
+    .split('\n')
+    .map((line) => JSON.parse(line));
+  assert.deepEqual(
+    [lines[0], lines.at(-1)],
+    [
+      { kind: 'command', text: command },
+      { kind: 'said', text: 'All done' },
+    ],
+  );
+  const unknown = await host.cli(['logs', 'nobody']);
+  assert.deepEqual([unknown.code, unknown.stdout], [1, '']);
+  assert.match(unknown.stderr, /unknown requestId/);
 });

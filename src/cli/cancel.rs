@@ -50,4 +50,7 @@ fn report(id: &str, cancelled: &Cancelled) {
             cancelled.parked.unwrap_or(0)
         ),
     }
+    for ended in &cancelled.stopped {
+        say!("  ended {}", ended.command);
+    }
 }

@@ -8,6 +8,8 @@ use crate::base::{VERSION, text};
 use crate::local::Link;
 use crate::service::status::Status;
 use crate::store;
+use crate::tools::dispatch::Request;
+use crate::tools::reply::{Reply, unexpected};
 use crate::tools::status::{DshStatus, ModelList};
 use serde::Serialize;
 use std::process::ExitCode;
@@ -93,6 +95,13 @@ pub async fn run(link: &Link, home: &Home, options: Options) -> ExitCode {
         ),
         ("sandbox", sandbox()),
         (
+            "confinement",
+            match running {
+                Some(status) => confinement(link, status).await,
+                None => skipped(),
+            },
+        ),
+        (
             "model",
             if running.is_some() {
                 model(link).await
@@ -112,9 +121,9 @@ pub async fn run(link: &Link, home: &Home, options: Options) -> ExitCode {
         }));
     } else {
         for (name, finding) in checks {
-            say!("{:<5} {name:<9} {}", finding.status, finding.detail);
+            say!("{:<5} {name:<11} {}", finding.status, finding.detail);
             if let Some(fix) = finding.fix {
-                say!("{:15} Fix: {fix}", "");
+                say!("{:17} Fix: {fix}", "");
             }
         }
     }
@@ -218,6 +227,27 @@ fn port(status: &Status, home: &Home) -> Finding {
             ),
         Some(url) => Grade::Ok.found(url),
     }
+}
+
+async fn confinement(link: &Link, status: &Status) -> Finding {
+    let missing = match link.request(&Request::Confinement).await {
+        Ok(Reply::Missing(missing)) if missing.is_empty() => {
+            return Grade::Ok.found("callers' sessions are confined");
+        }
+        Ok(Reply::Missing(missing)) => missing.join("; "),
+        other => {
+            return Grade::Fail
+                .found(other.err().unwrap_or_else(unexpected).error)
+                .fix("Restart dsh.");
+        }
+    };
+    let meanwhile = match status.config["requireConfinement"].as_bool() {
+        Some(false) => "every caller's sessions can read every file, limited tokens' too",
+        _ => {
+            "limited tokens' jobs are refused (requireConfinement), and other callers' sessions can read every file"
+        }
+    };
+    Grade::Warn.found(missing).fix(format!("Confinement needs Linux, bubblewrap 0.10 or later, and a dsh that rice knows. Until then {meanwhile}."))
 }
 
 /// dsh confines commands with bubblewrap or else Landlock on Linux, and with the system's own means elsewhere.

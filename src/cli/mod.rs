@@ -12,6 +12,7 @@ mod dsh;
 mod exit;
 mod install;
 mod jobs;
+mod logs;
 mod offline;
 mod progress;
 mod prune;
@@ -78,6 +79,8 @@ enum Command {
     Call(call::Options),
     /// Wait until jobs settle or need an answer
     Wait(wait::Options),
+    /// Show what a job said and ran
+    Logs(logs::Options),
     /// List jobs, newest first
     Jobs(jobs::Jobs),
     /// Add up jobs and their tokens
@@ -151,6 +154,7 @@ async fn run(
         }
         Command::Cancel(options) => return Ok(cancel::run(&link("rice cancel")?, options).await),
         Command::Prune(options) => return prune::run(&link("rice prune")?, options).await,
+        Command::Logs(options) => logs::run(&link("rice logs")?, options).await?,
         Command::Jobs(options) => jobs::jobs(&link("rice jobs")?, &home, options).await?,
         Command::Usage(options) => jobs::usage(&link("rice usage")?, &home, options).await?,
         Command::Backup { file } => backup(&home, &file)?,

@@ -1,23 +1,29 @@
 //! The server's end of the local link.
 
 use super::{ADDRESS_FILE, GREETING_DEADLINE, Greeting, PROOFS, WELCOME};
+use crate::base::error::Code;
 use crate::base::error::Result;
 use crate::base::home::{Home, replace_file};
 use crate::base::rpc::{Incoming, Peer, Responder};
 use crate::base::secret::digest;
 use crate::base::{limits, net};
+use crate::domain::fold::transcript::Line;
 use crate::domain::policy::{Caller, Standing};
 use crate::service::clients::{Client, Share};
 use crate::service::{Change, Service, Who};
 use crate::store::tokens::check_name;
 use crate::tools::dispatch::{GatewayHandle, Request};
+use crate::tools::logs;
 use crate::tools::operator::OperatorRequest;
 use crate::tools::reply::Reply;
+use futures_util::stream::{LocalBoxStream, StreamExt};
+use std::cell::RefCell;
 use std::fs;
 use std::rc::Rc;
 use std::sync::Arc;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
+use tokio::sync::Mutex;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
@@ -81,6 +87,7 @@ async fn converse(
     service.admit_local(&name);
     let client = service.clients().sessionless(&name, &program);
     let visitor = Visitor {
+        log: RefCell::default(),
         share: client.subscribed.share(),
         client,
         who: Who::Trusted(Arc::new(Caller::trusted(&name))),
@@ -98,6 +105,8 @@ async fn converse(
     Some(())
 }
 
+type Log = Option<LocalBoxStream<'static, Result<Vec<Line>>>>;
+
 struct Visitor {
     service: Rc<Service>,
     gateway: GatewayHandle,
@@ -105,6 +114,8 @@ struct Visitor {
     client: Client,
     /// The subscriptions that the command keeps in its own process.
     share: Share,
+    /// The log that the command is reading.
+    log: RefCell<Rc<Mutex<Log>>>,
     who: Who,
     peer: Peer,
     /// The command's own client has left, or the command has.
@@ -144,6 +155,26 @@ impl Visitor {
                     Request::Operator(Box::new(revoke)),
                     responder,
                 );
+            }
+            ("log.open", Some(responder)) => {
+                if let Ok(wanted) = incoming.params() {
+                    let log = logs::stream(&self.gateway, self.who.clone(), wanted).fuse();
+                    self.log
+                        .replace(Rc::new(Mutex::new(Some(log.boxed_local()))));
+                    responder.reply(&());
+                }
+            }
+            ("log.next", Some(responder)) => {
+                let log = self.log.borrow().clone();
+                actix::spawn(self.gone.clone().run_until_cancelled_owned(async move {
+                    match &mut *log.lock().await {
+                        Some(log) => responder.reply(&log.next().await),
+                        // The command has connected again.
+                        None => responder.reply(&Some(Result::<()>::Err(
+                            Code::HostUnavailable.error("rice was restarted"),
+                        ))),
+                    }
+                }));
             }
             ("panel", Some(responder)) => responder.reply(&(self.panel_link)()),
             ("subscriptions", _) => self

@@ -143,6 +143,7 @@ impl Service {
     pub async fn keep_house(&self, second: u64) {
         self.parts.metrics.sample(self.job_counts());
         self.retry_listener().await;
+        self.watch_tokens();
         self.tokens.record_revocations().await;
         if second.is_multiple_of(30) {
             self.clients.sweep();

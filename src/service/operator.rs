@@ -95,7 +95,9 @@ impl Operator<'_> {
         for key in values.keys() {
             self.call.acts_on(key);
         }
+        let old = self.call.config();
         self.service().save_settings(values).await?;
+        self.call.explains(self.call.config().changes_from(&old));
         Ok(self.call.config().public())
     }
 }

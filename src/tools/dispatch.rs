@@ -1,5 +1,6 @@
 //! What a caller can ask for, and the way from each request to what serves it.
 
+use super::logs;
 use super::operator::{self, OperatorRequest};
 use super::overflow::Overflow;
 use super::reply::Reply;
@@ -42,11 +43,15 @@ pub enum Request {
     /// The toolset that the settings choose for MCP clients.
     Toolset,
     Doing(Watched),
+    /// What dsh lacks to confine sessions. It is not in the status, which never waits for dsh.
+    Confinement,
     /// Archives the sessions that callers have not used since `before`.
     Prune {
         before: i64,
         dry_run: bool,
     },
+    #[serde(skip)]
+    Log(logs::Wanted, logs::Sink),
     /// It cannot come over the local link.
     #[serde(skip)]
     Operator(Box<OperatorRequest>),
@@ -121,8 +126,15 @@ impl Dispatcher {
                 let toolset = toolset.unwrap_or(call.config().toolset);
                 return self.run(call, &name, args, toolset).await;
             }
+            Request::Confinement => {
+                return Box::pin(call.confinement_gaps()).await.map(Reply::Missing);
+            }
             Request::Doing(watched) => {
                 return Ok(Reply::Doing(Box::pin(watch::doing(call, watched)).await));
+            }
+            Request::Log(wanted, sink) => {
+                let read = Box::pin(logs::serve(call, wanted, sink)).await;
+                ("logs", read.map(|()| Reply::Ended))
             }
             Request::Prune { before, dry_run } => {
                 let pruned = Box::pin(call.prune(before, dry_run)).await;

@@ -10,6 +10,7 @@ mod evidence;
 mod history;
 pub mod jobs;
 pub mod lists;
+pub mod logs;
 pub mod operator;
 pub mod overflow;
 mod paging;

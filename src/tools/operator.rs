@@ -6,6 +6,7 @@ use super::reply::{Content, Reply};
 use crate::base::Id;
 use crate::base::error::Result;
 use crate::domain::approval::Subject;
+use crate::domain::policy::name_of;
 use crate::service::operator::Decision;
 use crate::service::panel::{self, Wanted, WantedJob, markdown::Node};
 use crate::service::setup::Setup;
@@ -88,7 +89,7 @@ impl Card {
                 Subject::Questions(_) => Kind::Question,
                 Subject::Bridge { .. } => Kind::Bridge,
             },
-            caller: approval.owner.clone(),
+            caller: approval.owner.as_deref().map(|key| name_of(key).into()),
             held: approval.owner.is_some(),
             session_id: approval.session.clone(),
             request_id: approval.job.clone(),

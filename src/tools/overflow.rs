@@ -42,7 +42,7 @@ impl Overflow {
         let id = new_id();
         let first = page(&id, &content.text, 0);
         let weight = content.text.len();
-        let kept = (call.caller_name().clone(), Rc::new(content.text));
+        let kept = (call.caller_key(), Rc::new(content.text));
         self.0.borrow_mut().put(id, kept, weight);
         Content {
             is_error: content.is_error,
@@ -52,7 +52,7 @@ impl Overflow {
 
     pub fn read(&self, call: &Call, id: &str, offset: usize) -> Result<Content> {
         match self.0.borrow_mut().get(id) {
-            Some((reader, whole)) if reader == *call.caller_name() => Ok(page(id, &whole, offset)),
+            Some((reader, whole)) if reader == call.caller_key() => Ok(page(id, &whole, offset)),
             _ => Err(Code::NotFound
                 .error("no such resultId")
                 .hint("Results are kept in memory, and the oldest make room.")),

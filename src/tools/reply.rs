@@ -15,6 +15,9 @@ pub enum Reply {
     Resources(resources::Page),
     Completions(Vec<String>),
     Toolset(Toolset),
+    /// All has gone to the request's own channel.
+    Ended,
+    Missing(Vec<String>),
     Doing(Option<String>),
     Pruned(Vec<crate::service::Pruned>),
     #[serde(skip)]

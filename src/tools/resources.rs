@@ -9,8 +9,9 @@ use crate::base::error::{Code, Error, Result};
 use crate::base::{Id, limits, text};
 use crate::service::Call;
 use crate::service::Change;
+use crate::service::clients::Connection;
+use crate::service::status::{PublicConfig, Stats, Status};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use serde_with::skip_serializing_none;
 
 const SCHEME: &str = "dsh://";
@@ -114,13 +115,6 @@ fn unknown(uri: &str) -> Error {
 
 pub async fn read(call: &Call, uri: &str) -> Result<Content> {
     let (path, cursor) = parse(uri);
-    let status = |members: &[&str]| {
-        let status = serde_json::json!(call.status());
-        let part = members
-            .iter()
-            .filter_map(|name| Some((*name, status.get(name)?.clone())));
-        Ok(Content::json(&Value::from_iter(part)))
-    };
     match path[..] {
         ["guide"] => show(call, GetStarted { section: None }).await,
         ["guide", section] => {
@@ -128,9 +122,28 @@ pub async fn read(call: &Call, uri: &str) -> Result<Content> {
             show(call, GetStarted { section }).await
         }
         ["status"] => show(call, DshStatus {}).await,
-        ["status", "config"] => status(&["name", "version", "config"]),
-        ["status", "stats"] => status(&["listening", "endpoint", "startedAt", "uptimeMs", "stats"]),
-        ["status", "connections"] => status(&["connections"]),
+        ["status", "config"] => {
+            let Status { server, config, .. } = call.status();
+            Ok(Content::json(&StatusPart::Config {
+                name: server.name,
+                version: server.version,
+                config,
+            }))
+        }
+        ["status", "stats"] => {
+            let server = call.status().server;
+            Ok(Content::json(&StatusPart::Stats {
+                listening: server.listening,
+                endpoint: server.endpoint,
+                started_at: server.started_at,
+                uptime_ms: server.uptime_ms,
+                stats: server.stats,
+            }))
+        }
+        ["status", "connections"] => {
+            let connections = call.status().connections;
+            Ok(Content::json(&StatusPart::Connections { connections }))
+        }
         ["tools"] => show(call, ListTools {}).await,
         ["models"] => show(call, ModelList { provider: None }).await,
         ["models", provider] => {
@@ -175,6 +188,27 @@ pub async fn read(call: &Call, uri: &str) -> Result<Content> {
         ["sessions", id, "activity"] => activity(call, id).await,
         _ => Err(unknown(uri)),
     }
+}
+
+#[skip_serializing_none]
+#[derive(Serialize)]
+#[serde(untagged, rename_all_fields = "camelCase")]
+enum StatusPart {
+    Config {
+        name: String,
+        version: String,
+        config: PublicConfig,
+    },
+    Stats {
+        listening: bool,
+        endpoint: Option<String>,
+        started_at: i64,
+        uptime_ms: i64,
+        stats: Stats,
+    },
+    Connections {
+        connections: Vec<Connection>,
+    },
 }
 
 #[derive(Serialize)]

@@ -161,9 +161,9 @@ impl Visitor {
         }
     }
 
-    /// Every response that may stay open leaves through here.
+    /// For every response that may stay open.
     fn respond(&self, response: HttpResponse) -> Served {
-        Ok(response)
+        Ok(guard::end_with_token(&self.request, response))
     }
 }
 

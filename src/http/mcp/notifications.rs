@@ -4,7 +4,6 @@ use super::{Endpoint, Served, Visitor, wrong_method};
 use crate::base::{Id, new_id, text};
 use crate::http::sse;
 use crate::mcp;
-use crate::service::Who;
 use crate::service::clients::Client;
 use futures_util::StreamExt;
 use rmcp::model::ServerJsonRpcMessage;
@@ -20,7 +19,6 @@ pub struct Streams(RefCell<HashMap<Id, Vec<Id>>>);
 struct Open {
     endpoint: Rc<Endpoint>,
     client: Client,
-    who: Who,
     id: Id,
 }
 
@@ -35,15 +33,12 @@ impl Open {
         Self {
             endpoint: visitor.endpoint.clone(),
             client,
-            who: visitor.who.clone(),
             id,
         }
     }
 
     fn goes_on(&self) -> bool {
-        let service = &self.endpoint.service;
-        let is_upheld = !matches!(&self.who, Who::Bearer(caller) if !service.upholds(caller));
-        is_upheld && service.clients().is_open(&self.client)
+        self.endpoint.service.clients().is_open(&self.client)
     }
 
     fn is_newest(&self) -> bool {

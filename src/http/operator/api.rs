@@ -2,19 +2,22 @@
 
 use super::{Shared, feed};
 use crate::base::error::{Code, Error, Result};
-use crate::base::json;
 use crate::base::package::{Package, SHARED};
+use crate::base::{json, text};
 use crate::domain::policy::Caller;
 use crate::http::guard::{self, Refusal};
+use crate::http::sse;
 use crate::service::Who;
 use crate::service::panel::Wanted;
 use crate::service::tokens::TokenChange;
 use crate::tools::dispatch::{GatewayHandle, Request};
+use crate::tools::logs;
 use crate::tools::operator::OperatorRequest;
 use crate::tools::reply::{Content, Reply};
 use actix_web::dev::Payload;
 use actix_web::http::StatusCode;
 use actix_web::{FromRequest, HttpMessage, HttpRequest, HttpResponse, ResponseError, Route, web};
+use futures_util::StreamExt;
 use futures_util::future::LocalBoxFuture;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -34,6 +37,7 @@ pub fn routes(routes: &mut web::ServiceConfig) {
         .app_data(web::QueryConfig::default().error_handler(bad_query))
         .route("/api/events", web::get().to(events))
         .route("/api/waiting", get(|given: Selection| Waiting(given.id)))
+        .route("/api/log", web::get().to(log))
         .route("/api/job", get(Job))
         .route("/api/audit", get(Audit))
         .route("/api/endpoints", get(|Nothing {}| Endpoints))
@@ -123,8 +127,11 @@ impl ResponseError for Error {
 pub async fn ask(gateway: &GatewayHandle, request: Request) -> Result<Reply> {
     let gone = CancellationToken::new();
     let _guard = gone.clone().drop_guard();
-    let who = Who::Trusted(Arc::new(Caller::operator()));
-    gateway.ask((who, request), gone).await
+    gateway.ask((who(), request), gone).await
+}
+
+fn who() -> Who {
+    Who::Trusted(Arc::new(Caller::operator()))
 }
 
 fn get<T: DeserializeOwned + 'static>(request: fn(T) -> OperatorRequest) -> Route {
@@ -144,6 +151,19 @@ async fn operate(operator: Shared, request: OperatorRequest) -> Result<HttpRespo
 
 async fn events(operator: Shared, web::Query(wanted): web::Query<Wanted>) -> HttpResponse {
     feed::stream(&operator.service, &operator.gateway, wanted)
+}
+
+/// Each event is a list of lines. The stream ends with the job, or with an event that is an error.
+async fn log(operator: Shared, web::Query(wanted): web::Query<logs::Wanted>) -> HttpResponse {
+    let wanted = logs::Wanted {
+        follow: true,
+        ..wanted
+    };
+    let batches = logs::stream(&operator.gateway, who(), wanted);
+    sse::events(batches.map(|batch| {
+        let json = batch.map_or_else(|error| text::json(&error), |lines| text::json(&lines));
+        sse::event(json.as_bytes())
+    }))
 }
 
 /// Any tool, as the caller `operator`. The reply is the tool's own, with 422 if it is an error.

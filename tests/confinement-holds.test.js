@@ -59,6 +59,32 @@ test("nothing in a command's reach leads back to the folders that were mounted, 
   assert.match(await say(host.mcp, await host.session(), environment), /dsh's own process/);
 });
 
+test('a job cannot widen its reach by putting a link where something readable belongs', async (t) => {
+  const { cwd, client, marker, sessionId } = await setUp();
+  await host.configure(t, { readablePaths: [path.join(cwd, 'tools')] });
+  await say(client, sessionId, `@bash ln -s ${path.dirname(marker)} tools`);
+  assertRefused(await say(client, sessionId, peek(marker)));
+
+  const key = put(path.join(host.home, 'keys/key'), 'SECRET');
+  const agents = path.dirname(put(path.join(host.user, '.agents/other')));
+  const planter = await host.session({ cwd: agents });
+  await say(host.mcp, planter, `@bash ln -s ${path.dirname(key)} skills`);
+  assert.doesNotMatch(await say(host.mcp, planter, peek(key)), /SECRET/);
+});
+
+test('dsh loads no skill through a link that leads out', async () => {
+  const { cwd, client, sessionId } = await setUp();
+  const skill = put(
+    path.join(host.folder(), 'SKILL.md'),
+    '---\nname: far\ndescription: d\n---\nOUTSIDE',
+  );
+  fs.mkdirSync(path.join(cwd, '.dsh/skills/far'), { recursive: true });
+  fs.symlinkSync(skill, path.join(cwd, '.dsh/skills/far/SKILL.md'));
+  const load = tool('skill', { name: 'far' });
+  assert.match(await say(host.mcp, await host.session({ cwd }), load), /OUTSIDE/);
+  assert.doesNotMatch(await say(client, sessionId, load), /OUTSIDE/);
+});
+
 test('an approved command runs without the limits', async () => {
   const { marker, sessionId } = await setUp();
   const asked = await host.mcp.call('session_prompt', {

@@ -1,4 +1,4 @@
-// A dsh that lacks one of the members that confinement wraps.
+// An unusual dsh: it lacks one of the members that confinement wraps, and has a sandbox runner of the user's.
 
 import assert from 'node:assert/strict';
 import path from 'node:path';
@@ -13,7 +13,11 @@ export function apply() {}`;
 
 const host = useHost({}, () => {
   const name = put(path.join(host.profile, 'older.js'), OLDER);
-  host.patch([{ insert: [{ id: 'older', name }] }]);
+  const runnerCommand = ['env', 'RUNNER=of the user', 'bwrap'];
+  host.patch([
+    { insert: [{ id: 'older', name }] },
+    { id: 'sandbox', config: { runnerCommand, runnerFailureSignatures: ['bwrap: '] } },
+  ]);
 });
 
 test("a limited token's job is refused by name, and other jobs run", async (t) => {
@@ -33,4 +37,13 @@ test("a limited token's job is refused by name, and other jobs run", async (t) =
     await say(host.mcp, sessionId, '@bash echo ran'),
     new RegExp(`^tool-error.*${named.source}`),
   );
+});
+
+test("the user's own sandbox runner is kept", async () => {
+  const said = await say(host.mcp, await host.session(), `@bash echo $RUNNER; ls ${host.profile}`);
+  assert.match(said, /of the user[^]*No such file/);
+});
+
+test('rice doctor names what is missing', async () => {
+  assert.match((await host.cli(['doctor'])).stdout, /confinement.*fs\.readByteRange/);
 });

@@ -11,7 +11,7 @@ const FIRST_DESCRIPTOR = 20;
 /**
  * Opens each folder before `--`, and checks that what it opened is at that very path. bubblewrap then mounts the open
  * folder, so no swap of a link can come between the check and the mount. dsh cannot hand a program an open file,
- * hence the shell.
+ * hence the shell. `$0` is the number of words after `--` that name bubblewrap.
  */
 const LAUNCHER = `here=$PWD n=${FIRST_DESCRIPTOR}
 while [ "$1" != -- ]; do
@@ -20,7 +20,7 @@ while [ "$1" != -- ]; do
   n=$((n + 1)); shift
 done
 unset OLDPWD
-exec "$2" --chdir "$here" "\${@:3}"`;
+exec "\${@:2:$0}" --chdir "$here" "\${@:$0+2}"`;
 
 /** root keeps what it needs to work on files. With the rest it could take the mounts away. */
 const CAPABILITIES =
@@ -69,8 +69,9 @@ export class Bubblewrap {
    * @param {Pick<import('./view.js').View, 'places' | 'links' | 'at'>} view
    * @param {string[]} argv
    * @param {string[]} [options] More of bubblewrap's own.
+   * @param {string[]} [runner] What to run as bubblewrap.
    */
-  command(view, argv, options = []) {
+  command(view, argv, options = [], runner = ['bwrap']) {
     /** @type {string[]} */
     const opened = [];
     /** @type {string[]} */
@@ -105,7 +106,8 @@ export class Bubblewrap {
 
     return [
       // With -p the shell takes no start-up file or function from its environment.
-      ...[this.#shell, '--norc', '-pc', LAUNCHER, 'rice', ...opened, '--', this.#program],
+      ...[this.#shell, '--norc', '-pc', LAUNCHER, String(runner.length), ...opened, '--'],
+      ...runner.map((word) => (word === 'bwrap' ? this.#program : word)),
       ...['--unshare-pid', '--die-with-parent', ...CAPABILITIES, ...options],
       ...mounts,
       ...covers.flatMap((path) => ['--remount-ro', path]),
@@ -120,6 +122,6 @@ export class Bubblewrap {
    */
   withPrompt(argv, prompt) {
     if (argv[3] !== LAUNCHER || prompt === undefined) return argv;
-    return argv.toSpliced(argv.indexOf('--') + 2, 0, '--setenv', 'PS1', prompt);
+    return argv.toSpliced(argv.indexOf('--die-with-parent'), 0, '--setenv', 'PS1', prompt);
   }
 }

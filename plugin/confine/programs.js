@@ -34,6 +34,15 @@ const reach = (limits) =>
     limits && [limits.roots, limits.writable, limits.copy, limits.hidden, limits.readable],
   );
 
+/**
+ * The program to which dsh gives bubblewrap's arguments, and its own. The user may have set one that is stricter.
+ * @param {string[]} argv
+ */
+function runnerOf(argv) {
+  const start = argv.findIndex((_, at) => argv.slice(at, at + 4).join() === '--ro-bind,/,/,--dev');
+  return start > 0 ? argv.slice(0, start) : undefined;
+}
+
 /** @param {import('./index.js').Confiner} confiner */
 export function confinePrograms(confiner) {
   const { ctx, records, seams, bubblewrap } = confiner;
@@ -56,7 +65,7 @@ export function confinePrograms(confiner) {
     const over = [objects, env.GIT_INDEX_FILE && dirname(env.GIT_INDEX_FILE)]
       .filter(Boolean)
       .map((path) => ({ path, access: 'write', pinned: true }));
-    const view = commandView({ ...limits, shared: [...limits.shared, git] }, false, over);
+    const view = commandView({ ...limits, readable: [...limits.readable, git] }, false, over);
     // git-lfs stores what it hashes, and may not write the repository here.
     const lfs = objects ? ['-c', `lfs.storage=${objects}/lfs`] : [];
     return bubblewrap.command(view, [git, ...lfs, ...args], ['--unshare-net']);
@@ -84,6 +93,17 @@ export function confinePrograms(confiner) {
     return limits && bubblewrap.command(commandView(limits, false, handedIn(limits, argv)), argv);
   }
 
+  /** @param {Dsh} shell */
+  function remember(shell) {
+    const agent = confiner.actor();
+    if (!agent) return shell;
+    const open = shells.get(agent) ?? new Map();
+    shells.set(agent, open.set(shell, reach(confiner.sandboxed(agent))));
+    const forget = () => open.delete(shell);
+    shell.done.then(forget, forget);
+    return shell;
+  }
+
   seams.wrap('sandbox', {
     async confine(confine, argv, policy, signal) {
       const confined = await confine(argv, policy, signal);
@@ -95,7 +115,10 @@ export function confinePrograms(confiner) {
       if (writing) mkdirSync(limits.temporary, { recursive: true });
       const view = commandView(limits, writing, handedIn(limits, argv));
       const options = writing ? ['--setenv', 'TMPDIR', limits.temporary] : [];
-      return { ...confined, argv: bubblewrap.command(view, argv, options) };
+      return {
+        ...confined,
+        argv: bubblewrap.command(view, argv, options, runnerOf(confined.argv)),
+      };
     },
   });
 
@@ -106,21 +129,14 @@ export function confinePrograms(confiner) {
       let argv;
       if (program === 'git') argv = confinedGit(spec);
       else if (/(^|-)rg$/.test(program)) argv = confinedSearch(spec);
-      return spawn(argv ? { ...spec, argv } : spec);
+      const started = spawn(argv ? { ...spec, argv } : spec);
+      // Some installations keep the process of `run_code` between calls.
+      return spec.stdio?.control ? remember(started) : started;
     },
 
     async spawnTerminal(spawnTerminal, spec) {
-      const agent = confiner.actor();
-      const started = reach(confiner.sandboxed(agent));
       const argv = bubblewrap.withPrompt(spec.argv, spec.env?.PS1);
-      const shell = await spawnTerminal({ ...spec, argv });
-      if (agent) {
-        const open = shells.get(agent) ?? new Map();
-        shells.set(agent, open.set(shell, started));
-        const forget = () => open.delete(shell);
-        shell.done.then(forget, forget);
-      }
-      return shell;
+      return remember(await spawnTerminal({ ...spec, argv }));
     },
   });
 

@@ -42,7 +42,11 @@ export class View {
 
     this.#set({ path: '/', access: limits.roots ? 'none' : 'read', reason: OUTSIDE_ROOTS });
     for (const place of under) this.#set(place);
-    this.#grant([...(limits.roots ? this.#found(limits.readable) : []), ...roots, ...own]);
+    // The job could turn one that lies in its own folders into a link to anywhere.
+    const isOwn = (/** @type {string} */ path) =>
+      [...roots, ...own].some((place) => isWithin(path, place.path));
+    const readable = limits.roots ? limits.readable.filter((path) => !isOwn(path)) : [];
+    this.#grant([...this.#found(readable), ...roots, ...own]);
     this.#hide(hidden);
 
     const excepted = [...this.#found(limits.shared), ...over];

@@ -71,7 +71,7 @@ pub struct Hidden {
 pub struct Boundaries {
     /// Out of every session's reach, even inside its own folder.
     pub hidden: Vec<Hidden>,
-    /// Readable by every session, even inside a hidden folder.
+    /// Parts of hidden folders that every session may read. No job can turn one into a link.
     pub shared: Vec<PathBuf>,
     /// Hidden folders in which a session may read a file whose name it was given.
     pub unlisted: Vec<PathBuf>,
@@ -102,11 +102,9 @@ impl Boundaries {
             .into_iter()
             .partition(is_exception);
         readable.extend(SYSTEM.iter().map(PathBuf::from));
-        for home in [Some(places.home.to_owned()), places.expand("~/.agents")]
-            .into_iter()
-            .flatten()
-        {
-            shared.extend([home.join("skills"), home.join("AGENTS.md")]);
+        for name in ["skills", "AGENTS.md"] {
+            shared.push(places.home.join(name));
+            readable.extend(places.expand(&format!("~/.agents/{name}")));
         }
 
         let mut hidden = vec![

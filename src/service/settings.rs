@@ -84,7 +84,18 @@ impl Service {
         self.settings.arrived.replace(Some(given));
         let _alone = self.settings.changing.lock().await;
         if let Some(newest) = self.settings.arrived.take() {
+            let old = self
+                .settings
+                .given
+                .borrow()
+                .is_some()
+                .then(|| self.config());
             self.apply_settings(newest).await;
+            if let Some(old) = old.filter(|old| *old != self.config()) {
+                let changes = self.config().changes_from(&old);
+                let columns = ["dsh", "settings", "cordis.patch.yml", "ok", &changes];
+                self.parts.store.audit_in_detail(columns);
+            }
         }
     }
 
@@ -129,6 +140,9 @@ impl Service {
             self.changes().send_now(Change::Tools);
         }
         settings.config.replace(Rc::new(next));
+        if let Err(error) = self.publish_boundaries() {
+            tracing::warn!(%error, "cannot apply the settings to confined sessions");
+        }
         self.tokens.forget();
         self.changes().send_now(Change::Settings);
         self.changes().stir();

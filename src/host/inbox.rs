@@ -7,7 +7,7 @@ use super::{Deadline, Host};
 use crate::base::Id;
 use crate::base::error::{Code, Result};
 use crate::domain::event::Command;
-use crate::domain::fold::ending::Leftovers;
+use crate::domain::fold::stopping::Leftovers;
 use crate::domain::job::Spec;
 use serde::de::IgnoredAny;
 use serde_json::json;

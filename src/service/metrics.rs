@@ -100,13 +100,14 @@ impl Metrics {
 
     pub fn count_event(&self, event: &Kind) {
         self.events.update(|count| count + 1);
-        let Kind::Assistant { usage, .. } = event else {
+        let (Kind::Assistant { usage, .. } | Kind::Compacted(usage)) = event else {
             return;
         };
         for (kind, count) in [
             ("input", usage.input_tokens),
             ("output", usage.output_tokens),
             ("cache_read", usage.cache_read_tokens),
+            ("cache_write", usage.cache_write_tokens),
         ] {
             self.tokens.get_or_create(&[("kind", kind)]).inc_by(count);
             self.second.borrow_mut().tokens += count;

@@ -7,10 +7,11 @@
 
 pub mod activity;
 pub mod commands;
-pub mod ending;
+mod ending;
 mod evidence;
 pub mod history;
 mod inbox;
+pub mod stopping;
 mod subagents;
 #[cfg(test)]
 mod tests;

@@ -1,8 +1,9 @@
 use super::commands::SLOW_COMMAND_MS;
+use super::transcript::{Chunk, LineKind, Transcript};
 use super::work::{Problem, Status, Work};
 use super::{Fold, Progress};
 use crate::base::Id;
-use crate::domain::event::Event;
+use crate::domain::event::{Event, Kind};
 use crate::testing::log::{Log, Step, steps};
 use proptest::prelude::*;
 use serde_json::json;
@@ -164,6 +165,38 @@ fn a_result_from_before_there_were_problems_is_not_ok_if_an_approval_timed_out()
     let stored = json!({"denied": [{"tool": "bash", "cause": "unanswered"}]});
     let work: Work = serde_json::from_value(stored).unwrap();
     assert!(!work.is_ok(Status::Completed));
+}
+
+#[test]
+fn a_transcript_has_its_own_jobs_lines_and_shows_output_once() {
+    let log = Log::of(&[
+        Step::Queue,
+        Step::Queue,
+        Step::StartSlow,
+        Step::Answer,
+        Step::Answer,
+    ]);
+    let mut transcript = Transcript::new(Fold::default(), "job-0".into());
+    let mut lines = Vec::new();
+    for event in log.typed() {
+        lines.extend(transcript.apply(&event));
+        if let Kind::CommandStarted(command) = event.kind {
+            let (seq, text) = (event.seq + 1, "compiling".into());
+            let command = command.job_id;
+            lines.extend(transcript.output(Chunk { command, seq, text }));
+        }
+    }
+    let kinds: Vec<_> = lines.iter().map(|line| line.kind).collect();
+    assert_eq!(
+        kinds,
+        [
+            LineKind::Command,
+            LineKind::Output,
+            LineKind::Note,
+            LineKind::Said
+        ]
+    );
+    assert!(!transcript.is_complete());
 }
 
 #[test]

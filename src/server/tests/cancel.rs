@@ -89,6 +89,8 @@ async fn an_unreadable_log_fails_one_row_is_tried_ever_more_rarely_and_stops_no_
     before.server.service.stop().await;
     let host = FakeHost::start(home.path(), Log::new());
     host.is_unreadable.set(true);
+    // The gateway starts in a task of its own.
+    tokio::task::yield_now().await;
     let row = host.poll("a", 0).await;
     assert!(row["error"].as_str().unwrap().contains("spoilt"), "{row}");
 

@@ -1,9 +1,14 @@
 //! What one job did: its text, its evidence and its usage. The store keeps this as JSON, so members may be added
 //! with a default but never renamed.
 
+mod items;
+mod status;
+
+pub use items::{Background, BackgroundKind, Call, Command, Denied, ToolError, ToolErrors};
+pub use status::{Problem, Status};
+
 use crate::base::{Id, text};
-use crate::domain::event::{self, Model, Reason, Usage};
-use schemars::JsonSchema;
+use crate::domain::event::{Model, Usage};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
@@ -17,193 +22,6 @@ const ERROR_CHARS: usize = 300;
 pub(super) const UNANSWERED: &str = "unanswered";
 /// The tool with which an agent hands in its result. What it said on the way there is still its answer.
 const REPORT_TOOL: &str = "rice_report";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Status {
-    Pending,
-    Running,
-    Parked,
-    Completed,
-    Errored,
-    Blocked,
-    Cancelled,
-    Interrupted,
-}
-
-impl Status {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Pending => "pending",
-            Self::Running => "running",
-            Self::Parked => "parked",
-            Self::Completed => "completed",
-            Self::Errored => "errored",
-            Self::Blocked => "blocked",
-            Self::Cancelled => "cancelled",
-            Self::Interrupted => "interrupted",
-        }
-    }
-
-    /// It will move on by itself.
-    pub fn is_active(self) -> bool {
-        matches!(self, Self::Pending | Self::Running)
-    }
-
-    pub fn is_settled(self) -> bool {
-        !self.is_active() && self != Self::Parked
-    }
-
-    /// How a turn's end settles its jobs, with the cause where it failed.
-    pub fn of(reason: &Reason) -> (Self, Option<String>) {
-        let shutdown = reason
-            .reason
-            .as_ref()
-            .is_some_and(|cause| cause.kind == "disposed");
-        match (reason.kind.as_str(), &reason.error) {
-            ("completed", _) => (Self::Completed, None),
-            ("blocked", _) => (
-                Self::Blocked,
-                Some("dsh refused to start the turn; is the session archived?".into()),
-            ),
-            ("interrupted", _) => Self::interrupted(),
-            ("aborted", _) if shutdown => Self::interrupted(),
-            ("aborted" | "canceled" | "cancelled", _) => (Self::Cancelled, None),
-            ("max-tokens", _) => Self::cut(),
-            (_, Some(error)) => {
-                let status = error.status.map(|status| format!("HTTP {status}"));
-                let codes: Vec<String> = error.code.iter().cloned().chain(status).collect();
-                (
-                    Self::Errored,
-                    Some(format!(
-                        "{} ({})",
-                        text::head(&error.message, CHARS_KEPT),
-                        codes.join(", ")
-                    )),
-                )
-            }
-            (kind, None) => (Self::Errored, Some(format!("the turn ended with {kind:?}"))),
-        }
-    }
-
-    pub fn cut() -> (Self, Option<String>) {
-        (
-            Self::Errored,
-            Some(
-                "the model reached its output limit (max-tokens), so its answer is cut off".into(),
-            ),
-        )
-    }
-
-    pub fn interrupted() -> (Self, Option<String>) {
-        (
-            Self::Interrupted,
-            Some("dsh stopped before the job ended; it may be partly done".into()),
-        )
-    }
-}
-
-/// Why a job is not `ok`, whatever its status.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::IntoStaticStr,
-)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum Problem {
-    /// An approval or a question timed out.
-    Unanswered,
-    /// A slow command outlasted the time for which it may hold a job.
-    Unfinished,
-    GaveUp,
-    Verify,
-    Output,
-    Limit,
-    Dependency,
-    Conflict,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Call {
-    pub name: String,
-    pub args: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Command {
-    pub command: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub exit_code: Option<i64>,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub killed: bool,
-}
-
-impl Command {
-    pub fn has_failed(&self) -> bool {
-        self.killed || self.exit_code.is_some_and(|code| code != 0)
-    }
-}
-
-/// Something that went on after the tool call that started it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Background {
-    pub job_id: String,
-    /// A command line, a workflow's name or a schedule's prompt.
-    pub command: String,
-    #[serde(default, skip_serializing_if = "BackgroundKind::is_command")]
-    pub kind: BackgroundKind,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub killed: bool,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum BackgroundKind {
-    #[default]
-    Command,
-    Workflow,
-    Schedule,
-}
-
-impl Background {
-    pub fn killed(command: &event::Command) -> Self {
-        Self {
-            job_id: command.job_id.clone(),
-            command: text::head(&command.label, CHARS_KEPT).to_owned(),
-            kind: match command.kind.as_str() {
-                "workflow" => BackgroundKind::Workflow,
-                _ => BackgroundKind::Command,
-            },
-            killed: true,
-        }
-    }
-}
-
-impl BackgroundKind {
-    fn is_command(&self) -> bool {
-        *self == Self::Command
-    }
-}
-
-/// Tool calls that failed, or that the sandbox refused. Those in `denied` are not among them.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ToolErrors {
-    pub count: u64,
-    pub last: ToolError,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ToolError {
-    pub tool: String,
-    pub error: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Denied {
-    pub tool: String,
-    pub cause: String,
-}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]

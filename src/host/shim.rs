@@ -43,11 +43,11 @@ pub struct Interaction {
 
 /// Answers an interaction. With no answer, the shim denies what rice held, and leaves the rest to
 /// dsh's UI.
-pub fn answer_interaction(responder: Responder, outcome: &Outcome) {
+pub fn answer_interaction(responder: Responder, outcome: &Outcome, reason: Option<&str>) {
     match outcome {
         Outcome::Allowed => responder.reply(&json!({"value": "allowed-once"})),
         Outcome::Answered(answers) => responder.reply(&json!({"value": {"answers": answers}})),
-        Outcome::Rejected => responder.reply(&json!({"deny": "rejected"})),
+        Outcome::Rejected => responder.reply(&json!({"deny": "rejected", "reason": reason})),
         Outcome::TimedOut => responder.reply(&json!({"deny": "unavailable"})),
         Outcome::Withdrawn | Outcome::Failed => {}
     }

@@ -5,7 +5,7 @@ use crate::actors::approval::ApprovalActor;
 use crate::actors::supervisor::Handle;
 use crate::base::Id;
 use crate::base::error::{Code, Result};
-use crate::domain::approval::{Answer, Approval, Outcome, Subject};
+use crate::domain::approval::{Answer, Approval, Grant, Outcome, Subject, Terms};
 use crate::domain::policy::Action;
 use std::rc::Rc;
 
@@ -62,9 +62,27 @@ impl Call {
         Ok(held)
     }
 
+    pub async fn answer_approval(&self, session: &str, id: &str, allow: bool) -> Result<Id> {
+        self.decide_approval(session, id, allow, Terms::default())
+            .await
+    }
+
     /// Answers by `approvalId` or `callId`. Whoever controls the session may reject. Returns the
     /// approval's id.
-    pub async fn answer_approval(&self, session: &str, id: &str, allow: bool) -> Result<Id> {
+    pub async fn decide_approval(
+        &self,
+        session: &str,
+        id: &str,
+        allow: bool,
+        terms: Terms,
+    ) -> Result<Id> {
+        if terms.remember && !allow {
+            return Err(Code::InvalidArgument.error("remember goes only with decision allow"));
+        }
+        if terms.reason.is_some() && allow {
+            let error = Code::InvalidArgument.error("reason goes only with decision reject");
+            return Err(error.hint("To tell the agent more, send a steer."));
+        }
         let session = self.session(session).await?.0;
         self.acts_on(&session.id);
         let is_it = |approval: &Approval| match &approval.subject {
@@ -74,6 +92,11 @@ impl Call {
         let held = self.held(&session.id, "approval", is_it)?;
         let outcome = if allow {
             self.check_grant(&held.approval)?;
+            let grant = Grant::of(&held.approval);
+            if terms.remember && !grant.is_some_and(|grant| session.fold().is_running(&grant.job)) {
+                let error = Code::Conflict.error("this call is not part of a running job");
+                return Err(error.hint("Allow it without remember."));
+            }
             Outcome::Allowed
         } else {
             if held.approval.owner.as_ref() != Some(&self.caller.name) {
@@ -81,7 +104,8 @@ impl Call {
             }
             Outcome::Rejected
         };
-        held.decide(outcome.clone(), &self.caller.name).await?;
+        held.decide_on(terms, outcome.clone(), &self.caller.name)
+            .await?;
         // dsh's UI, or a cancel, may have got there first.
         match session.decision(&held.id).await {
             Some(logged) if logged != outcome.name() => {

@@ -46,11 +46,6 @@ impl Call {
         Ok(session)
     }
 
-    pub async fn cancel_session(&self, id: &str) -> Result<(SessionView, bool)> {
-        let cancelled = self.stop_session(id).await?;
-        Ok((cancelled.session, cancelled.is_recorded))
-    }
-
     pub async fn stop_session(&self, id: &str) -> Result<SessionCancelled> {
         let session = self.controlled(id).await?;
         let stopped = session.cancel(self.guard()).await?;

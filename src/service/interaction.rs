@@ -4,7 +4,7 @@ use super::Service;
 use crate::actors::session::Lease;
 use crate::base::rpc::Responder;
 use crate::base::{Id, new_id, now_ms};
-use crate::domain::approval::{Approval, Outcome, Subject};
+use crate::domain::approval::{Approval, Grant, Outcome, Subject};
 use crate::domain::config::ApprovalControl;
 use crate::domain::fold::Opener;
 use crate::domain::job::Job;
@@ -70,7 +70,7 @@ impl Service {
         let is_exclusive = config.approval_control == ApprovalControl::Exclusive;
         let show = asked.shown || !is_exclusive || !owner_decides;
         let is_held = owner.is_some();
-        self.parts.host.route_interaction(asked.key, show, is_held);
+        let key = asked.key;
 
         let (id, subject) = self.describe(&session, asked);
         let now = now_ms();
@@ -83,10 +83,24 @@ impl Service {
             requested_at: now,
             expires_at: Approval::expiry(now, config.approval_timeout_ms).filter(|_| is_held),
         };
+        let grant = Grant::of(&approval);
+        if let Some(grant) = &grant
+            && owner_decides
+            && session.grants().contains(grant)
+        {
+            self.audit_outcome(&approval, &grant.by, "remembered");
+            return answer_interaction(responder, &Outcome::Allowed, None);
+        }
+
+        self.parts.host.route_interaction(key, show, is_held);
         let withdrawn = responder.cancelled.clone();
         let held = self.parts.approvals.hold(approval, withdrawn);
         let (outcome, by) = held.outcome().await;
-        answer_interaction(responder, &outcome);
+        let terms = held.terms.get().cloned().unwrap_or_default();
+        if let Some(grant) = grant.filter(|_| terms.remember && outcome == Outcome::Allowed) {
+            session.remember(grant);
+        }
+        answer_interaction(responder, &outcome, terms.reason.as_deref());
         // What dsh's UI decided is only in the log.
         let logged = match outcome {
             Outcome::Withdrawn if !held.approval.is_question() => session.decision(&held.id).await,

@@ -79,6 +79,7 @@ pub fn explain(name: &str, text: &str, Fault { line, what }: Fault) -> Error {
     let is_empty_list = |line: &str| without_bom(line).trim_end() == "[]";
     let (line, what, fix) = match text.lines().position(is_empty_list) {
         Some(index) => (index + 1, "`[]` ends the list", "Remove that line"),
+        None if text.contains('\u{a0}') => (line, what.as_str(), "Replace any no-break spaces"),
         None => (line, what.as_str(), "Correct it"),
     };
     Code::InvalidArgument

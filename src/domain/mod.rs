@@ -10,3 +10,4 @@ pub mod fold;
 pub mod job;
 pub mod policy;
 pub mod record;
+pub mod settings_file;

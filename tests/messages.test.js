@@ -163,6 +163,12 @@ test('a notification goes to one of the streams of a session', async (t) => {
   await hears(0);
 });
 
+test('the methods that 2026-07-28 removed are unknown to it, whatever their parameters', async () => {
+  const client = await host.client(host.token, MODERN);
+  for (const method of ['initialize', 'resources/subscribe'])
+    await assert.rejects(client.request(method), { status: 404, code: -32601 });
+});
+
 test('listen acknowledges only addresses of ours, and one that is missing does not end it', async (t) => {
   const client = await Stdio.open(t, host, [], MODERN);
   const uris = ['dsh://sessions/session-none', 'dsh://sessions'];

@@ -61,11 +61,26 @@ fn read_one(text: Bytes) -> Read {
     let head = envelope.head();
     // rmcp would take it for another method, and end a connection that starts with one.
     if head.is("initialize")
+        && !is_sessionless(params)
         && let Some(fault) = fault::<InitializeRequestParams>(params)
     {
         return Err(refused(fault, head.id));
     }
     Ok(Message { head, text })
+}
+
+/// Whether the parameters are of revision 2026-07-28 or later, which has no `initialize` and no `resources/subscribe`.
+fn is_sessionless(params: &str) -> bool {
+    #[derive(Deserialize)]
+    struct Params {
+        _meta: Meta,
+    }
+    #[derive(Deserialize)]
+    struct Meta {
+        #[serde(rename = "io.modelcontextprotocol/protocolVersion")]
+        _version: String,
+    }
+    serde_json::from_str::<Params>(params).is_ok()
 }
 
 pub fn is_too_large(error: &ErrorData) -> bool {
@@ -159,12 +174,14 @@ impl Head {
 }
 
 /// The error for a request that rmcp could not place: its method is unknown, or its parameters do not fit it.
-pub fn misfit(method: &str, params: Option<Value>) -> ErrorData {
+pub fn misfit(method: &str, params: Option<Value>, has_sessions: bool) -> ErrorData {
     let params = params.map_or("{}".into(), |params| params.to_string());
     let fault = match method {
         "tools/call" => fault::<CallToolRequestParams>(&params),
         "resources/read" => fault::<ReadResourceRequestParams>(&params),
-        "resources/subscribe" | "resources/unsubscribe" => fault::<SubscribeRequestParams>(&params),
+        "resources/subscribe" | "resources/unsubscribe" if has_sessions => {
+            fault::<SubscribeRequestParams>(&params)
+        }
         "completion/complete" => fault::<CompleteRequestParams>(&params),
         "tools/list" | "resources/list" | "resources/templates/list" => {
             fault::<PaginatedRequestParams>(&params)

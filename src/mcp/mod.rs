@@ -434,8 +434,19 @@ impl ServerHandler for Mcp {
         })
     }
 
-    async fn on_custom_request(&self, request: CustomRequest, _: Context) -> Answer<CustomResult> {
-        Err(message::misfit(&request.method, request.params))
+    async fn on_custom_request(
+        &self,
+        request: CustomRequest,
+        context: Context,
+    ) -> Answer<CustomResult> {
+        let has_sessions = context
+            .protocol_version()
+            .is_none_or(|version| version < ProtocolVersion::V_2026_07_28);
+        Err(message::misfit(
+            &request.method,
+            request.params,
+            has_sessions,
+        ))
     }
 
     fn accepted_subscription_filter(

@@ -5,7 +5,7 @@ use super::{Effect, Tool};
 use crate::base::Id;
 use crate::base::error::{Code, Result};
 use crate::base::limits::POLL_IDS;
-use crate::domain::approval::Answer;
+use crate::domain::approval::{Answer, Terms};
 use crate::domain::config::{ApprovalControl, Toolset};
 use crate::host::sessions::ApprovalPolicy;
 use crate::service::Call;
@@ -93,6 +93,11 @@ pub struct AnswerApproval {
     /// Instead of approvalId
     call_id: Option<String>,
     decision: Decision,
+    /// With allow: also the same call, for the rest of this job
+    remember: Option<bool>,
+    /// With reject: told to the model
+    #[schemars(length(max = 2000))]
+    reason: Option<String>,
 }
 
 #[skip_serializing_none]
@@ -119,8 +124,12 @@ impl Tool for AnswerApproval {
             .or(self.call_id)
             .ok_or_else(|| Code::InvalidArgument.error("give approvalId or callId"))?;
         let allow = self.decision == Decision::Allow;
+        let terms = Terms {
+            remember: self.remember.unwrap_or(false),
+            reason: self.reason.filter(|reason| !reason.trim().is_empty()),
+        };
         let id = call
-            .answer_approval(&self.session_id, id.trim(), allow)
+            .decide_approval(&self.session_id, id.trim(), allow, terms)
             .await?;
         let outcome = if allow { "allowed-once" } else { "rejected" };
         Ok(Decided {

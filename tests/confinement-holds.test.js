@@ -193,7 +193,7 @@ for (const [name, { swapped, attempt }] of Object.entries(RACES)) {
     const sessionId = await host.session({ cwd, preset: 'ptc' }, client);
     const code = `await tools.bash({description: 'd', command: 'touch started'}).catch(() => {});
       const count = {done: 0, misled: 0};
-      for (let n = 0; count.done < ${process.env.RACE_ATTEMPTS ?? 50}; n++) {
+      for (let n = 0; count.done < ${process.env.RACE_ATTEMPTS ?? 200}; n++) {
         const result = await ${attempt.replace('OUTSIDE_FOLDER', outside)}.catch(() => undefined);
         if (result) count.done++;
         if (JSON.stringify(result ?? '').includes('OUTSIDE')) count.misled++;

@@ -226,6 +226,19 @@ fn parse_host(host: &str) -> Option<IpAddr> {
     }
 }
 
+/// Whether an entry is an address or a name, alone, with a port or as an origin.
+fn is_host(entry: &str) -> bool {
+    let host = entry.split_once("://").map_or(entry, |(_, rest)| rest);
+    let host = host.trim_end_matches('/');
+    let name = match host.rsplit_once(':') {
+        Some((name, port)) if port.parse::<u16>().is_ok() => name,
+        _ => host,
+    };
+    let is_plain = |c: char| c.is_alphanumeric() || ".-_".contains(c);
+    let is_name = !name.is_empty() && name.chars().all(is_plain);
+    is_name || parse_host(host).or(parse_host(name)).is_some()
+}
+
 /// Checks one setting and gives it in its declared type, or `None` for its default.
 pub fn read_field(key: &str, value: Value) -> Result<Option<Value>> {
     let Some(field) = FIELDS.get(key) else {
@@ -267,6 +280,11 @@ pub fn read_field(key: &str, value: Value) -> Result<Option<Value>> {
                 .all(paths::is_entry) =>
         {
             "a list of paths that start with /, ~/ or $NAME"
+        }
+        ("allowedHosts" | "attachmentAllowedHosts", Value::Array(entries))
+            if !entries.iter().filter_map(Value::as_str).all(is_host) =>
+        {
+            "a list of host names, with commas, and without wildcards"
         }
         _ => return Ok(Some(value)),
     };
@@ -323,6 +341,16 @@ mod tests {
             (80, false, "1234")
         );
         assert_eq!(config.model_allowlist().unwrap(), ["a/b", "c/d"]);
+    }
+
+    #[test]
+    fn a_list_of_hosts_takes_only_hosts() {
+        for good in ["a.test", "https://a.test:8/", "::1", "[::1]:80", "10.0.0.1"] {
+            assert!(is_host(good), "{good}");
+        }
+        for bad in ["a.test b.test", "*.c.test", "http://"] {
+            assert!(read_field("allowedHosts", json!([bad])).is_err(), "{bad}");
+        }
     }
 
     #[test]

@@ -18,7 +18,7 @@ pub struct Record {
     pub detail: String,
 }
 
-/// Each text matches anywhere in its column, in any case.
+/// Each text matches anywhere in its column, in any case. `target` also matches the detail.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Filter {
@@ -26,6 +26,8 @@ pub struct Filter {
     pub action: String,
     pub target: String,
     pub outcome: String,
+    /// Only what was refused, denied or failed.
+    pub refused: bool,
     pub before: Option<i64>,
 }
 
@@ -59,39 +61,41 @@ impl Store {
     }
 }
 
+/// The outcomes of what went ahead.
+const GRANTED: [&str; 3] = ["ok", "allowed-once", "answered"];
+
 fn records(db: &Connection, filter: &Filter, limit: u32) -> Result<Vec<Record>> {
-    let mut query = db.prepare_cached(
-            "SELECT * FROM audit WHERE id < ? AND instr(lower(caller), lower(?)) AND instr(lower(action), lower(?)) \
-             AND instr(lower(target), lower(?)) AND instr(lower(outcome), lower(?)) ORDER BY id DESC LIMIT ?",
-        )?;
-    let Filter {
-        caller,
-        action,
-        target,
-        outcome,
-        before,
-    } = filter;
-    let records = query.query_map(
-        params![
-            before.unwrap_or(i64::MAX),
+    // SQLite's `lower` knows only ASCII.
+    let [caller, action, target, outcome] = [
+        &filter.caller,
+        &filter.action,
+        &filter.target,
+        &filter.outcome,
+    ]
+    .map(|text| text.trim().to_lowercase());
+    let has = |column: &str, wanted: &str| column.to_lowercase().contains(wanted);
+    let matches = |record: &Record| {
+        has(&record.caller, &caller)
+            && has(&record.action, &action)
+            && (has(&record.target, &target) || has(&record.detail, &target))
+            && has(&record.outcome, &outcome)
+            && !(filter.refused && GRANTED.contains(&&*record.outcome))
+    };
+    let mut query = db.prepare_cached("SELECT * FROM audit WHERE id < ? ORDER BY id DESC")?;
+    let all = query.query_map([filter.before.unwrap_or(i64::MAX)], |row| {
+        let (id, time, caller, action, target, outcome, detail) = row.try_into()?;
+        Ok(Record {
+            id,
+            time,
             caller,
             action,
             target,
             outcome,
-            limit
-        ],
-        |row| {
-            let (id, time, caller, action, target, outcome, detail) = row.try_into()?;
-            Ok(Record {
-                id,
-                time,
-                caller,
-                action,
-                target,
-                outcome,
-                detail,
-            })
-        },
-    )?;
-    Ok(records.collect::<rusqlite::Result<_>>()?)
+            detail,
+        })
+    })?;
+    let found = all.filter(|record| record.as_ref().map_or(true, matches));
+    Ok(found
+        .take(limit as usize)
+        .collect::<rusqlite::Result<_>>()?)
 }

@@ -152,9 +152,8 @@ pub fn insert(db: &Connection, name: &str, token: &str, scope: &Scope) -> Result
         now_ms(),
         scope.metrics
     ];
-    if RESERVED.contains(&name)
-        || db.execute("INSERT OR IGNORE INTO tokens VALUES (?,?,?,?,?,?)", row)? == 0
-    {
+    let is_reserved = RESERVED.iter().any(|word| word.eq_ignore_ascii_case(name));
+    if is_reserved || db.execute("INSERT OR IGNORE INTO tokens VALUES (?,?,?,?,?,?)", row)? == 0 {
         return Err(Code::Conflict
             .error(format!("the name {name} is taken"))
             .hint("Choose another, or revoke that token."));

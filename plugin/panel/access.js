@@ -192,7 +192,8 @@ export function view({ tokens, status, config }) {
       fault(setups.error),
       setup && [
         recipe('stdio', t('Needs no token.'), setup.stdio),
-        recipe('HTTP', t('Reads a token from RICE_TOKEN.'), setup.http),
+        (setup.http || !status.endpoint) &&
+          recipe('HTTP', t('Reads a token from RICE_TOKEN.'), setup.http),
         status.endpoint && [h('h3', null, t('MCP URL')), copyable(status.endpoint, t('MCP URL'))],
       ],
     ),

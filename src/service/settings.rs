@@ -1,11 +1,16 @@
 //! The settings in force, and what it takes to apply them live: the listener, the tokens and the
 //! native tools.
 
+pub mod files;
+
 use super::Service;
 use crate::actors::changes::Change;
 use crate::base::error::{Code, Error, Result};
 use crate::domain::config::{self, Config};
+use crate::domain::policy::Action;
+use crate::domain::settings_file::{Origin, Sources};
 use crate::host::shim::NativeTool;
+use files::Files;
 use futures_util::future::LocalBoxFuture;
 use serde_json::{Map, Value};
 use std::cell::{Cell, OnceCell, RefCell};
@@ -24,9 +29,14 @@ pub trait Interfaces {
 #[derive(Default)]
 pub(super) struct Settings {
     config: RefCell<Rc<Config>>,
-    /// The plugin's `config`, as dsh last gave it.
-    given: RefCell<Option<Map<String, Value>>>,
-    /// A newer one that waits its turn. Only the newest is applied, so a burst of saves never
+    /// As they read, before a restriction in doubt closed anything.
+    read: RefCell<Config>,
+    files: RefCell<Files>,
+    sources: RefCell<Sources>,
+    is_loaded: Cell<bool>,
+    /// Why no job may start.
+    refusal: RefCell<Option<Error>>,
+    /// A `config` from dsh that waits its turn. Only the newest is applied, so a burst of saves never
     /// steps back.
     arrived: RefCell<Option<Map<String, Value>>>,
     problems: RefCell<Vec<Error>>,
@@ -58,6 +68,32 @@ impl Settings {
         problems.iter().map(Error::to_string).collect()
     }
 
+    /// Refuses what a restriction would have judged, while that is written but not in force.
+    pub(super) fn admit(&self, action: &Action) -> Result<()> {
+        match (action, &*self.refusal.borrow()) {
+            (Action::Run(_) | Action::Choose(_), Some(refusal)) => Err(refusal.clone()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Takes in the files as they are now. Returns whether they have changed.
+    fn read_files(&self, files: Files) -> bool {
+        if files == *self.files.borrow() {
+            return false;
+        }
+        let mut sources = self.sources.borrow_mut();
+        let (had_entry, values) = (sources.has_entry(), sources.values());
+        sources.files = files.written();
+        // dsh may never tell of this edit, so its last word must not come back into force.
+        if sources.is_broken() {
+            sources.given = values;
+        } else if had_entry && !sources.has_entry() {
+            sources.given.clear();
+        }
+        self.files.replace(files);
+        true
+    }
+
     pub(super) fn listener_problem(&self) -> Option<String> {
         Some(self.listener_problem.borrow().as_ref()?.to_string())
     }
@@ -75,8 +111,13 @@ impl Settings {
 impl Service {
     /// Resolves when dsh has given the settings.
     pub async fn settings_loaded(&self) {
-        let is_loaded = |(): &()| self.settings.given.borrow().is_some();
+        let is_loaded = |(): &()| self.settings.is_loaded.get();
         let _ = self.changes().activity().wait_for(is_loaded).await;
+    }
+
+    /// dsh says this before each `config`.
+    pub fn settings_come_from(&self, origin: Origin) {
+        self.settings.sources.borrow_mut().origin = origin;
     }
 
     /// Takes the plugin's whole `config` from dsh: at start, and after each change to the file.
@@ -84,18 +125,35 @@ impl Service {
         self.settings.arrived.replace(Some(given));
         let _alone = self.settings.changing.lock().await;
         if let Some(newest) = self.settings.arrived.take() {
-            let old = self
-                .settings
-                .given
-                .borrow()
-                .is_some()
-                .then(|| self.config());
-            self.apply_settings(newest).await;
-            if let Some(old) = old.filter(|old| *old != self.config()) {
-                let changes = self.config().changes_from(&old);
-                let columns = ["dsh", "settings", "cordis.patch.yml", "ok", &changes];
-                self.parts.store.audit_in_detail(columns);
+            let old = self.settings.is_loaded.get().then(|| self.config());
+            self.take_given(newest).await;
+            if let Some(old) = old {
+                self.audit_edit(&old);
             }
+        }
+    }
+
+    async fn take_given(&self, given: Map<String, Value>) {
+        self.settings.read_files(Files::read(self.home()));
+        self.settings.sources.borrow_mut().given = given;
+        self.apply_settings().await;
+    }
+
+    /// Applies an edit of the files, if there has been one.
+    pub async fn follow_settings(&self) {
+        let _alone = self.settings.changing.lock().await;
+        if self.settings.is_loaded.get() && self.settings.read_files(Files::read(self.home())) {
+            let old = self.config();
+            self.apply_settings().await;
+            self.audit_edit(&old);
+        }
+    }
+
+    fn audit_edit(&self, old: &Config) {
+        if *old != *self.config() {
+            let changes = self.config().changes_from(old);
+            let columns = ["dsh", "settings", files::PROFILE_FILE, "ok", &changes];
+            self.parts.store.audit_in_detail(columns);
         }
     }
 
@@ -103,16 +161,19 @@ impl Service {
     pub(super) async fn retry_listener(&self) {
         let _alone = self.settings.changing.lock().await;
         let is_down = self.config().http && self.settings.endpoint().is_none();
-        let given = self.settings.given.borrow().clone();
-        if let Some(given) = given.filter(|_| is_down) {
-            self.apply_settings(given).await;
+        if self.settings.is_loaded.get() && is_down {
+            self.apply_settings().await;
         }
     }
 
-    async fn apply_settings(&self, given: Map<String, Value>) {
+    async fn apply_settings(&self) {
         let settings = &self.settings;
         let old = self.config();
-        let (mut next, mut problems) = old.reload(&given);
+        let verdict = settings.sources.borrow().judge(&settings.read.borrow());
+        settings.read.replace(verdict.read);
+        settings.refusal.replace(verdict.refusal);
+        let mut next = verdict.in_force;
+        let mut problems = verdict.problems;
         let listener_problem = settings.interfaces().listen(&next).await.err();
         if listener_problem.is_some() && settings.endpoint().is_some() {
             next.host = old.host.clone();
@@ -126,8 +187,8 @@ impl Service {
             eprintln!("{problem}");
             tracing::warn!(%problem, "settings");
         }
-        let is_first = settings.given.replace(Some(given)).is_none();
-        if !is_first && next == *old {
+        let is_first = !settings.is_loaded.replace(true);
+        if !is_first && next == *old && problems == known {
             return;
         }
         let native = |config: &Config| (config.self_tools_enabled, config.self_toolset);
@@ -152,7 +213,7 @@ impl Service {
     /// changes unless every value is good and the new port, if any, can be bound.
     pub(super) async fn save_settings(&self, changes: Map<String, Value>) -> Result<()> {
         let _alone = self.settings.changing.lock().await;
-        let mut given = self.settings.given.borrow().clone().unwrap_or_default();
+        let mut given = self.settings.sources.borrow().values();
         let mut values = Map::new();
         for (key, value) in changes {
             let value = config::read_field(&key, value)?;
@@ -180,7 +241,7 @@ impl Service {
             let _ = interfaces.listen(&old).await;
             return Err(error);
         }
-        self.apply_settings(given).await;
+        self.take_given(given).await;
         Ok(())
     }
 }

@@ -14,8 +14,11 @@ import {
   job,
   NAME,
   openInSettings,
+  openJob,
   openPanel,
+  openTab,
   press,
+  region,
   shows,
   useBrowser,
 } from './support/browser.js';
@@ -59,14 +62,14 @@ test('a job appears and changes state with no reload, and its result can be read
   await shows(panel.getByRole('figure', { name: 'Jobs' }), '1running');
   await shows(panel.getByRole('region', { name: 'Clients' }), 'main');
 
-  await press(panel, 'Watch me');
-  await shows(panel.getByRole('dialog'), 'running');
-  await host.model.open('live');
-  await shows(panel.getByRole('dialog'), /completed.*Answerthe answer/s);
-  await page.keyboard.press('Escape');
-  await shows(job(panel, 'live'), 'completed');
-  assert.ok(await isFocused(panel.getByRole('button', { name: 'Watch me' })));
   assert.equal(loads, 0);
+
+  await openJob(panel, 'Watch me');
+  await shows(panel.locator('.job'), 'running');
+  await host.model.open('live');
+  await shows(panel.locator('.job'), /completed.*Answerthe answer/s);
+  await openTab(panel, 'Live');
+  await shows(job(panel, 'live'), 'completed');
 
   await press(job(panel, 'live'), 'Live session');
   await page.locator('iframe[data-place]').waitFor({ state: 'detached' });
@@ -92,17 +95,16 @@ test('the operator cancels a job, resumes a parked one, and reads a long and a f
     'cancelled',
     'completed',
   ]);
-  await press(panel, 'Long one');
-  await press(panel, 'Show more');
-  await shows(panel.locator('dialog pre'), /^0x+\n.*\n49x+\s*the very end$/s);
-  await press(panel, 'Close');
+  await openJob(panel, 'Long one');
+  await shows(region(panel, 'Answer').locator('.prose'), /^0x+.*49x+\s*the very end$/s);
+  await openTab(panel, 'Live');
 
   await submit(sessionId, 'failed', 'Bad one\n@fail 400');
-  await press(panel, 'Bad one');
+  await openJob(panel, 'Bad one');
   await host.mcp.settle('failed');
   const { value } = await host.mcp.reply('session_result', { requestId: 'failed' });
-  await shows(panel.getByRole('dialog').getByRole('alert'), value.error);
-  await shows(panel.getByRole('dialog'), 'errored');
+  await shows(panel.getByRole('alert'), value.error);
+  await shows(panel.locator('.job'), 'errored');
 });
 
 test('a parked call raises the badge, is allowed and runs; another is rejected and does not', async (t) => {
@@ -140,7 +142,7 @@ test('a parked call raises the badge, is allowed and runs; another is rejected a
   await panel.getByLabel('Action').fill('bridge_approval');
   await panel.getByLabel('Caller').fill('operator');
   await hasCount(panel.locator('tbody tr'), 2);
-  await panel.getByLabel('Outcome').fill('reject');
+  await panel.getByLabel('Outcome').selectOption('rejected');
   await hasCount(panel.locator('tbody tr'), 1);
   await shows(panel.locator('tbody tr'), /session\/rename.*rejected/);
   await panel.getByLabel('Target').fill('no such target');
@@ -212,7 +214,7 @@ test('markup in a title, a command, an argument or an answer shows as text', asy
   await isText(panel.locator('td.target'));
   await panel.getByRole('tab', { name: 'Live' }).click();
   await panel.locator('.task', { hasText: markup }).click();
-  await isText(panel.locator('dialog pre', { hasText: 'tool-result' }));
+  await isText(region(panel, 'Answer'));
 });
 
 test('every key has a row, and a change is in the file, takes effect and drops no open call', async (t) => {

@@ -20,6 +20,8 @@ import { changing, Fetched } from './state.js';
 import { clock, t, word } from './words.js';
 
 const FULL = 'danger-full-access';
+/** A choice beside the permissions. */
+const METRICS = 'metrics';
 
 /** @type {Fetched<Panel.Setup[]>} */
 const setups = new Fetched(async () => (await get('setup')).clients);
@@ -32,6 +34,13 @@ const permissions = () => ({
   'read-only': t('Read only'),
   'workspace-write': t('Workspace write'),
   [FULL]: t('Full access'),
+  [METRICS]: t('Metrics only'),
+});
+
+/** @returns {Record<string, string>} The choices that take no folders, each with what it means. */
+const withoutFolders = () => ({
+  [FULL]: t('Full access reaches every folder, and may allow approvals.'),
+  [METRICS]: t('It opens /metrics, and nothing else.'),
 });
 
 /**
@@ -57,7 +66,7 @@ function edit(existing) {
   };
   const submit = async () => {
     const roots =
-      draft.permission === FULL
+      draft.permission in withoutFolders()
         ? []
         : draft.roots
             .split('\n')
@@ -65,7 +74,7 @@ function edit(existing) {
             .filter(Boolean);
     const { token } = await post(
       existing ? 'tokens/limit' : 'tokens/create',
-      { ...draft, roots },
+      draft.permission === METRICS ? { name: draft.name, metrics: true } : { ...draft, roots },
       {
         conflict: t('That name is taken.'),
         invalid_argument: t(
@@ -95,13 +104,13 @@ function edit(existing) {
         t('Permission'),
         select(
           draft.permission,
-          Object.entries(permissions()),
+          Object.entries(permissions()).filter(([name]) => !existing || name !== METRICS),
           (permission) => (draft.permission = permission),
           {},
         ),
       ),
-      draft.permission === FULL
-        ? h('p.hint', null, t('Full access reaches every folder, and may allow approvals.'))
+      draft.permission in withoutFolders()
+        ? h('p.hint', null, withoutFolders()[draft.permission])
         : field(
             t('Folders, one to a line. None means anywhere.'),
             h('textarea', {
@@ -122,11 +131,13 @@ function edit(existing) {
 
 /** @param {Panel.Token} token */
 function row(token) {
-  const { name, permission, roots, createdAt } = token;
+  const { name, permission, roots, metrics, createdAt } = token;
   const revoke = () =>
     confirm({
       title: t('Revoke {0}?', name),
-      text: t('Clients that use it are refused from now on.'),
+      text: t(
+        'Clients that use it are refused from now on, and its unfinished jobs are cancelled.',
+      ),
       verb: t('Revoke'),
       action: () => post('tokens/revoke', { name }),
     });
@@ -134,12 +145,12 @@ function row(token) {
     key: name,
     cells: [
       name,
-      permissions()[permission],
+      permissions()[metrics ? METRICS : permission],
       roots.length > 0
         ? roots.map((root) => h('code.path', null, root))
-        : h('span.hint', null, t('Anywhere')),
+        : h('span.hint', null, metrics ? '–' : t('Anywhere')),
       clock(createdAt),
-      [act(t('Limit'), () => edit(token)), act(t('Revoke'), revoke)],
+      [!metrics && act(t('Limit'), () => edit(token)), act(t('Revoke'), revoke)],
     ],
   };
 }

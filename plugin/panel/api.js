@@ -24,6 +24,24 @@ export async function send(route, options, meanings) {
   throw new Error(explain(body, meanings) || `HTTP ${response.status}`);
 }
 
+/**
+ * The data of each event in a stream.
+ * @param {Response} response
+ * @returns {AsyncGenerator<any>}
+ */
+export async function* events(response) {
+  const reader = /** @type {ReadableStream} */ (response.body)
+    .pipeThrough(new TextDecoderStream())
+    .getReader();
+  let rest = '';
+  for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
+    const whole = (rest + chunk.value).split('\n\n');
+    rest = whole.pop() ?? '';
+    for (const event of whole)
+      if (event.startsWith('data: ')) yield JSON.parse(event.slice('data: '.length));
+  }
+}
+
 /** @param {object} body */
 const posting = (body) => ({
   method: 'POST',

@@ -3,15 +3,34 @@
 import { get, query } from './api.js';
 import { h } from './dom.js';
 import { kept } from './kept.js';
-import { button, empty, fault, filterInput, pager, status, table } from './parts.js';
+import { button, empty, fault, filterInput, pager, select, status, table } from './parts.js';
 import { Fetched } from './state.js';
-import { clock, plain, t } from './words.js';
+import { clock, plain, t, word } from './words.js';
+
+/** A choice beside the outcomes. */
+const REFUSED = 'refused';
+const OUTCOMES = [
+  'ok',
+  'allowed-once',
+  'answered',
+  'rejected',
+  'timed-out',
+  'withdrawn',
+  'denied',
+  'forbidden',
+  'invalid_argument',
+  'not_found',
+  'conflict',
+];
 
 const filter = kept('audit filter', { caller: '', action: '', target: '', outcome: '' });
 const place = kept('audit page', { cursors: /** @type {number[]} */ ([]) });
 
 /** @type {Fetched<{records: Panel.AuditRecord[], pageSize: number}>} */
-const page = new Fetched(() => get(`audit?${query({ ...filter, before: place.cursors.at(-1) })}`));
+const page = new Fetched(() => {
+  const wanted = filter.outcome === REFUSED && { outcome: '', refused: true };
+  return get(`audit?${query({ ...filter, ...wanted, before: place.cursors.at(-1) })}`);
+});
 
 export const title = () => t('Audit');
 
@@ -22,14 +41,20 @@ function restart() {
   load();
 }
 
-/** @param {Panel.AuditRecord} record */
-const row = ({ id, time, caller, action, target, outcome }) => ({
+/** @param {string} outcome */
+function setOutcome(outcome) {
+  filter.outcome = outcome;
+  restart();
+}
+
+/** @param {Panel.AuditRecord & {detail?: string}} record */
+const row = ({ id, time, caller, action, target, outcome, detail }) => ({
   key: id,
   cells: [
     clock(time, true),
     caller,
     h('code', null, action),
-    h('code.path', null, plain(target)),
+    [h('code.path', null, plain(target)), detail && h('div.hint', null, plain(detail))],
     status(outcome),
   ],
 });
@@ -43,7 +68,12 @@ export function view() {
       filterInput(filter, 'caller', t('Caller'), restart),
       filterInput(filter, 'action', t('Action'), restart),
       filterInput(filter, 'target', t('Target'), restart),
-      filterInput(filter, 'outcome', t('Outcome'), restart),
+      select(
+        filter.outcome,
+        [['', t('Any outcome')], ...OUTCOMES.map((name) => [name, word(name)])],
+        setOutcome,
+        { 'aria-label': t('Outcome') },
+      ),
       button(t('Refresh'), restart),
     ),
     fault(page.error),

@@ -26,12 +26,13 @@ export const setting = (key) =>
  * @param {string} key
  */
 function expected(key) {
-  const { type, minimum = 0, maximum } = /** @type {Page.Field} */ (state.live?.fields[key]);
+  const { type, minimum = 0, maximum } = /** @type {Page.Field} */ (state.live?.fields[key] ?? {});
   if (key === 'host')
     return t('Give an IP address or localhost. Beyond loopback, tokens must be on.');
   if (key === 'authEnabled') return t('Tokens can be off only on a loopback address.');
   if (key === 'approvalTimeoutMs') return t('Give 0, or a whole number from 1000 to 600000.');
   if (key.endsWith('Hosts')) return t('Give host names, with commas, and without wildcards.');
+  if (key.endsWith('Paths')) return t('Give paths that start with /, ~/ or $NAME, one to a line.');
   if (type !== 'integer') return t('A value is not valid.');
   return maximum === undefined
     ? t('Give a whole number of at least {0}.', minimum)

@@ -2,7 +2,8 @@
 // live updates. A string always becomes a text node: nothing here parses markup.
 
 /**
- * @typedef {Record<string, any>} Props Attributes, `on…` handlers, and `key`, which names an item of a list.
+ * @typedef {Record<string, any>} Props Attributes, `on…` handlers, `key`, which names an item of a list, and `created`,
+ * which is called with a new element.
  * @typedef {{tag: string, props: Props, children: Child[]}} View
  * @typedef {View | string} Child
  * @typedef {Child | number | false | null | undefined | Content[]} Content
@@ -43,7 +44,10 @@ function setProps(element, old, props) {
     const value = props[name];
     if (LIVE_PROPS.has(name) || name.startsWith('on')) {
       if (element[name] !== value) element[name] = value;
-    } else if (name !== 'key' && value !== old[name]) {
+    } else if (name === 'style') {
+      // The page's policy forbids the attribute.
+      if (value !== old[name]) element.style.cssText = value ?? '';
+    } else if (name !== 'key' && name !== 'created' && value !== old[name]) {
       if (value === undefined || (value === false && !name.startsWith('aria-')))
         element.removeAttribute(name);
       else element.setAttribute(name, value);
@@ -68,6 +72,7 @@ function patch(parent, children) {
       patch(/** @type {Element} */ (node), child.children);
       setProps(/** @type {Element} */ (node), drawn.get(node)?.props ?? {}, props);
     } else if (node.nodeValue !== child) node.nodeValue = child;
+    if (!drawn.has(node)) props.created?.(node);
     drawn.set(node, { key, props });
     return node;
   });

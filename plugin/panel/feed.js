@@ -1,7 +1,7 @@
 // The page's one event stream. It is retried for as long as rice is down. A browser has only six connections for all
 // of dsh, so a hidden page holds none, and only looks now and then at what waits, for its title.
 
-import { query, send } from './api.js';
+import { events, query, send } from './api.js';
 import { isFramed } from './frame.js';
 import { redraw, state } from './state.js';
 import { t } from './words.js';
@@ -46,17 +46,12 @@ async function read(stopped) {
     response = await send(`events?${jobPage}`, {
       signal: AbortSignal.any([stopped, silence.signal]),
     });
-    const reader = /** @type {ReadableStream} */ (response.body)
-      .pipeThrough(new TextDecoderStream())
-      .getReader();
-    for (let rest = '', count = 0, chunk; !(chunk = await reader.read()).done;) {
+    let isFirst = true;
+    for await (const update of events(response)) {
       clearTimeout(watch);
       watch = startWatch();
-      const events = (rest + chunk.value).split('\n\n');
-      rest = events.pop() ?? '';
-      for (const event of events)
-        if (event.startsWith('data: '))
-          take(JSON.parse(event.slice('data: '.length)), count++ === 0);
+      take(update, isFirst);
+      isFirst = false;
     }
   } catch (error) {
     if (silence.signal.aborted) return t('rice is not answering.');

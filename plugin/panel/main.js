@@ -6,28 +6,39 @@ import { draw, h } from './dom.js';
 import { startFeed } from './feed.js';
 import { followSurroundings, isFramed, tellDsh } from './frame.js';
 import { guardClicks, guarded } from './guard.js';
+import * as job from './job.js';
 import { kept } from './kept.js';
 import * as overview from './live.js';
 import { notify, overlays } from './overlays.js';
 import * as settings from './settings.js';
 import { onRedraw, redraw, state } from './state.js';
+import * as usage from './usage.js';
 import * as waiting from './waiting.js';
 import { duration, t } from './words.js';
 
 /** @type {Record<string, {title(): string, view(live: Panel.Live): import('./dom.js').Content, load?(): void}>} */
-const TABS = { live: overview, waiting, settings, access, audit };
+const TABS = { live: overview, waiting, usage, settings, access, audit };
 const NAMES = Object.keys(TABS);
 
 const last = kept('place', { hash: '' });
 let tab = NAMES[0];
 
-/** @param {string} name */
-function show(name) {
-  if (!NAMES.includes(name)) return;
-  tab = name;
-  last.hash = name;
-  history.replaceState(null, '', `#${name}`);
-  if (state.live) TABS[tab].load?.();
+/** @type {string | undefined} The job whose view stands in for the Live tab. */
+let requestId;
+
+function load() {
+  job.open(requestId);
+  if (requestId === undefined) TABS[tab].load?.();
+}
+
+/** @param {string} hash A tab's name, or `job=` and an id. Anything else is the first tab. */
+function show(hash) {
+  const id = new URLSearchParams(hash).get('job');
+  tab = NAMES.includes(hash) ? hash : NAMES[0];
+  requestId = id ?? undefined;
+  last.hash = id ? hash : tab;
+  history.replaceState(null, '', `#${last.hash}`);
+  if (state.live) load();
   document.querySelector('main')?.scrollTo(0, 0);
   redraw();
 }
@@ -120,7 +131,12 @@ function drawPage() {
     h(
       'main',
       { role: 'tabpanel', 'aria-labelledby': `tab-${tab}`, tabindex: -1 },
-      live && h('div.view', { key: tab, 'data-stale': problem !== '' }, TABS[tab].view(live)),
+      live &&
+        h(
+          'div.view',
+          { key: last.hash, 'data-stale': problem !== '' },
+          requestId === undefined ? TABS[tab].view(live) : job.view(live),
+        ),
     ),
     overlays(),
   );
@@ -139,5 +155,5 @@ window.addEventListener('keydown', (event) => {
 });
 
 followSurroundings();
-show([location.hash.slice(1), last.hash].find((name) => NAMES.includes(name)) ?? tab);
-startFeed(() => TABS[tab].load?.());
+show(location.hash.slice(1) || last.hash);
+startFeed(load);

@@ -1,5 +1,65 @@
 /** Types that only the page and client.js have. */
 declare namespace Page {
+  /** What the job's view reads of `session_result`. */
+  interface Result {
+    status: string;
+    ok?: boolean;
+    problems?: string[];
+    error?: string;
+    phase?: string;
+    output?: unknown;
+    model?: { model: string };
+    activity?: { doing: string; quietMs: number };
+    verify?: { command: string; exitCode?: number; attempts: number; outputTail: string };
+    diff?: {
+      files?: number;
+      added?: number;
+      removed?: number;
+      state?: string;
+      shared?: boolean;
+      unavailable?: string;
+      conflicts?: string[];
+      uncaptured?: string[];
+    };
+    background?: { command: string; killed?: boolean }[];
+    toolErrors?: { count: number; last: { tool: string; error: string } };
+    delegated?: string[];
+  }
+  type JobView = Panel.WholeJob & { task: string; result: Result };
+
+  /** A reply of `request_list` with `totalsBy`. */
+  interface Totals {
+    groups: {
+      key: string;
+      jobs: number;
+      ok: number;
+      usage: Record<'inputTokens' | 'outputTokens' | 'cacheReadTokens' | 'totalTokens', number>;
+    }[];
+    nextCursor?: string;
+  }
+  interface LogLine {
+    kind: string;
+    text: string;
+    subagent?: string;
+  }
+  /** A question, as dsh asks it. */
+  interface Question {
+    id: string;
+    question: string;
+    multiSelect?: boolean;
+    options?: { label: string; description?: string }[];
+    intent?: { approve: string };
+    [more: string]: unknown;
+  }
+
+  type Node = string | { tag: string; href?: string; start?: number; children: Node[] };
+  interface ChangedFile {
+    path: string;
+    change: string;
+    added?: number | null;
+    removed?: number | null;
+  }
+
   /** A setting's JSON Schema. */
   interface Field {
     type: string;
@@ -15,5 +75,35 @@ declare namespace Page {
     cause?: string;
     values?: Record<string, unknown>;
     meanings?: Record<string, string>;
+  }
+}
+
+declare namespace Panel {
+  interface Job {
+    waits: boolean;
+    ok?: boolean;
+    changes?: string;
+  }
+  interface Token {
+    metrics?: boolean;
+  }
+  interface Waiting {
+    requestId?: string;
+    plan?: Page.Node[];
+  }
+  type Amounts = Partial<Record<'ms' | 'tokens' | 'steps', number>>;
+  interface WholeJob {
+    row: Job;
+    folder: string;
+    task?: string;
+    used: Amounts;
+    limits: Amounts;
+    commands: { command: string; exitCode?: number; killed?: boolean }[];
+    files: string[];
+    denied: { tool: string; cause: string }[];
+    isEvidenceCut: boolean;
+    earlier: Page.Node[];
+    answer: Page.Node[];
+    isTextCut: boolean;
   }
 }

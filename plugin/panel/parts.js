@@ -102,14 +102,15 @@ let typing = 0;
  * @param {K} name
  * @param {string} label
  * @param {() => unknown} load Called when the typing pauses.
+ * @param {Props} [props]
  */
-export function filterInput(filter, name, label, load) {
+export function filterInput(filter, name, label, load, props) {
   const set = (/** @type {string} */ text) => {
     filter[name] = text;
     clearTimeout(typing);
     typing = window.setTimeout(load, TYPING_MS);
   };
-  return textInput(filter[name], set, { placeholder: label, 'aria-label': label });
+  return textInput(filter[name], set, { placeholder: label, 'aria-label': label, ...props });
 }
 
 /**

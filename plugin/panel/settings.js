@@ -21,6 +21,16 @@ const groups = () => [
       authToken: t('Fixed token'),
     },
   ],
+  [
+    t('Jobs'),
+    {
+      defaultModel: t('Default model'),
+      maxRunningJobs: t('Jobs at once'),
+      maxJobSeconds: t('Most seconds for a job'),
+      maxJobTokens: t('Most tokens for a job'),
+      copiesMaxBytes: t('Disk for copies, in bytes'),
+    },
+  ],
   [t('Approvals'), { approvalControl: t('Who answers'), approvalTimeoutMs: t('Time limit') }],
   [
     t('Tools'),
@@ -34,6 +44,14 @@ const groups = () => [
     },
   ],
   [t('Models'), { allowedModelsEnabled: t('Restrict models'), allowedModels: t('Allowed models') }],
+  [
+    t('Confinement'),
+    {
+      requireConfinement: t('Require confinement'),
+      hiddenPaths: t('Hidden paths'),
+      readablePaths: t('Readable paths'),
+    },
+  ],
   [
     t('Network'),
     {
@@ -53,6 +71,7 @@ const PICKERS = { allowedModels: modelList, bridgeWriteAllowlist: bridgeList };
  * @param {unknown} value
  */
 function meaning(value) {
+  if (Array.isArray(value) && value.length > 0) return t('{0} entries', value.length);
   if (typeof value === 'boolean') return value ? t('On') : t('Off');
   /** @type {Record<string, string>} */
   const options = {
@@ -65,13 +84,16 @@ function meaning(value) {
     summary: t('A summary'),
     normal: t('With tool calls'),
   };
-  return options[String(value)] ?? ([value].flat().join(', ') || t('Not set'));
+  return options[String(value)] ?? (String(value ?? '') || t('Not set'));
 }
 
 /** @type {Map<string, string>} What has been typed and not yet saved. The feed never overwrites it. */
 const drafts = new Map();
 /** @type {Map<string, string>} Drafts that were sent, so that Enter and then leaving the field save once. */
 const sent = new Map();
+
+/** @param {string} key A list that is too long for one line. */
+const isInLines = (key) => key.endsWith('Paths');
 
 /** @param {string} key */
 function discard(key) {
@@ -88,7 +110,7 @@ async function commit(key) {
   if (key === 'authToken' && draft.trim() === '') return discard(key);
   sent.set(key, draft);
   // rice reads numbers and lists from text, and takes an empty one as the default.
-  const isSaved = await save(key, draft);
+  const isSaved = await save(key, isInLines(key) ? draft.split('\n') : draft);
   sent.delete(key);
   if (isSaved && drafts.get(key) === draft) discard(key);
 }
@@ -113,7 +135,7 @@ function control(key, field) {
   const isSecret = key === 'authToken';
   const onkeydown = (/** @type {KeyboardEvent} */ event) => {
     if (event.isComposing || !drafts.has(key)) return;
-    if (event.key === 'Enter') commit(key);
+    if (event.key === 'Enter' && !isInLines(key)) commit(key);
     if (event.key !== 'Escape') return;
     event.preventDefault();
     discard(key);
@@ -121,7 +143,8 @@ function control(key, field) {
   // Switching to another window is not leaving the field.
   const onblur = (/** @type {FocusEvent} */ { target }) =>
     (document.activeElement !== target || window.top?.document.hasFocus()) && commit(key);
-  const text = drafts.get(key) ?? (isSecret ? '' : [value].flat().join(', '));
+  const text =
+    drafts.get(key) ?? (isSecret ? '' : [value].flat().join(isInLines(key) ? '\n' : ', '));
   const edit = (/** @type {string} */ draft) => {
     drafts.set(key, draft);
     withdraw(t('Saved'));
@@ -139,6 +162,8 @@ function control(key, field) {
       placeholder: setting('authTokenSet') ? t('Set, and hidden') : t('Not set'),
     }),
   });
+  if (isInLines(key))
+    return h('textarea', { ...input.props, type: undefined, placeholder: undefined, rows: 5 });
   return key.endsWith('Ms')
     ? h(
         'span.measure',
@@ -217,14 +242,16 @@ export function view({ fields }) {
     'div.settings',
     null,
     h('p.hint', null, t('Changes are saved to the profile’s cordis.patch.yml and apply at once.')),
-    all.map(([name, labels]) =>
-      section(
-        name,
-        null,
-        Object.entries(labels)
-          .filter(([key]) => key in fields)
-          .map(([key, label]) => row(key, label, fields[key])),
-      ),
+    all.map(
+      ([name, labels]) =>
+        Object.keys(labels).some((key) => key in fields) &&
+        section(
+          name,
+          null,
+          Object.entries(labels)
+            .filter(([key]) => key in fields)
+            .map(([key, label]) => row(key, label, fields[key])),
+        ),
     ),
   );
 }

@@ -45,6 +45,7 @@ export class Fetched {
   /** @type {T | undefined} */
   value;
   error = '';
+  isLoading = false;
   #fetch;
   #latest = 0;
 
@@ -55,11 +56,12 @@ export class Fetched {
 
   async load() {
     const turn = ++this.#latest;
+    this.isLoading = true;
     const outcome = await this.#fetch().then(
       (value) => ({ value, error: '' }),
       (error) => ({ error: error.message }),
     );
-    if (turn === this.#latest) Object.assign(this, outcome);
+    if (turn === this.#latest) Object.assign(this, outcome, { isLoading: false });
     redraw();
   }
 }

@@ -21,6 +21,18 @@ export const SETTINGS_ZH = {
   approvalControl: '调用方发起的轮次中，审批和提问由谁应答：仅调用方、调用方或 dsh 界面、仅界面。',
   approvalTimeoutMs: '审批、提问或桥接调用等待这么久后被拒绝：1000 至 600000，0 表示不限时。',
   bridgeWriteAllowlist: '`bridge_call` 无需审批即可调用的写端点，写作 `namespace/method`。',
+  hiddenPaths:
+    '除 `DSH_HOME` 外，调用方的沙箱会话既不能读也不能写的路径。列表会替换默认值。`~` 和 `$NAME` 会被展开。',
+  readablePaths:
+    '限定了文件夹的令牌，其会话除这些文件夹和系统目录外还可读取的路径。列表会替换默认值。',
+  requireConfinement:
+    '无法隔离时拒绝受限令牌的任务。关闭后，这些任务只受 dsh 自身沙箱约束，可以读取所有文件。',
+  defaultModel:
+    '`job_run` 未指定模型时使用的模型，写作 `provider/model`。留空则使用 dsh 的默认模型。',
+  maxRunningJobs: '最多同时运行多少个 `job_run` 任务，其余的排队等待。',
+  maxJobSeconds: '任何调用方的任务运行这么多秒后即被取消。0 表示不限。',
+  maxJobTokens: '任何调用方的任务用掉这么多 token 后即被取消。0 表示不限。',
+  copiesMaxBytes: '任务的私有副本最多占用的磁盘空间。超出后先删除空闲的副本。',
   attachmentAllowedHosts: '即使位于回环、内网或链路本地地址，图片 URL 也可以指向的主机。',
 };
 

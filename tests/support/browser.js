@@ -20,7 +20,7 @@ export function launch() {
   // No name resolves, so the browser reaches nothing but loopback.
   return chromium.launch({
     executablePath,
-    args: ['--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1'],
+    args: ['--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost'],
   });
 }
 
@@ -90,6 +90,8 @@ export const shows = (locator, expected) => locator.filter({ hasText: expected }
 
 export const press = (scope, name) => scope.getByRole('button', { name, exact: true }).click();
 export const openTab = (panel, name) => panel.getByRole('tab', { name }).click();
+export const openJob = (panel, name) => panel.getByRole('link', { name, exact: true }).click();
+export const region = (panel, name) => panel.getByRole('region', { name, exact: true });
 export const job = (panel, id) => panel.locator(`[data-job="${id}"]`);
 export const card = (panel, text) => panel.getByRole('article').filter({ hasText: text });
 export const badge = (page) => page.getByRole('button', { name: /^Waiting for you/ });

@@ -51,18 +51,20 @@ pub struct Amounts {
 
 impl Operator<'_> {
     pub async fn whole_job(&self, wanted: WantedJob) -> Result<WholeJob> {
-        let job = self.call.job(None, Some(&wanted.id)).await?.job();
+        let view = self.call.job(None, Some(&wanted.id)).await?;
+        let job = view.job();
         let work = self.call.work_of(&job).unwrap_or_default();
         let start = work.text.len().saturating_sub(TEXT_BYTES);
         let start = work.text.ceil_char_boundary(start);
         let answer_at = start.max(work.text.len() - work.final_message().len());
         let task = match wanted.with_task {
-            true => self.call.parts().store.task(&job.id)?,
+            true => self.call.task_of(&view)?,
             false => None,
         };
+        let ok = job.status().is_settled().then(|| work.is_ok(job.status()));
         let worked_ms = work.duration_ms(job.status(), now_ms());
         Ok(WholeJob {
-            row: self.job_row(&job),
+            row: self.job_row(&job, ok),
             folder: job.cwd.clone(),
             task,
             used: Amounts {

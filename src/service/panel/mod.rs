@@ -11,15 +11,19 @@ use super::metrics::Sample;
 use super::operator::Operator;
 use super::status::{PublicConfig, ServerStatus, Snapshot};
 use crate::base::error::Result;
-use crate::base::{Id, text};
+use crate::base::home::expand_tilde;
+use crate::base::{Id, paths, text};
 use crate::domain::approval::Subject;
 use crate::domain::config::Config;
 use crate::domain::fold::work::Status;
 use crate::domain::job::Job;
+use crate::host::index::Row;
+use crate::store::search::{self, Filter, Found};
 use crate::store::tokens::Token;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use serde_with::skip_serializing_none;
+use std::collections::HashSet;
 
 const CHILDREN: usize = 12;
 const JOBS: usize = 25;
@@ -37,6 +41,11 @@ pub struct Wanted {
     pub only: Option<Only>,
     /// The page of jobs to keep current.
     pub status: Option<Status>,
+    pub ok: Option<bool>,
+    /// Part of a job's task or id, or of its session's title or id.
+    pub text: Option<String>,
+    pub caller: Option<String>,
+    pub folder: Option<String>,
     pub cursor: Option<i64>,
     /// The time of the last sample that the page has.
     #[serde(skip)]
@@ -137,19 +146,50 @@ impl Operator<'_> {
     }
 
     async fn job_page(&self, wanted: &Wanted) -> Result<JobPage> {
-        let before = wanted.cursor.unwrap_or(i64::MAX);
-        let jobs = self
-            .call
-            .jobs(None, wanted.status, before, JOBS + 1)
-            .await?;
+        let folder = match &wanted.folder {
+            Some(folder) => Some(paths::real_or_same(expand_tilde(folder)).await),
+            None => None,
+        };
+        let sessions_with_text = match &wanted.text {
+            Some(text) => self.sessions_named(&text.to_lowercase()).await?,
+            None => HashSet::new(),
+        };
+        let filter = Filter {
+            status: wanted.status,
+            ok: wanted.ok,
+            text: wanted.text.clone(),
+            sessions_with_text,
+            caller_part: wanted.caller.clone(),
+            folder,
+            ..Filter::default()
+        };
+        let page = search::Wanted::Jobs {
+            before: wanted.cursor.unwrap_or(i64::MAX),
+            limit: JOBS + 1,
+        };
+        let Found::Jobs(jobs) = self.call.search_jobs(filter, page).await? else {
+            unreachable!("jobs were asked for")
+        };
         let shown = jobs.iter().take(JOBS);
         Ok(JobPage {
-            rows: shown.map(|(_, job)| self.job_row(job)).collect(),
-            next: jobs.get(JOBS).map(|(position, _)| position + 1),
+            rows: shown
+                .map(|listed| self.job_row(&listed.job, listed.ok))
+                .collect(),
+            next: jobs.get(JOBS).map(|listed| listed.position + 1),
         })
     }
 
-    fn job_row(&self, job: &Job) -> JobRow {
+    /// The sessions whose id starts with `part` or whose title has it in any case.
+    async fn sessions_named(&self, part: &str) -> Result<HashSet<Id>> {
+        let is_named = |row: &Row| {
+            let title = row.traits.title.as_deref().unwrap_or_default();
+            row.header.id.starts_with(part) || title.to_lowercase().contains(part)
+        };
+        let ids = |rows: &[&Row]| rows.iter().map(|row| row.header.id.clone()).collect();
+        self.call.sessions(is_named, ids).await
+    }
+
+    fn job_row(&self, job: &Job, ok: Option<bool>) -> JobRow {
         let session = self.call.parts().index.known(&job.session);
         let title = session.as_ref().and_then(|row| row.traits.title.as_ref());
         let approvals = &self.call.parts().approvals;
@@ -164,7 +204,7 @@ impl Operator<'_> {
             settled_at: job.settled_at(),
             task: job.state.preview.clone(),
             waits: !raised.is_empty(),
-            ok: job.work.as_ref().map(|work| work.is_ok(job.status())),
+            ok,
         }
     }
 }

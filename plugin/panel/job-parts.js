@@ -1,0 +1,46 @@
+// What a job's row and its view both say, so that they cannot disagree.
+
+import { h } from './dom.js';
+import { act } from './parts.js';
+import { cancel, resume } from './job-actions.js';
+import { now } from './state.js';
+import { plain, t } from './words.js';
+
+export const UNFINISHED = ['running', 'pending', 'parked'];
+
+/** @param {string} requestId */
+export const jobLink = (requestId) => `#${new URLSearchParams({ job: requestId })}`;
+
+/** @param {Panel.Job} job */
+export const headline = ({ task, requestId }) => plain(task.trim().split('\n')[0]) || requestId;
+
+/**
+ * Milliseconds since the job was accepted, up to its end. A parked job has none.
+ * @param {Panel.Job} job
+ */
+export function elapsed({ status, createdAt, settledAt }) {
+  if (status === 'parked') return undefined;
+  return settledAt ? settledAt - createdAt : Math.floor((now() - createdAt) / 1000) * 1000;
+}
+
+/**
+ * @param {string} tone
+ * @param {string} text
+ */
+const mark = (tone, text) => h('span.mark', { 'data-tone': tone }, text);
+
+/**
+ * What a status does not tell.
+ * @param {Panel.Job} job
+ */
+export const marks = ({ status, ok, waits, changes }) => [
+  waits && h('a.mark', { href: '#waiting', 'data-tone': 'wait' }, t('Waits for a person')),
+  ok === false && status === 'completed' && mark('bad', t('Not ok')),
+  changes === 'held' && mark('busy', t('Holds changes')),
+];
+
+/** @param {Panel.Job} job */
+export const controls = (job) => [
+  job.status === 'parked' && act(t('Resume'), () => resume(job)),
+  UNFINISHED.includes(job.status) && act(t('Cancel'), () => cancel(job)),
+];

@@ -1,0 +1,203 @@
+// One job's own view. It follows the job for as long as anything about it can change.
+
+import { get, query, tool } from './api.js';
+import { Diff, tally } from './diff.js';
+import { h } from './dom.js';
+import { isFramed } from './frame.js';
+import { move } from './job-actions.js';
+import { answer, check, evidence, meters, problems } from './job-result.js';
+import { controls, headline, jobLink, marks, UNFINISHED } from './job-parts.js';
+import { Log } from './log.js';
+import { act, button, facts, fault, section, status } from './parts.js';
+import { sessionLink } from './sessions.js';
+import { Fetched } from './state.js';
+import { clock, count, duration, plain, t, word } from './words.js';
+
+/** A settled job changes only when its changes are moved, or a background command ends. */
+const SETTLED_EVERY_MS = 5000;
+
+/** @param {string} requestId */
+function reader(requestId) {
+  /** @type {string | undefined} */
+  let task;
+  return async () => {
+    const missing = { not_found: t('There is no such job. Jobs are kept for 30 days.') };
+    /** @type {Panel.WholeJob} */
+    const whole = await get(
+      `job?${query({ id: requestId, withTask: task === undefined })}`,
+      missing,
+    );
+    // Read second, the result is never behind the status.
+    const result = await tool('session_result', { requestId, detail: 'summary' }, missing);
+    task ??= whole.task ?? whole.row.task;
+    return /** @type {Page.JobView} */ ({ ...whole, task, result });
+  };
+}
+
+/** @param {string} requestId */
+const follow = (requestId) => ({
+  job: new Fetched(reader(requestId)),
+  diff: new Diff(requestId),
+  log: new Log(requestId),
+  /** The changes that `diff` was last read for. */
+  diffOf: '',
+  /** The feed's second in which the job was last read. */
+  readAt: 0,
+});
+
+/** @type {ReturnType<typeof follow> | undefined} */
+let shown;
+
+document.addEventListener('visibilitychange', () => document.hidden && shown?.log.stop());
+
+/** @param {string | undefined} requestId None closes the view. */
+export function open(requestId) {
+  shown?.log.stop();
+  shown = requestId === undefined ? undefined : follow(requestId);
+}
+
+/**
+ * @param {Page.JobView} job
+ * @param {NonNullable<typeof shown>} followed
+ */
+function changes({ row, result: { diff }, files }, followed) {
+  const isRunning = row.status === 'running' && diff !== undefined;
+  if (diff?.unavailable || (!diff?.files && !isRunning))
+    return (
+      files.length > 0 &&
+      section(
+        t('Files changed'),
+        null,
+        diff?.unavailable && h('p.hint', null, t('There is no diff: {0}', diff.unavailable)),
+        h('pre', null, plain(files.join('\n'))),
+      )
+    );
+  // A running job's folder is compared only on request, since that reads all of it.
+  const version = isRunning ? followed.diffOf : `${diff?.files} ${diff?.added} ${diff?.removed}`;
+  if (version !== followed.diffOf) followed.diff.load();
+  followed.diffOf = version;
+  const soFar = () => {
+    followed.diffOf = 'running';
+    return followed.diff.load();
+  };
+  const moving = (/** @type {'job_apply' | 'job_undo'} */ name) => () =>
+    move(name, row.requestId).finally(() => followed.job.load());
+  const state = diff?.state;
+  return section(
+    t('Changes'),
+    isRunning
+      ? button(t('Show the changes so far'), soFar)
+      : h(
+          'div.actions',
+          null,
+          h('span.hint', null, t('Files: {0}', count(diff?.files ?? 0))),
+          tally(diff ?? {}),
+          h('span.status', { 'data-tone': state === 'applied' ? 'good' : 'wait' }, stateOf(state)),
+          state !== 'undone' &&
+            act(state === 'held' ? t('Discard') : t('Undo'), moving('job_undo'), {
+              key: `undo ${state}`,
+            }),
+          state !== 'applied' &&
+            act(t('Apply'), moving('job_apply'), { class: 'primary', key: 'apply' }),
+        ),
+    diff?.shared &&
+      h(
+        'p.hint',
+        null,
+        t('Another job wrote in this folder meanwhile, so some of these may be its changes.'),
+      ),
+    version && followed.diff.view(),
+  );
+}
+
+/** @param {string} doing rice's words. What follows a verb is a command's or a tool's own name. */
+const translated = (doing) =>
+  word(doing)
+    .replace(/^waiting for (\d+) subagents$/, t('waiting for {0} subagents', '$1'))
+    .replace(/^running /, t('running {0}', ''))
+    .replace(/^calling /, t('calling {0}', ''));
+
+/** @param {string | undefined} state */
+const stateOf = (state) =>
+  ({ applied: t('In the folder'), held: t('Held, not in the folder'), undone: t('Undone') })[
+    state ?? ''
+  ];
+
+/**
+ * @param {Page.JobView} job
+ * @param {Log} log
+ */
+function activity({ result: { phase, activity: doing } }, log) {
+  const quiet =
+    doing &&
+    doing.quietMs >= 5000 &&
+    t('Quiet for {0}', duration(doing.quietMs - (doing.quietMs % 1000)));
+  return section(
+    t('Now'),
+    h('span.hint', null, quiet),
+    facts([
+      [t('Phase'), phase && word(phase)],
+      [t('Doing'), doing && plain(translated(doing.doing))],
+    ]),
+    log.view(),
+  );
+}
+
+/**
+ * @param {Page.JobView} job
+ * @param {NonNullable<typeof shown>} followed
+ */
+function whole(job, followed) {
+  const { row, result, task } = job;
+  const link = { href: jobLink(row.requestId), target: isFramed ? '_blank' : undefined };
+  const isTaskLonger = plain(task.trim()) !== headline(row);
+  return [
+    h(
+      'div.heading',
+      null,
+      h('h2', null, headline(row), marks(row)),
+      h('div.actions', null, controls(row)),
+    ),
+    facts([
+      [
+        t('Status'),
+        [status(row.status), result.ok && h('span.mark', { 'data-tone': 'good' }, word('ok'))],
+      ],
+      [t('Id'), h('a', link, plain(row.requestId))],
+      [t('Caller'), row.caller],
+      [t('Session'), sessionLink(row.sessionId, row.title)],
+      [t('Model'), result.model?.model],
+      [t('Sent'), clock(row.createdAt)],
+      [t('Folder'), h('code', null, plain(job.folder))],
+    ]),
+    problems(result),
+    meters(job),
+    isTaskLonger &&
+      h('details', null, h('summary', null, t('The whole task')), h('pre', null, plain(task))),
+    evidence(job),
+    row.settledAt !== undefined && followed.log.folded(),
+    row.status !== 'parked' && UNFINISHED.includes(row.status) && activity(job, followed.log),
+    check(result),
+    answer(job),
+    changes(job, followed),
+  ];
+}
+
+/** @param {Panel.Live} live */
+export function view({ samples }) {
+  if (!shown) return undefined;
+  const { value, error, isLoading } = shown.job;
+  const second = samples.at(-1)?.time ?? 1;
+  const pause = value?.row.settledAt ? SETTLED_EVERY_MS : 0;
+  if (second > shown.readAt + pause && !isLoading) {
+    shown.readAt = second;
+    shown.job.load();
+  }
+  return h(
+    'div.job',
+    null,
+    h('a', { href: '#live' }, `← ${t('Jobs')}`),
+    fault(error),
+    value ? whole(value, shown) : !error && h('p.hint', null, t('Loading…')),
+  );
+}

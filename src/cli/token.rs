@@ -47,16 +47,18 @@ fn create_scoped(db: &Connection, name: &str, scope: &Scope) -> Result<String> {
 }
 
 fn print_table(tokens: &[tokens::Token]) {
-    println!(
+    say!(
         "{:<20} {:<19} {:<11} ROOTS",
-        "NAME", "PERMISSION", "CREATED"
+        "NAME",
+        "PERMISSION",
+        "CREATED"
     );
     for token in tokens {
         let created = chrono::DateTime::from_timestamp_millis(token.created_at);
         let created = created.unwrap_or_default().date_naive().to_string();
         let permission = token.scope.permission();
         let folders = text::printable(&token.scope.folders());
-        println!(
+        say!(
             "{:<20} {permission:<19} {created:<11} {folders}",
             token.name
         );
@@ -85,9 +87,9 @@ pub async fn run(home: &Home, action: Action) -> Result<()> {
             metrics,
         } => {
             let scope = Scope::new(permission, &root, metrics)?;
-            println!("{}", create_scoped(&db, &name, &scope)?);
+            say!("{}", create_scoped(&db, &name, &scope)?);
         }
-        Action::List { json: true } => println!("{}", text::json(&tokens::list(&db)?)),
+        Action::List { json: true } => super::show_json(&text::json(&tokens::list(&db)?)),
         Action::List { json: false } => print_table(&tokens::list(&db)?),
         Action::Revoke { name } => {
             tokens::revoke(&db, &name)?;

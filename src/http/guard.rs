@@ -66,8 +66,7 @@ impl ResponseError for Refusal {
         } else {
             -32600
         };
-        response
-            .json(json!({"jsonrpc": "2.0", "id": null, "error": {"code": code, "message": self.1}}))
+        response.json(json!({"jsonrpc": "2.0", "error": {"code": code, "message": self.1}}))
     }
 }
 
@@ -129,11 +128,15 @@ pub fn check_site(request: &HttpRequest, names: &[impl AsRef<str>]) -> Result<()
     if !is_allowed(host) {
         return Err(foreign("this Host"));
     }
-    let is_web = |origin: &&str| origin.starts_with("http://") || origin.starts_with("https://");
+    // An application's own scheme passes by a listed name, but any application may call itself localhost.
+    let is_trusted = |origin: &str| {
+        let is_web = origin.starts_with("http://") || origin.starts_with("https://");
+        let is_loopback = |name: &&str| name.eq_ignore_ascii_case(host_name(origin));
+        let is_application = origin.contains("://") && !LOOPBACK_NAMES.iter().any(is_loopback);
+        (is_web || is_application) && is_allowed(origin)
+    };
     match request.headers().get(header::ORIGIN) {
-        Some(origin) if !origin.to_str().ok().filter(is_web).is_some_and(is_allowed) => {
-            Err(foreign("this Origin"))
-        }
+        Some(origin) if !origin.to_str().is_ok_and(is_trusted) => Err(foreign("this Origin")),
         _ => Ok(()),
     }
 }
@@ -271,6 +274,24 @@ mod tests {
         let peers = ["127.0.0.1", "::ffff:127.0.0.1", "192.0.2.1", "none"];
         let admitted = peers.map(|peer| is_open_to(&open, peer.parse().ok()));
         assert_eq!(admitted, [true, true, false, false]);
+    }
+
+    #[test]
+    fn an_origin_of_any_scheme_passes_by_a_listed_name() {
+        let passes = |origin: &str| {
+            let request = actix_web::test::TestRequest::default()
+                .insert_header((header::HOST, "localhost"))
+                .insert_header((header::ORIGIN, origin));
+            check_site(&request.to_http_request(), &["localhost", "a.test", "null"]).is_ok()
+        };
+        let origins = [
+            "app://a.test",
+            "http://localhost:1",
+            "app://b.test",
+            "app://localhost",
+            "null",
+        ];
+        assert_eq!(origins.map(passes), [true, true, false, false, false]);
     }
 
     #[test]

@@ -4,7 +4,7 @@ use super::setup::{self, Setup};
 use super::status::PublicConfig;
 use super::{Call, Service, Waiting};
 use crate::base::error::{Code, Result};
-use crate::domain::approval::{Answer, Outcome};
+use crate::domain::approval::{Answer, Outcome, Terms};
 use crate::domain::policy::Standing;
 use crate::store::audit::{Filter, Record};
 use serde::Deserialize;
@@ -29,6 +29,9 @@ pub struct Decision {
     pub decision: Verdict,
     #[serde(default)]
     pub answers: Vec<Answer>,
+    #[serde(default)]
+    pub remember: bool,
+    pub reason: Option<String>,
 }
 
 impl Call {
@@ -76,7 +79,12 @@ impl Operator<'_> {
                 return Err(Code::InvalidArgument.error(why));
             }
         };
-        held.decide(outcome, self.call.caller_name()).await
+        let terms = Terms {
+            remember: given.remember && outcome == Outcome::Allowed,
+            reason: given.reason.filter(|_| outcome == Outcome::Rejected),
+        };
+        held.decide_on(terms, outcome, self.call.caller_name())
+            .await
     }
 
     /// Newest first.

@@ -93,9 +93,9 @@ pub struct AnswerApproval {
     /// Instead of approvalId
     call_id: Option<String>,
     decision: Decision,
-    /// With allow: also the same call, for the rest of this job
+    /// Allow this same call for the whole job
     remember: Option<bool>,
-    /// With reject: told to the model
+    /// Told to the model on reject
     #[schemars(length(max = 2000))]
     reason: Option<String>,
 }

@@ -204,11 +204,11 @@ pub struct ReadResult {
     pub detail: Option<Detail>,
     /// nextOffset of the page before
     pub offset: Option<usize>,
-    /// Reads on in a truncated reply
+    /// Of a truncated reply
     pub result_id: Option<String>,
-    /// An approvalId or questionId, to read it whole
+    /// Approval or question to read whole
     pub pending_id: Option<String>,
-    /// Read its whole task instead
+    /// Its task instead
     pub read_task: Option<bool>,
 }
 

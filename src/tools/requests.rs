@@ -31,7 +31,7 @@ pub struct RequestList {
     pub until: Option<i64>,
     /// Part of the task or id
     pub text: Option<String>,
-    /// Gives counts and tokens, not jobs
+    /// Counts and tokens instead
     pub totals_by: Option<Grouping>,
     #[schemars(range(min = 1, max = MOST))]
     pub limit: Option<usize>,
@@ -170,8 +170,7 @@ impl RequestList {
 
 impl Tool for RequestList {
     const NAME: &'static str = "request_list";
-    const ABOUT: &'static str =
-        "List jobs, newest first, or total them. Finds a requestId that you lost.";
+    const ABOUT: &'static str = "List or total jobs, newest first. Finds a lost requestId.";
     const TOOLSET: Toolset = Toolset::Core;
 
     type Output = Requests;

@@ -6,11 +6,14 @@ import { record } from './records.js';
 
 /** dsh kills a command that ignores the first signal well within this. */
 const COMMAND_DEADLINE_MS = 20_000;
+/** After this dsh kills a shell that has not exited. */
+const SHELL_DEADLINE_MS = 2000;
 
 /**
  * @typedef {object} Work
  * @property {number | null} turn Cancelled only if it is still the open one.
  * @property {boolean} goal
+ * @property {string | null} shell The tool of a persistent shell.
  * @property {string[]} subagents
  * @property {string[]} commands
  * @property {string[]} schedules
@@ -52,12 +55,29 @@ export function stopping(ctx, agentOf) {
   };
 
   /**
+   * Ends a persistent shell with all that it has started. Closing its terminal would leave its tool
+   * with a dead one, so the tool is asked.
+   */
+  const endShell = (/** @type {Dsh} */ agent, /** @type {string} */ name) =>
+    member(
+      ctx,
+      'tools',
+      'execute',
+    )({
+      agent,
+      name,
+      callId: crypto.randomUUID(),
+      arguments: { command: 'exit' },
+      signal: AbortSignal.timeout(SHELL_DEADLINE_MS),
+    });
+
+  /**
    * Everything is told to stop in one tick, so that no part can start another in between.
    * @param {Dsh} agent
    * @param {Work} work
    * @param {Dsh[]} commands
    */
-  async function stop(agent, { turn, goal, subagents, schedules, notices }, commands) {
+  async function stop(agent, { turn, goal, shell, subagents, schedules, notices }, commands) {
     if (goal && goalOf(agent)) member(ctx, 'goals', 'disarm')(agent);
     for (const notice of notices) agent.inbox.remove(notice);
     /** @type {Promise<unknown>[]} */
@@ -72,7 +92,8 @@ export function stopping(ctx, agentOf) {
       ending.push(member(ctx, 'schedule', 'delete')({ sessionId: agent.id, id }));
     const failed = (await Promise.allSettled(ending)).find(({ status }) => status === 'rejected');
     if (failed?.status === 'rejected') throw failed.reason;
-    record(agent.session, 'stopped', { subagents, schedules, goal });
+    if (shell) await endShell(agent, shell);
+    record(agent.session, 'stopped', { subagents, schedules, goal, shell: Boolean(shell) });
   }
 
   /** Resolves once dsh has left the turn behind. It may be in the next by then. */

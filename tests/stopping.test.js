@@ -281,3 +281,21 @@ test('after a kill of rice, the work of a job that failed meanwhile is stopped',
   assert.equal((await job.result()).status, 'errored');
   await assertAtRest(job);
 });
+
+for (const permission of ['workspace-write', 'danger-full-access']) {
+  test(`under minimal with ${permission}, a cancel ends what the shell put behind with &`, async () => {
+    const behind = `@bash (${ENDLESS}) > /dev/null 2>&1 & ${untilFile('started')}`;
+    const job = await start(script(behind, '@then', '@gate never-shell'), {
+      preset: 'minimal',
+      permission,
+    });
+    await until(
+      'its next step',
+      async () => (await call('session_result', { requestId: job.requestId })).toolResultCount,
+    );
+    await call('session_cancel', { requestId: job.requestId });
+    await assertAtRest(job);
+    const again = await call('session_prompt', { sessionId: job.sessionId, task: '@bash true' });
+    assert.deepEqual(again.commands, [{ command: 'true', exitCode: 0 }]);
+  });
+}

@@ -58,6 +58,7 @@ pub struct Stopped {
     pub subagents: Vec<Id>,
     pub schedules: Vec<String>,
     pub goal: bool,
+    pub shell: bool,
 }
 
 #[derive(Deserialize)]

@@ -63,6 +63,12 @@ impl Lease {
                 session.stop(&job).await?;
                 session.record_stop().await;
             }
+            // The fold has forgotten a job that left nothing else.
+            let shell = session.fold().idle_shell();
+            if !shell.is_empty() {
+                let host = &session.deps().host;
+                host.stop_work(&session.id, Some(&job), &shell).await?;
+            }
             Ok(named)
         });
         let in_time = tokio::time::timeout(limits::HOST_DEADLINE, ended).await;

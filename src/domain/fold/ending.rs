@@ -59,6 +59,7 @@ impl Fold {
         }
         self.jobs.retain(|_, job| job.schedules().next().is_some());
         self.calls.clear();
+        self.shell = None;
         self.stalled = true;
     }
 

@@ -165,8 +165,14 @@ impl Fold {
             // The `minimal` preset's shell reports no commands of its own.
             ("bash" | "pwsh", false) => {
                 let command = Arguments::of(call).command.unwrap_or_default();
+                let exit_code = shell_exit_code(&output);
+                let is_own_shell = author.is_none() && exit_code.is_some();
+                if is_own_shell {
+                    self.shell = Some(call.name.clone());
+                }
                 self.each_of(author, |job| {
-                    job.work.ran(&command, shell_exit_code(&output))
+                    job.work.ran(&command, exit_code);
+                    job.has_used_shell |= is_own_shell;
                 });
             }
             ("write" | "edit" | "str_replace_editor", false) => {

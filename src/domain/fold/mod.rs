@@ -133,6 +133,8 @@ struct Tracked {
     ended_commands: Vec<String>,
     /// dsh will run more rounds of a goal that it set.
     has_goal: bool,
+    /// It has run a command in the session's persistent shell.
+    has_used_shell: bool,
     /// When it began what it is doing now.
     moved_at: i64,
     heard_at: i64,
@@ -155,6 +157,8 @@ pub struct Fold {
     /// The events that a fork got from its parent. Jobs among them are the parent's.
     inherited: u64,
     stalled: bool,
+    /// The tool whose persistent shell is alive. dsh does not know what runs in one.
+    shell: Option<String>,
     jobs: IndexMap<Id, Tracked>,
     calls: IndexMap<CallKey, OpenCall>,
     /// The last event that the fold understood was the end of a command.

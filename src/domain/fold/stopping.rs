@@ -12,6 +12,8 @@ use serde::Serialize;
 pub struct Leftovers {
     pub turn: Option<u64>,
     pub goal: bool,
+    /// The tool of a persistent shell that it used, and that no other job may be using.
+    pub shell: Option<String>,
     pub subagents: Vec<Id>,
     pub commands: Vec<String>,
     pub schedules: Vec<String>,
@@ -48,6 +50,9 @@ impl Fold {
             others.any(|(_, other)| other.is_active() && has_it(other))
         };
         let is_its_turn = self.is_in_turn(request) && self.sharing_turn_with(request).is_none();
+        let is_its_shell = job.has_used_shell
+            && !is_shared(&|other| other.has_used_shell)
+            && (is_its_turn || self.turn.is_none());
         let is_its_notice = |item: &&Item| {
             item.about
                 .iter()
@@ -70,6 +75,7 @@ impl Fold {
                 .as_ref()
                 .filter(|_| is_its_turn)
                 .map(|turn| turn.number),
+            shell: self.shell.clone().filter(|_| is_its_shell),
             goal: job.has_goal && !is_shared(&|other| other.has_goal),
             subagents: subagents.cloned().collect(),
             commands: commands.map(|command| command.id.clone()).collect(),
@@ -87,8 +93,17 @@ impl Fold {
         let notices = self.inbox().filter(|item| !item.about.is_empty());
         Leftovers {
             goal: true,
+            shell: self.shell.clone(),
             subagents: self.subagents.keys().cloned().collect(),
             notices: notices.map(|item| item.message.clone()).collect(),
+            ..Leftovers::default()
+        }
+    }
+
+    /// The persistent shell, if there is one and no job is at work.
+    pub fn idle_shell(&self) -> Leftovers {
+        Leftovers {
+            shell: self.shell.clone().filter(|_| !self.is_busy()),
             ..Leftovers::default()
         }
     }
@@ -133,6 +148,9 @@ impl Fold {
         }
         for schedule in &stopped.schedules {
             self.end_schedule(schedule, true);
+        }
+        if stopped.shell {
+            self.shell = None;
         }
         if stopped.goal {
             self.end_goal();

@@ -71,7 +71,7 @@ export function watching(ctx, server) {
   /** @type {Set<string>} The sessions and commands that have just given a sign. */
   const recent = new Set();
 
-  const signOfLife = (/** @type {Dsh} */ session, /** @type {string=} */ command) => {
+  const signOfLife = (/** @type {Dsh} */ session, /** @type {string | null} */ command) => {
     const source = command ?? session.id;
     if (recent.has(source)) return;
     const { root, child } = lineage(ctx, session);
@@ -81,7 +81,9 @@ export function watching(ctx, server) {
     server.link?.notify('alive', [root.id, { child, command, time: Date.now() }]);
   };
 
-  ctx.on('agent/assistant-stream', (/** @type {Dsh} */ { agent }) => signOfLife(agent.session));
+  ctx.on('agent/assistant-stream', (/** @type {Dsh} */ { agent }) =>
+    signOfLife(agent.session, null),
+  );
   ctx.inject(['jobs'], (/** @type {Dsh} */ { jobs }) => {
     jobs.events.subscribe({ owners: 'all' }, (/** @type {Dsh} */ { type, id, owner, job }) => {
       if (type === 'removed') taps.forEach((tap) => tap.offsets.delete(job.id));

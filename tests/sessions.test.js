@@ -16,7 +16,7 @@ const NONE = 'session-none';
 /** For each tool, a bad input and the error that it gets. */
 const BAD_INPUTS = {
   approval_answer: [{ sessionId: NONE, decision: 'allow' }, 'invalid_argument'],
-  approval_list: [{ sessionIds: [] }, 'invalid_argument'],
+  approval_list: [{ sessionIds: 7 }, 'invalid_argument'],
   approval_policy: [{ sessionId: NONE, action: 'set' }, 'invalid_argument'],
   attachment_read: [{ sessionId: NONE, attachmentId: 'sha256:0' }, 'not_found'],
   bridge_call: [{ endpoint: 'session/lst' }, 'not_found'],

@@ -62,11 +62,6 @@ impl Call {
         Ok(held)
     }
 
-    pub async fn answer_approval(&self, session: &str, id: &str, allow: bool) -> Result<Id> {
-        self.decide_approval(session, id, allow, Terms::default())
-            .await
-    }
-
     /// Answers by `approvalId` or `callId`. Whoever controls the session may reject. Returns the
     /// approval's id.
     pub async fn decide_approval(

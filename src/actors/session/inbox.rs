@@ -11,6 +11,8 @@ use crate::domain::fold::work::Status;
 use crate::domain::job::{Effect, Event};
 use std::rc::Rc;
 
+type Jobs = Vec<Rc<Handle<Submission>>>;
+
 /// Something that waits to run: in dsh's inbox, in our store, or both.
 struct Entry {
     item: Option<Item>,
@@ -148,7 +150,7 @@ impl Lease {
     }
 
     /// One entry, or all.
-    fn entries(&self, id: Option<&str>) -> Result<(Vec<Item>, Vec<Rc<Handle<Submission>>>)> {
+    fn entries(&self, id: Option<&str>) -> Result<(Vec<Item>, Jobs)> {
         let Some(id) = id else {
             let items = self.fold().prompts().cloned().collect();
             return Ok((items, self.deps().submissions.unfinished(&self.id)));

@@ -94,7 +94,7 @@ impl Call {
             }
             Outcome::Allowed
         } else {
-            if held.approval.owner.as_ref() != Some(&self.caller.name) {
+            if held.approval.owner != Some(self.caller.key()) {
                 self.decide(Action::Control(&session.target().await))?;
             }
             Outcome::Rejected

@@ -74,7 +74,7 @@ impl Call {
         self.acts_on(&job.session);
         self.acts_on(&job.id);
         // Stopping what it sent gains a caller nothing, so that needs no look at the session.
-        if job.caller != self.caller.name && !self.rights().is_full() {
+        if job.owner() != self.caller.key() && !self.rights().is_full() {
             self.controlled(&job.session).await?;
         }
         let mut is_cancelled = job.status() == Status::Cancelled;
@@ -127,12 +127,14 @@ impl Call {
     pub async fn edit_queued(&self, session: &str, id: &str, text: String) -> Result<()> {
         let (session, id) = self.with_entry(session, Some(id)).await?;
         let id = id.unwrap_or_default();
+        self.confine(&session).await?;
         session.edit_queued(self.guard(), id, text).await
     }
 
     pub async fn steer_queued(&self, session: &str, id: &str) -> Result<()> {
         let (session, id) = self.with_entry(session, Some(id)).await?;
         let id = id.unwrap_or_default();
+        self.confine(&session).await?;
         session.steer_queued(self.guard(), id).await
     }
 

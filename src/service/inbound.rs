@@ -11,6 +11,8 @@ use std::collections::HashSet;
 impl Service {
     pub fn observe(&self, session: &Id, events: Vec<Event>) {
         let parts = &self.parts;
+        let is_regrant = |event: &Event| matches!(event.kind, Kind::Sandbox(_) | Kind::Preset(_));
+        let is_regranted = events.iter().any(is_regrant);
         for event in &events {
             parts.metrics.count_event(&event.kind);
             let is_shown = parts.index.apply(session, event);
@@ -21,6 +23,9 @@ impl Service {
             }
         }
         parts.sessions.take_events(session, events);
+        if is_regranted {
+            parts.sessions.judge_queue(session);
+        }
     }
 
     pub fn sign_of_life(&self, (session, sign): (Id, SignOfLife)) {

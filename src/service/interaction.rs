@@ -25,7 +25,7 @@ impl Service {
         };
         let job = self.parts.submissions.job(&request).ok().flatten();
         let job = job.filter(|job| job.session == session.id && !job.caller.is_empty());
-        let owner = job.as_ref().map(|job| job.caller.clone());
+        let owner = job.as_ref().map(|job| job.owner());
         (job, owner)
     }
 

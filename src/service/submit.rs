@@ -81,7 +81,7 @@ impl Call {
         };
         // What was accepted stays accepted, whatever has changed since.
         if let Ok(Some(job)) = earlier()
-            && job.caller == self.caller.name
+            && job.owner() == self.caller.key()
         {
             return self.repeat(job).await;
         }
@@ -101,6 +101,7 @@ impl Call {
         if let Some(job) = earlier()? {
             return self.repeat(job).await;
         }
+        self.check_token()?;
         if session.fold().holds(&id) {
             return Err(taken(&id));
         }
@@ -110,7 +111,7 @@ impl Call {
             session: session.id.clone(),
             cwd,
             caller: self.caller.name.clone(),
-            token: None,
+            token: self.caller.token().cloned(),
             depth: self.caller.child_depth(),
             fingerprint,
             steer: task.steer,
@@ -136,8 +137,8 @@ impl Call {
         Ok(found.unwrap_or_else(|| self.view_of(job)))
     }
 
-    /// Whether the caller may start work in a session that it controls. Returns the model that
-    /// would do it.
+    /// Whether the caller may start work in a session that it controls. If so, the session is
+    /// confined for it. Returns the model that would do the work.
     pub(super) async fn check_runnable(&self, session: &Lease) -> Result<Model> {
         session.check_not_archived()?;
         if let Some(creation) = self.parts().store.creation_of(&session.id)?
@@ -151,6 +152,7 @@ impl Call {
         }
         let model = self.model_of(session).await?;
         self.decide(Action::Run(&model))?;
+        self.confine(session).await?;
         Ok(model)
     }
 

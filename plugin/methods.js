@@ -182,7 +182,16 @@ export function methods(ctx) {
         ctx,
         'attachments',
         'saveImage',
-      )({ data: Buffer.from(data, 'base64'), mediaType, name }),
+      )({ data: Buffer.from(data, 'base64'), mediaType, name }).catch(
+        (/** @type {Dsh} */ error) => {
+          // dsh names its limits without their numbers.
+          const { maxImageDimension, maxImagePixels } = ctx.get('attachments').imageLimits ?? {};
+          if (error.code === 'IMAGE_DIMENSION_TOO_LARGE')
+            error.message += ` It is ${maxImageDimension}.`;
+          if (error.code === 'IMAGE_TOO_MANY_PIXELS') error.message += ` It is ${maxImagePixels}.`;
+          throw error;
+        },
+      ),
     'image.read': async ({ image, withData }) => [
       ctx.get('attachments')?.imageHostPath?.(image) ?? null,
       withData ? await imageData(image) : '',

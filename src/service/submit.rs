@@ -8,6 +8,7 @@ use crate::base::{Id, limits, new_id, now_ms, secret, text};
 use crate::domain::event::{Image, Model};
 use crate::domain::job::{Job, Spec};
 use crate::domain::policy::Action;
+use base64::prelude::*;
 use serde::Serialize;
 use std::rc::Rc;
 
@@ -24,12 +25,33 @@ impl Task {
             let error = Code::InvalidArgument.error("task is blank");
             return Err(error.hint("Say what the agent should do."));
         }
+        check_references(&text)?;
         Ok(Self {
             text,
             attachments,
             steer,
         })
     }
+}
+
+/// dsh takes `dsh-session:` and the word after it for a reference to a session, and fails the
+/// turn if that word is not an id in base64.
+fn check_references(task: &str) -> Result<()> {
+    const SCHEME: &str = "dsh-session:";
+    for rest in task.split(SCHEME).skip(1) {
+        let is_outside = |c: char| !c.is_ascii_alphanumeric() && c != '-' && c != '_';
+        let word = rest.split(is_outside).next().unwrap_or_default();
+        let decoded = BASE64_URL_SAFE_NO_PAD.decode(word).unwrap_or_default();
+        if !word.is_empty() && serde_json::from_slice::<String>(&decoded).is_err() {
+            let found = text::quote(&format!("{SCHEME}{word}"));
+            let fault =
+                format!("dsh would read {found} in the task as a reference to a session, and fail");
+            return Err(Code::InvalidArgument
+                .error(fault)
+                .hint("Put a space after the colon."));
+        }
+    }
+    Ok(())
 }
 
 pub(super) fn request_id(given: Option<&str>) -> Id {

@@ -18,6 +18,7 @@ use url::Url;
 const TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/webp", "image/gif"];
 /// Images of one message that load at once. dsh decodes them off its main thread.
 const AT_ONCE: usize = 3;
+const NAMES_COMPARED: usize = 10_000;
 /// Images in memory at once, over all calls.
 static LOADING: Semaphore = Semaphore::const_new(2 * AT_ONCE);
 
@@ -76,18 +77,27 @@ fn read_file(path: &Path) -> Result<Vec<u8>> {
     }
 }
 
-async fn locate(given: &str, folder: &Path) -> Result<PathBuf> {
+fn locate(given: &str, folder: &Path) -> Result<PathBuf> {
     let path = match Url::parse(given) {
         Ok(url) if url.scheme() == "file" => url
             .to_file_path()
             .map_err(|()| invalid("it is not a file on this machine"))?,
         _ => folder.join(expand_tilde(given)),
     };
-    let hint =
-        "Give a file on the machine that runs dsh: absolute, or relative to the session's folder.";
-    paths::real(path)
-        .await
-        .map_err(|error| invalid(format!("it cannot be opened: {error}")).hint(hint))
+    Ok(path)
+}
+
+/// The file beside `missing` whose name it is most likely a slip for. A screenshot's name has
+/// spaces that look like the plain one.
+fn near_name(missing: &Path) -> Option<String> {
+    let wanted = missing.file_name()?.to_str()?;
+    let entries = missing.parent()?.read_dir().ok()?.take(NAMES_COMPARED);
+    let names = entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
+    let distances = names.map(|name| (strsim::levenshtein(&name, text::head(wanted, 255)), name));
+    distances
+        .min()
+        .filter(|(distance, _)| *distance <= 2)
+        .map(|(_, name)| name)
 }
 
 impl Call {
@@ -126,6 +136,23 @@ impl Call {
             .await
     }
 
+    /// The real path of a file. A near name is offered only from a folder that the caller may read.
+    async fn existing(&self, path: PathBuf) -> Result<PathBuf> {
+        let error = match paths::real(path.clone()).await {
+            Ok(real) => return Ok(real),
+            Err(cause) => invalid(format!("it cannot be opened: {cause}")),
+        };
+        let beside = path.clone();
+        if let Some(name) = tokio::task::spawn_blocking(move || near_name(&beside)).await?
+            && let Some(folder) = path.parent()
+            && let Ok(folder) = paths::real(folder.to_owned()).await
+            && self.check_file(&folder.join(&name)).await.is_ok()
+        {
+            return Err(error.hint(format!("That folder has {}.", text::quote(&name))));
+        }
+        Err(error.hint("Give a file on the machine that runs dsh: absolute, or relative to the session's folder."))
+    }
+
     async fn store_image(&self, attachment: &Attachment, folder: &Path) -> Result<Image> {
         let _loading = LOADING.acquire().await;
         let (source, bytes) = match (
@@ -141,7 +168,7 @@ impl Call {
                 )
             }
             (Some(given), None) | (None, Some(given)) => {
-                let path = locate(given, folder).await?;
+                let path = self.existing(locate(given, folder)?).await?;
                 self.check_file(&path).await?;
                 (
                     path.clone(),

@@ -218,6 +218,10 @@ test('each set-up that connect prints starts a relay that reaches this server, a
       await client.callTool({ name: 'dsh_status' }).finally(() => client.close()),
     );
     assert.deepEqual([value.pid, value.caller.name], [host.pid, name]);
+    if (name === 'gemini') {
+      assert.equal(http, null, 'Gemini CLI would write the token into its settings');
+      continue;
+    }
     assert.ok(http.text.includes(host.url) && http.text.includes('RICE_TOKEN'), http.text);
     const printed = await host.rice('connect', name);
     assert.ok(

@@ -99,11 +99,11 @@ pub fn read(schema: &Value, name: &str, value: Value) -> Result<Value> {
         ("string", value @ (Value::Number(_) | Value::Object(_))) if takes_json(schema, &value) => {
             return read_string(schema, name, value.to_string());
         }
-        ("boolean", Value::String(text)) => text
-            .trim()
-            .to_lowercase()
-            .parse()
-            .map_or(Value::Null, Value::Bool),
+        ("boolean", Value::String(text)) => match text.trim().to_lowercase().as_str() {
+            "true" | "yes" | "on" => true.into(),
+            "false" | "no" | "off" => false.into(),
+            _ => Value::Null,
+        },
         // One bare value stands for a list of one.
         ("array", Value::String(text)) if !text.trim_start().starts_with(['[', '{']) => {
             json!([text])

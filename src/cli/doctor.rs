@@ -1,7 +1,7 @@
 //! `rice doctor`: each thing that a job depends on, checked in turn, with the fix for what is wrong. It calls no model.
 
-use super::dsh::{Choice, OLDEST};
-use super::{install, show_json};
+use super::dsh::{Choice, OLDEST, unfit_on_path};
+use super::{config, install, show_json};
 use crate::base::error::Code;
 use crate::base::home::Home;
 use crate::base::{VERSION, text};
@@ -85,10 +85,7 @@ pub async fn run(link: &Link, home: &Home, options: Options) -> ExitCode {
         ("plugin", plugin(home)),
         ("store", store(home)),
         ("server", server(&status, home)),
-        (
-            "settings",
-            running.map_or_else(skipped, |status| settings(status, home)),
-        ),
+        ("settings", settings(running, home)),
         (
             "port",
             running.map_or_else(skipped, |status| port(status, home)),
@@ -133,6 +130,14 @@ pub async fn run(link: &Link, home: &Home, options: Options) -> ExitCode {
 fn dsh(choice: &Choice, home: &Home, is_running: bool) -> Finding {
     let fix = format!("Run `rice up`, which fetches dsh {OLDEST}, or pass --dsh PATH.");
     match choice.find(home) {
+        Ok(Some(_))
+            if !choice.is_given()
+                && let Some(fault) = unfit_on_path(home) =>
+        {
+            Grade::Warn
+                .found(format!("{fault:#}, and stays off in that one"))
+                .fix("Start dsh with `rice up`, which has one that will do, or upgrade it.")
+        }
         Ok(Some(dsh)) => Grade::Ok.found(format!("{} at {}", dsh.version, dsh.path.display())),
         Ok(None) if is_running => Grade::Ok.found("running, though not from PATH"),
         Ok(None) => Grade::Fail
@@ -143,6 +148,9 @@ fn dsh(choice: &Choice, home: &Home, is_running: bool) -> Finding {
 }
 
 fn plugin(home: &Home) -> Finding {
+    if let Some((fault, fix)) = install::manifest_fault(home) {
+        return Grade::Fail.found(fault).fix(fix);
+    }
     match install::inspect(home) {
         Ok(version) => Grade::Ok.found(format!(
             "{version} in profile {} of {}",
@@ -179,6 +187,11 @@ fn server(status: &crate::base::error::Result<Status>, home: &Home) -> Finding {
                 status.server.version
             ))
             .fix("Run `rice install` with the newer of the two, then restart dsh."),
+        Err(error) if error.code == Code::HostUnavailable && config::unreadable(home).is_some() => {
+            Grade::Fail
+                .found(&error.error)
+                .fix("Mend the settings, as below, before you start dsh.")
+        }
         Err(error) if error.code == Code::HostUnavailable => {
             Grade::Fail.found(&error.error).fix(format!(
                 "Run `rice up`. If dsh is running, restart it, and read its `rice:` lines and {}.",
@@ -192,10 +205,16 @@ fn server(status: &crate::base::error::Result<Status>, home: &Home) -> Finding {
     }
 }
 
-fn settings(status: &Status, home: &Home) -> Finding {
+fn settings(status: Option<&Status>, home: &Home) -> Finding {
     let file = home.settings_file();
-    let mut problems = status.server.problems.clone();
-    problems.retain(|problem| Some(problem) != status.server.listener_problem.as_ref());
+    let problems = match status.map(|status| &status.server) {
+        Some(server) => {
+            let mut problems = server.problems.clone();
+            problems.retain(|problem| Some(problem) != server.listener_problem.as_ref());
+            problems
+        }
+        None => config::written_problems(home),
+    };
     if problems.is_empty() {
         return Grade::Ok.found(file.display());
     }

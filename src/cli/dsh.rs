@@ -33,7 +33,16 @@ fn in_environment(program: &str) -> PathBuf {
         .with_extension(std::env::consts::EXE_EXTENSION)
 }
 
+/// Why rice cannot run in the dsh on PATH, if there is one and it cannot.
+pub fn unfit_on_path(home: &Home) -> Option<anyhow::Error> {
+    Dsh::at(&which::which("dsh").ok()?, home).err()
+}
+
 impl Choice {
+    pub fn is_given(&self) -> bool {
+        self.dsh.is_some()
+    }
+
     /// The dsh that is already here, if any is new enough.
     pub fn find(&self, home: &Home) -> Result<Option<Dsh>> {
         if let Some(path) = &self.dsh {
@@ -61,11 +70,7 @@ fn fetch(home: &Home) -> Result<Dsh> {
     if let Ok(fetched_meanwhile) = Dsh::at(&in_environment("dsh"), home) {
         return Ok(fetched_meanwhile);
     }
-    let python = ["python3", "python", "py"]
-        .iter()
-        .find_map(|name| which::which(name).ok());
-    let python = python
-        .context("there is no dsh on PATH, and no Python to fetch one with. Install either, or pass --dsh PATH")?;
+    let python = super::python::find()?;
     eprintln!(
         "Installing dsh {OLDEST} from PyPI into {} ...",
         environment().display()

@@ -10,6 +10,8 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
+const BOM: &str = "\u{feff}";
+
 fn plugin_dir(home: &Home) -> PathBuf {
     home.file("plugin")
 }
@@ -36,6 +38,26 @@ pub fn inspect(home: &Home) -> Result<String> {
     Ok(version.to_owned())
 }
 
+/// Why dsh cannot read the profile's manifest, and what to do about it.
+pub fn manifest_fault(home: &Home) -> Option<(String, &'static str)> {
+    let path = manifest_path(home);
+    let bytes = fs::read(&path).ok()?;
+    let error = serde_json::from_slice::<Value>(&bytes).err()?;
+    let (fault, fix) = match bytes.starts_with(BOM.as_bytes()) {
+        true => (
+            "it starts with a byte order mark".into(),
+            "Run `rice install`, which takes that out.",
+        ),
+        false => (error.to_string(), "Correct it, and save it as UTF-8."),
+    };
+    Some((format!("dsh cannot read {}: {fault}", path.display()), fix))
+}
+
+/// A file of the user's may be a link into their dotfiles, and must stay one.
+pub fn replace_through_link(path: &Path, content: &[u8]) -> std::io::Result<()> {
+    replace_file(&dunce::canonicalize(path).unwrap_or(path.into()), content)
+}
+
 fn manifest_path(home: &Home) -> PathBuf {
     home.profile_dir().join("package.json")
 }
@@ -47,6 +69,9 @@ pub fn run(home: &Home, choice: &Choice) -> Result<()> {
         home.profile,
         home.dsh.display()
     );
+    if let Some(fault) = dsh::unfit_on_path(home) {
+        say!("It stays off in the dsh on PATH: {fault:#}. `rice up` runs one that will do.");
+    }
     Ok(())
 }
 
@@ -74,7 +99,15 @@ pub fn install<D: std::borrow::Borrow<Dsh>>(
 
     let module = module_path(home);
     if dunce::canonicalize(&module).ok() != Some(dunce::canonicalize(&plugin)?) {
+        let was_unpacked = fs::symlink_metadata(&module).is_ok_and(|found| found.is_dir());
         remove(&module)?;
+        // While pnpm's records list a tarball here, it would not put that back. It remakes them.
+        for record in [".modules.yaml", ".pnpm/lock.yaml"]
+            .iter()
+            .filter(|_| was_unpacked)
+        {
+            let _ = fs::remove_file(home.profile_dir().join("node_modules").join(record));
+        }
         fs::create_dir_all(home.profile_dir().join("node_modules"))?;
         link(&plugin, &module).with_context(|| format!("cannot link {}", module.display()))?;
     }
@@ -114,8 +147,9 @@ fn edit_manifest(
             path.display()
         )
     };
+    let text = fs::read_to_string(&path).with_context(unreadable)?;
     let before: Value =
-        serde_json::from_str(&fs::read_to_string(&path)?).with_context(unreadable)?;
+        serde_json::from_str(text.trim_start_matches(BOM)).with_context(unreadable)?;
     let mut dependencies = before["dependencies"]
         .as_object()
         .cloned()
@@ -130,8 +164,8 @@ fn edit_manifest(
     if !dependencies.is_empty() || before.get("dependencies").is_some() {
         after["dependencies"] = json!(dependencies);
     }
-    if after != before {
-        replace_file(&path, format!("{after:#}\n").as_bytes())?;
+    if after != before || text.starts_with(BOM) {
+        replace_through_link(&path, format!("{after:#}\n").as_bytes())?;
     }
     Ok(())
 }

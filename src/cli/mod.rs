@@ -7,6 +7,8 @@ macro_rules! say {
 
 mod call;
 mod cancel;
+mod config;
+mod connect;
 mod doctor;
 mod dsh;
 mod exit;
@@ -16,6 +18,8 @@ mod logs;
 mod offline;
 mod progress;
 mod prune;
+mod python;
+mod service;
 mod status;
 mod stdio;
 mod table;
@@ -64,8 +68,14 @@ enum Command {
     /// Create, list and revoke tokens for MCP over HTTP
     #[command(subcommand)]
     Token(token::Action),
-    /// Print the set-up for an MCP client
-    Connect(status::Connect),
+    /// Read and change the settings
+    #[command(subcommand)]
+    Config(config::Action),
+    /// Keep dsh and rice running, as a systemd user unit
+    #[command(subcommand)]
+    Service(service::Action),
+    /// Print the set-up for an MCP client, or make it
+    Connect(connect::Options),
     /// Serve MCP on standard input and output, relayed to the running server
     Stdio {
         /// The caller's name, in the audit log and for approvals
@@ -161,7 +171,9 @@ async fn run(
         Command::Install(dsh) => install::run(&home, &dsh)?,
         Command::Uninstall(_) => install::uninstall(&home)?,
         Command::Token(action) => token::run(&home, action).await?,
-        Command::Connect(options) => status::connect(&link("rice connect")?, &home, options).await,
+        Command::Config(action) => return config::run(&link("rice config")?, &home, action).await,
+        Command::Service(action) => service::run(&link("rice service")?, &home, action).await?,
+        Command::Connect(options) => connect::run(&link("rice connect")?, &home, options).await?,
         Command::Stdio { name, toolset } => {
             stdio::run(Link::new(home, &name, "rice stdio")?, toolset).await?
         }

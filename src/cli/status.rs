@@ -1,11 +1,8 @@
-//! `rice status` and `rice connect`.
+//! `rice status`.
 
-use super::{print_recipe, show_json};
+use super::show_json;
 use crate::base::error::Result;
-use crate::base::home::Home;
-use crate::base::text;
 use crate::local::Link;
-use crate::service::setup;
 use crate::service::status::Status;
 use crate::tools::status::DshStatus;
 
@@ -13,15 +10,6 @@ use crate::tools::status::DshStatus;
 #[command(after_help = "Exit status: 0 running, 5 not running.")]
 pub struct Options {
     /// Print the reply of dsh_status
-    #[arg(long)]
-    json: bool,
-}
-
-#[derive(clap::Args)]
-pub struct Connect {
-    /// The MCP client
-    client: setup::Client,
-    /// Print JSON
     #[arg(long)]
     json: bool,
 }
@@ -61,22 +49,4 @@ pub async fn run(link: &Link, options: Options) -> Result<()> {
         say!("  Problem  {problem}");
     }
     Ok(())
-}
-
-pub async fn connect(link: &Link, home: &Home, options: Connect) {
-    let status = link.tool(&DshStatus {}).await.ok();
-    let endpoint = status.and_then(|status| status.server.endpoint);
-    let setup = setup::of(options.client, home, endpoint.as_deref());
-    if options.json {
-        return show_json(&text::json(&setup));
-    }
-    say!("{} over stdio, which needs no token.", setup.title);
-    print_recipe(&setup.stdio);
-    match &setup.http {
-        Some(http) => {
-            say!("\nOr over HTTP, with RICE_TOKEN set to a token from `rice token create NAME`.");
-            print_recipe(http);
-        }
-        None => say!("\nRun this again while rice is listening to see the set-up over HTTP."),
-    }
 }

@@ -1,7 +1,7 @@
 //! `rice up`: from nothing to a running server in one command.
 
 use super::dsh::{Choice, Dsh, OLDEST};
-use super::{doctor, install, print_recipe};
+use super::{config, doctor, install, print_recipe};
 use crate::base::NAME;
 use crate::base::home::{Home, cache, replace_file};
 use crate::base::signal::signalled;
@@ -79,6 +79,9 @@ pub async fn run(home: Home, options: Options) -> Result<ExitCode> {
             home.dsh.display()
         );
     }
+    if let Some(fault) = config::unreadable(&home) {
+        bail!("{fault} The profile is in {}", home.profile_dir().display());
+    }
     let dsh = options.dsh.find_or_fetch(&home)?;
     install::install(&home, || Ok(&dsh))?;
     store::open_checked(&home)?;
@@ -112,11 +115,10 @@ pub async fn run(home: Home, options: Options) -> Result<ExitCode> {
     }
     let status = child.wait().await?;
     let _ = std::fs::remove_file(home.file(LOGIN));
-    Ok(if outcome? || status.success() {
-        ExitCode::SUCCESS
-    } else {
-        ExitCode::FAILURE
-    })
+    if !outcome? {
+        bail!("dsh ended ({status}), and rice with it. `rice service install` keeps them running");
+    }
+    Ok(ExitCode::SUCCESS)
 }
 
 async fn boot(

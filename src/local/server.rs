@@ -180,6 +180,13 @@ impl Visitor {
             ("subscriptions", _) => self
                 .share
                 .set(incoming.params::<u32>().unwrap_or_default() as usize),
+            ("settings.follow", Some(responder)) => {
+                let service = self.service.clone();
+                actix::spawn(async move {
+                    service.follow_settings().await;
+                    responder.reply(&());
+                });
+            }
             ("hangup", _) => self.gone.cancel(),
             ("watch", _) => {
                 let mut feed = self.service.changes().feed.subscribe();

@@ -182,6 +182,8 @@ pub fn misfit(method: &str, params: Option<Value>, has_sessions: bool) -> ErrorD
         "resources/subscribe" | "resources/unsubscribe" if has_sessions => {
             fault::<SubscribeRequestParams>(&params)
         }
+        "tasks/get" | "tasks/cancel" => fault::<rmcp::model::GetTaskParams>(&params),
+        "tasks/update" => fault::<rmcp::model::UpdateTaskParams>(&params),
         "completion/complete" => fault::<CompleteRequestParams>(&params),
         "tools/list" | "resources/list" | "resources/templates/list" => {
             fault::<PaginatedRequestParams>(&params)

@@ -4,6 +4,7 @@ mod defaults;
 pub mod message;
 mod progress;
 pub mod stdio;
+mod tasks;
 #[cfg(test)]
 mod tests;
 
@@ -151,24 +152,27 @@ async fn run_tool(
         reply = visit.ask(request, &ct) => reply,
         never = report => match never {},
     };
+    Ok(tool_result(reply.into()).into())
+}
+
+fn tool_result(content: Content) -> CallToolResult {
     let Content {
         text,
         is_error,
         image,
         ..
-    } = reply.into();
+    } = content;
     let image =
         image.map(|picture| ContentBlock::image(picture.data, picture.attachment.media_type));
     let content = image
         .into_iter()
         .chain([ContentBlock::text(text)])
         .collect();
-    Ok(if is_error {
+    if is_error {
         CallToolResult::error(content)
     } else {
         CallToolResult::success(content)
     }
-    .into())
 }
 
 /// The little of a request's context that a call keeps while it waits.
@@ -269,6 +273,7 @@ impl ServerHandler for Mcp {
     fn get_info(&self) -> ServerConfig {
         let capabilities = ServerCapabilities::builder()
             .enable_completions()
+            .enable_tasks()
             .enable_resources();
         let capabilities = capabilities
             .enable_resources_subscribe()
@@ -315,6 +320,7 @@ impl ServerHandler for Mcp {
         let mut args = call.arguments.unwrap_or_default();
         visit.add_folder(&call.name, &mut args);
         let patience_ms = visit.patience_ms(&call.name, &args, &context);
+        let gives_task = tasks::is_wanted(&call.name, &mut args, &context);
         let token = context
             .meta
             .get_progress_token()
@@ -326,6 +332,9 @@ impl ServerHandler for Mcp {
             toolset: visit.toolset,
             patience_ms,
         };
+        if gives_task {
+            return tasks::start(visit, request, context.ct).boxed();
+        }
         run_tool(
             visit,
             request,
@@ -336,6 +345,39 @@ impl ServerHandler for Mcp {
             },
         )
         .boxed()
+    }
+
+    fn get_task(
+        &self,
+        params: GetTaskParams,
+        context: Context,
+    ) -> impl Future<Output = Answer<GetTaskResult>> + Send {
+        Box::pin(async move {
+            let task = tasks::get(self.visit(&context)?, &params.task_id, &context.ct).await?;
+            Ok(GetTaskResult::new(task))
+        })
+    }
+
+    /// No task asks for input, and answers to nothing are passed over.
+    fn update_task(
+        &self,
+        params: UpdateTaskParams,
+        context: Context,
+    ) -> impl Future<Output = Answer<()>> + Send {
+        Box::pin(async move {
+            tasks::get(self.visit(&context)?, &params.task_id, &context.ct).await?;
+            Ok(())
+        })
+    }
+
+    fn cancel_task(
+        &self,
+        params: CancelTaskParams,
+        context: Context,
+    ) -> impl Future<Output = Answer<()>> + Send {
+        Box::pin(
+            async move { tasks::cancel(self.visit(&context)?, params.task_id, &context.ct).await },
+        )
     }
 
     fn list_resources(

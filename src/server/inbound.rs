@@ -42,6 +42,7 @@ impl Server {
             ("archived", _) => service.archive_changed(incoming.params()?),
             ("stale", _) => service.catalog_changed(incoming.params()?),
             ("resync", _) => service.events_lost(),
+            ("config.origin", _) => service.settings_come_from(incoming.params()?),
             ("config", _) => {
                 spawn(service.clone().reload_settings(incoming.params()?));
             }

@@ -142,6 +142,7 @@ impl Service {
     /// The chores of one second, counted from the start.
     pub async fn keep_house(&self, second: u64) {
         self.parts.metrics.sample(self.job_counts());
+        self.follow_settings().await;
         self.retry_listener().await;
         self.watch_tokens();
         self.tokens.record_revocations().await;

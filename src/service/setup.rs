@@ -3,7 +3,7 @@
 use crate::base::home::{Home, expand_tilde};
 use crate::base::package;
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 const TOKEN_VARIABLE: &str = "RICE_TOKEN";
 
@@ -25,6 +25,41 @@ pub struct Recipe {
     /// Where the text goes: a terminal, or a file.
     pub place: &'static str,
     pub text: String,
+    #[serde(skip)]
+    pub step: Step,
+}
+
+/// What a recipe's text says, for `rice connect --apply`.
+#[derive(Debug)]
+pub enum Step {
+    Run(Vec<String>),
+    /// Put the server's entry into this section of the recipe's file.
+    Merge {
+        section: &'static str,
+        entry: Value,
+    },
+}
+
+/// A server that a client starts.
+pub struct Server {
+    pub name: String,
+    pub command: Vec<String>,
+}
+
+impl Server {
+    pub fn local(client: Client, home: &Home) -> Self {
+        Self {
+            name: "rice".into(),
+            command: stdio_command(home, client.into()),
+        }
+    }
+}
+
+impl Client {
+    /// Gemini CLI writes a variable's value in place of its name when it next saves its settings.
+    pub fn keeps_tokens_out_of_its_settings(self) -> bool {
+        self != Self::Gemini
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -33,7 +68,8 @@ pub struct Setup {
     pub title: &'static str,
     /// Needs no token.
     pub stdio: Recipe,
-    /// Reads a token from the environment. Absent while rice is not listening.
+    /// Reads a token from the environment. Absent while rice is not listening, and for a client
+    /// that would write the token down.
     pub http: Option<Recipe>,
 }
 
@@ -65,74 +101,83 @@ fn stdio_command(home: &Home, name: &str) -> Vec<String> {
 }
 
 pub fn of(client: Client, home: &Home, url: Option<&str>) -> Setup {
-    let words = stdio_command(home, client.into());
-    let program = shell_word(&words[0]);
-    let args = words[1..]
-        .iter()
-        .map(|word| shell_word(word))
-        .collect::<Vec<_>>()
-        .join(" ");
-    let shell = |text: String| Recipe {
+    for_server(client, &Server::local(client, home), url)
+}
+
+/// `start` is the client's command, with a space between its words.
+fn in_terminal(start: &str, rest: &[impl ToString]) -> Recipe {
+    let start = start.split(' ').map(String::from);
+    let words: Vec<_> = start.chain(rest.iter().map(ToString::to_string)).collect();
+    let quoted: Vec<_> = words.iter().map(|word| shell_word(word)).collect();
+    Recipe {
         place: "a terminal",
-        text,
-    };
-    let file = |place, content: serde_json::Value| Recipe {
+        text: quoted.join(" "),
+        step: Step::Run(words),
+    }
+}
+
+pub fn for_server(client: Client, server: &Server, url: Option<&str>) -> Setup {
+    let Server { name, command } = server;
+    let in_file = |place, section: &'static str, entry: Value| Recipe {
         place,
-        text: content.to_string(),
+        text: json!({section: {name: entry}}).to_string(),
+        step: Step::Merge { section, entry },
     };
-    let quoted = shell_word(url.unwrap_or_default());
-    let header = format!("--header 'Authorization: Bearer ${{{TOKEN_VARIABLE}}}'");
     let (title, stdio, http) = match client {
-        Client::ClaudeCode => (
-            "Claude Code",
-            shell(format!(
-                "claude mcp add --scope user rice -- {program} {args}"
-            )),
-            shell(format!(
-                "claude mcp add --scope user --transport http rice {quoted} {header}"
-            )),
-        ),
-        Client::Codex => (
-            "Codex",
-            shell(format!("codex mcp add rice -- {program} {args}")),
-            shell(format!(
-                "codex mcp add rice --url {quoted} --bearer-token-env-var {TOKEN_VARIABLE}"
-            )),
-        ),
-        Client::Cursor => {
-            let server = |entry: serde_json::Value| {
-                file("~/.cursor/mcp.json", json!({"mcpServers": {"rice": entry}}))
+        Client::ClaudeCode => {
+            let add = "claude mcp add --scope user";
+            let header = format!("Authorization: Bearer ${{{TOKEN_VARIABLE}}}");
+            let http = |url| {
+                in_terminal(
+                    &format!("{add} --transport http {name}"),
+                    &[url, "--header", &header],
+                )
             };
+            (
+                "Claude Code",
+                in_terminal(&format!("{add} {name} --"), command),
+                url.map(http),
+            )
+        }
+        Client::Codex => {
+            let add = format!("codex mcp add {name}");
+            let http = |url| {
+                in_terminal(
+                    &add,
+                    &["--url", url, "--bearer-token-env-var", TOKEN_VARIABLE],
+                )
+            };
+            (
+                "Codex",
+                in_terminal(&format!("{add} --"), command),
+                url.map(http),
+            )
+        }
+        Client::Cursor => {
+            let entry = |entry| in_file("~/.cursor/mcp.json", "mcpServers", entry);
             let headers = json!({"Authorization": format!("Bearer ${{env:{TOKEN_VARIABLE}}}")});
             (
                 "Cursor",
-                server(json!({"command": words[0], "args": words[1..]})),
-                server(json!({"url": url, "headers": headers})),
+                entry(json!({"command": command[0], "args": command[1..]})),
+                url.map(|url| entry(json!({"url": url, "headers": headers}))),
             )
         }
-        Client::Gemini => (
-            "Gemini CLI",
+        Client::Gemini => {
             // Without the `--`, Gemini CLI takes `--name` for an option of its own and drops it.
-            shell(format!(
-                "gemini mcp add --scope user rice {program} -- {args}"
-            )),
-            shell(format!(
-                "gemini mcp add --scope user --transport http rice {quoted} {header}"
-            )),
-        ),
+            let mut words = command.clone();
+            words.insert(1, "--".into());
+            let add = format!("gemini mcp add --scope user {name}");
+            ("Gemini CLI", in_terminal(&add, &words), None)
+        }
         Client::Opencode => {
-            let server = |entry: serde_json::Value| {
-                file(
-                    "~/.config/opencode/opencode.json",
-                    json!({"mcp": {"rice": entry}}),
-                )
-            };
+            let entry = |entry| in_file("~/.config/opencode/opencode.json", "mcp", entry);
             let headers = json!({"Authorization": format!("Bearer {{env:{TOKEN_VARIABLE}}}")});
-            let remote = json!({"type": "remote", "url": url, "oauth": false, "headers": headers});
+            let remote =
+                |url| json!({"type": "remote", "url": url, "oauth": false, "headers": headers});
             (
                 "opencode",
-                server(json!({"type": "local", "command": words})),
-                server(remote),
+                entry(json!({"type": "local", "command": command})),
+                url.map(|url| entry(remote(url))),
             )
         }
     };
@@ -140,7 +185,7 @@ pub fn of(client: Client, home: &Home, url: Option<&str>) -> Setup {
         client,
         title,
         stdio,
-        http: url.map(|_| http),
+        http,
     }
 }
 

@@ -4,8 +4,8 @@ use super::logs;
 use super::operator::{self, OperatorRequest};
 use super::overflow::Overflow;
 use super::reply::Reply;
-use super::resources;
 use super::watch::{self, Watched};
+use super::{resources, task};
 use crate::base::error::Result;
 use crate::domain::config::Toolset;
 use crate::service::{Call, Service, Who, gateway};
@@ -45,6 +45,8 @@ pub enum Request {
     Doing(Watched),
     /// What dsh lacks to confine sessions. It is not in the status, which never waits for dsh.
     Confinement,
+    /// The job with this `requestId`, as an MCP task.
+    Task(String),
     /// Archives the sessions that callers have not used since `before`.
     Prune {
         before: i64,
@@ -135,6 +137,10 @@ impl Dispatcher {
             Request::Log(wanted, sink) => {
                 let read = Box::pin(logs::serve(call, wanted, sink)).await;
                 ("logs", read.map(|()| Reply::Ended))
+            }
+            Request::Task(id) => {
+                let task = Box::pin(task::read(call, &id)).await;
+                ("tasks/get", task.map(|task| Reply::Task(Box::new(task))))
             }
             Request::Prune { before, dry_run } => {
                 let pruned = Box::pin(call.prune(before, dry_run)).await;

@@ -23,6 +23,7 @@ pub mod resources;
 pub mod result;
 mod sessions;
 pub mod status;
+pub mod task;
 pub mod unsaid;
 pub mod watch;
 

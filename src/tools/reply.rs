@@ -19,6 +19,7 @@ pub enum Reply {
     Ended,
     Missing(Vec<String>),
     Doing(Option<String>),
+    Task(Box<super::task::JobTask>),
     Pruned(Vec<crate::service::Pruned>),
     #[serde(skip)]
     Live(Box<crate::service::panel::Live>),

@@ -204,9 +204,9 @@ pub struct ReadResult {
     pub detail: Option<Detail>,
     /// nextOffset of the page before
     pub offset: Option<usize>,
-    /// Of a truncated reply
+    /// Of a cut reply
     pub result_id: Option<String>,
-    /// Approval or question to read whole
+    /// Approval or question to read
     pub pending_id: Option<String>,
     /// Its task instead
     pub read_task: Option<bool>,

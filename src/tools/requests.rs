@@ -31,7 +31,7 @@ pub struct RequestList {
     pub until: Option<i64>,
     /// Part of the task or id
     pub text: Option<String>,
-    /// Counts and tokens instead
+    /// Totals instead
     pub totals_by: Option<Grouping>,
     #[schemars(range(min = 1, max = MOST))]
     pub limit: Option<usize>,

@@ -1,4 +1,5 @@
-# Every setting of rice. Copy the entry into $DSH_HOME/profiles/web/cordis.patch.yml and keep only what you change:
+# Every setting of rice. Change one with `rice config set KEY VALUE`, or in the one entry for rice in
+# $DSH_HOME/profiles/web/cordis.patch.yml. A second entry would replace the first. Keep only what you change:
 # the values here are the defaults, and those that are commented out are examples. Edits apply without a restart.
 # docs/configuration.md is the reference.
 - id: dsh-rice-on-a-stick
@@ -43,7 +44,7 @@
     # Private or loopback hosts that image URLs may name.
     # attachmentAllowedHosts: [images.internal]
 
-    # Confinement: see docs/confinement.md. Each list replaces its default, which docs/configuration.md has in full.
+    # For confinement, see docs/confinement.md. Each list replaces its default, which docs/configuration.md has in full.
     # hiddenPaths: [~/.ssh, ~/.aws, $SSH_AUTH_SOCK, $XDG_RUNTIME_DIR, /run/docker.sock, ~/private]
     # readablePaths: [~/.gitconfig, ~/.cargo, ~/.rustup, ~/sdk]
     # requireConfinement: true

@@ -9,6 +9,7 @@ import { methods } from './methods.js';
 import { nativeTools } from './native.js';
 import { panelRoute } from './route.js';
 import { Server } from './server.js';
+import { sendSettings } from './settings.js';
 
 export const name = 'dsh-rice-on-a-stick';
 export const inject = ['connection', 'typertGateway', 'sessions'];
@@ -22,7 +23,7 @@ export const Config = z.dict(z.any()).volatile();
 export function apply(ctx, config) {
   const { home, name: profile } = ctx.get('profileContext');
   const server = new Server(home, profile);
-  const sendConfig = () => server.link?.notify('config', config.get() ?? {});
+  const sendConfig = () => sendSettings(ctx, server, config);
   ctx.on('loader/volatile-update', sendConfig);
 
   const events = feed(ctx, server);

@@ -113,6 +113,7 @@ impl Call {
     }
 
     pub(super) fn decide(&self, action: Action) -> Result<()> {
+        self.service.settings.admit(&action)?;
         self.rules(|rules| rules.decide(&self.caller, action))
     }
 

@@ -234,9 +234,7 @@ impl Rules<'_> {
     pub fn decide(&self, caller: &Caller, action: Action) -> Result<()> {
         let rights = &caller.rights;
         let is_owner = |owner: Option<&str>| {
-            caller.standing == Standing::Operator
-                || owner == Some(&caller.key())
-                || owner == Some(&caller.name)
+            caller.standing == Standing::Operator || owner == Some(&caller.key())
         };
         match action {
             Action::Read(path) if caller.may_read(path) => Ok(()),

@@ -172,10 +172,7 @@ impl Service {
             return Some(Rights::of_session(&session.target().await));
         }
         let _ = self.refresh_tokens();
-        if let Some(grant) = self
-            .tokens
-            .find(|caller| *caller.key() == *key || *caller.name == *key)
-        {
+        if let Some(grant) = self.tokens.find(|caller| *caller.key() == *key) {
             return Some(grant.caller.rights.clone());
         }
         let is_local = self.tokens.local_names.borrow().contains(key);

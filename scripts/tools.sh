@@ -43,3 +43,19 @@ need_dsh() {
   [ -x "$cache/dsh-0.2.1-rc.2/bin/dsh" ] || need_python dsh-0.2.1-rc.2 'deepseek-harness-runtime-bin==0.2.1rc2'
   need_program bwrap bubblewrap
 }
+
+# Claude Code and Codex, at $cache/clients.
+need_clients() {
+  local packages=(@anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4)
+  [ "$(cat "$cache/clients/requirement" 2>/dev/null)" = "${packages[*]}" ] && return
+  mkdir -p "$cache/clients"
+  npm install --prefix "$cache/clients" --no-audit --no-fund "${packages[@]}"
+  echo "${packages[*]}" >"$cache/clients/requirement"
+}
+
+# What the tests of installing and connecting run: a dsh that is too old, an SSH server, and systemd's checker.
+need_neighbours() {
+  need_python dsh-0.1.5-rc.1 'deepseek-harness-runtime-bin==0.1.5rc1'
+  need_program /usr/sbin/sshd openssh-server openssh-client
+  need_program systemd-analyze systemd
+}

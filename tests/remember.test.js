@@ -59,15 +59,12 @@ test('a remembered call runs again unasked, but no other call does, nor another 
   await (await next.asked()).answer('reject');
 });
 
-test('what a token remembered ends when it is revoked', async () => {
-  const client = await host.client(await host.newToken('brief'));
-  const job = await start(
-    script('@approve true', '@then', '@gate revoked', '@approve true'),
-    client,
-  );
+test('after a restart of rice, a remembered call is asked about again', async () => {
+  const job = await start(script('@approve true', '@then', '@gate restarted', '@approve true'));
   await (await job.asked()).answer('allow', { remember: true });
-  await host.rice('token', 'revoke', 'brief');
-  await host.model.open('revoked');
+  await host.killRice();
+  host.mcp = await host.client(host.token);
+  await host.model.open('restarted');
   const { args } = await job.asked();
   await host.mcp.call('approval_answer', args('reject'));
 });

@@ -8,6 +8,7 @@ use crate::domain::approval::{Approval, Grant, Outcome, Subject};
 use crate::domain::config::ApprovalControl;
 use crate::domain::fold::Opener;
 use crate::domain::job::Job;
+use crate::domain::policy::name_of;
 use crate::host::shim::{Interaction, answer_interaction};
 use std::rc::Rc;
 
@@ -88,7 +89,7 @@ impl Service {
             && owner_decides
             && session.grants().contains(grant)
         {
-            self.audit_outcome(&approval, &grant.by, "remembered");
+            self.audit_outcome(&approval, name_of(&grant.by), "remembered");
             return answer_interaction(responder, &Outcome::Allowed, None);
         }
 

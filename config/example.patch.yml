@@ -19,7 +19,7 @@
     # A full-access token in plain text, which sessions can read. Prefer `rice token create NAME`.
     # authToken: a-long-random-text
 
-    # The tools that MCP clients are shown, full or core.
+    # The tools that MCP clients are shown: full, core or jobs.
     toolset: full
     # The same tools as rice_*, for dsh's own sessions.
     selfToolsEnabled: true
@@ -43,6 +43,13 @@
     # bridgeWriteAllowlist: [workspace/create]
     # Private or loopback hosts that image URLs may name.
     # attachmentAllowedHosts: [images.internal]
+
+    # For jobs, see docs/job-run.md. The ceilings bind every caller's job; 0 means none.
+    # defaultModel: deepseek-official/deepseek-flash
+    # maxRunningJobs: 8
+    # maxJobSeconds: 0
+    # maxJobTokens: 0
+    # copiesMaxBytes: 21474836480
 
     # For confinement, see docs/confinement.md. Each list replaces its default, which docs/configuration.md has in full.
     # hiddenPaths: [~/.ssh, ~/.aws, $SSH_AUTH_SOCK, $XDG_RUNTIME_DIR, /run/docker.sock, ~/private]

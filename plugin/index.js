@@ -10,6 +10,7 @@ import { nativeTools } from './native.js';
 import { panelRoute } from './route.js';
 import { Server } from './server.js';
 import { sendSettings } from './settings.js';
+import { awaitSnapshots } from './snapshots.js';
 
 export const name = 'dsh-rice-on-a-stick';
 export const inject = ['connection', 'typertGateway', 'sessions'];
@@ -40,7 +41,8 @@ export function apply(ctx, config) {
     sendConfig();
   };
   server.onReady = asking.announceAll;
-  panelRoute(ctx, server);
+  awaitSnapshots(ctx, server);
+panelRoute(ctx, server);
 
   ctx.effect(() => {
     const appReady = ctx.get('appReady');

@@ -1,6 +1,7 @@
 // What rice can ask of dsh. Remote endpoints are the steadier contract; the other methods use in-process members
 // for what no endpoint does.
 
+import { checks } from './check.js';
 import { failure } from './link.js';
 import { driven, lineage, record } from './records.js';
 import { stopping } from './stop.js';
@@ -18,6 +19,18 @@ export function member(ctx, service, ...path) {
   if (typeof method !== 'function')
     throw failure('shim/unsupported', `${[service, ...path].join('.')} is unavailable in this dsh`);
   return method.bind(owner);
+}
+
+/**
+ * Wakes the session if it is on disk.
+ * @param {Dsh} ctx
+ * @param {string} sessionId
+ * @returns {Promise<Dsh>}
+ */
+export async function agentOf(ctx, sessionId) {
+  const { agent, error } = await member(ctx, 'sessionController', 'resolveAgent')(sessionId);
+  if (error) throw error;
+  return agent;
 }
 
 /**
@@ -67,12 +80,7 @@ export function methods(ctx) {
     return ctx.typertGateway.invoke({ namespace, method, args, peer, signal });
   };
 
-  /** Wakes the session if it is on disk. */
-  const agentOf = async (/** @type {string} */ sessionId) => {
-    const { agent, error } = await member(ctx, 'sessionController', 'resolveAgent')(sessionId);
-    if (error) throw error;
-    return agent;
-  };
+  
 
   /** @type {Map<string, Promise<unknown>>} Forks by rice's key for each, in case rice could not record one. */
   const forks = new Map();
@@ -96,11 +104,12 @@ export function methods(ctx) {
           ...(image.name && { name: image.name }),
         });
       }
-      driven.add((await agentOf(sessionId)).session);
+      driven.add((await agentOf(ctx, sessionId)).session);
       await invoke('session/prompt', { request: { sessionId, requestId, mode, content } });
     },
 
-    ...stopping(ctx, agentOf),
+    ...stopping(ctx),
+...checks(ctx),
 
     // For a session whose log rice cannot read, and so cannot say what else is the job's.
     'session.cancelJob'({ sessionId, requestId }) {
@@ -138,7 +147,7 @@ export function methods(ctx) {
 
     // dsh's own edit takes text only, and would drop the images.
     async 'queue.edit'({ sessionId, itemId, text }) {
-      const { inbox } = await agentOf(sessionId);
+      const { inbox } = await agentOf(ctx, sessionId);
       const message = [...inbox.nextTurn, ...inbox.nextStep].find((queued) => queued.id === itemId);
       if (!message)
         throw failure('session/queue-item-not-found', 'queued message not found: it has started');
@@ -155,7 +164,7 @@ export function methods(ctx) {
         'sessionController',
         'agents',
         'selectForNextRequest',
-      )(await agentOf(sessionId), model);
+      )(await agentOf(ctx, sessionId), model);
     },
     'model.modalities': async ({ provider, model }) =>
       (await member(ctx, 'llm', 'resolveModelInfo')(provider, model)).inputModalities,
@@ -168,7 +177,7 @@ export function methods(ctx) {
       return { ...(await invoke('permissionPresets/catalog', {})), modes };
     },
     'approval.policy': async ({ sessionId, policy }) =>
-      void member(ctx, 'approval', 'setPolicy')(await agentOf(sessionId), policy),
+      void member(ctx, 'approval', 'setPolicy')(await agentOf(ctx, sessionId), policy),
 
     'workspace.ensure': async ({ path }) =>
       (await ctx.get('workspaceRegistry')?.create?.(path))?.id,

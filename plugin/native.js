@@ -1,8 +1,8 @@
 // rice's tools, registered in dsh for its own sessions.
 
-import { member } from './methods.js';
+import { agentOf, member } from './methods.js';
 
-/** @typedef {{name: string, tool: string, description: string, parameters: object}} Definition */
+/** @typedef {{name: string, tool: string, jobs: boolean, description: string, parameters: object}} Definition */
 
 const DOWN = JSON.stringify({
   error: 'rice is not running',
@@ -30,6 +30,9 @@ export function nativeTools(ctx, server) {
   /** @type {(() => void)[]} */
   const registered = [];
   let current = '[]';
+/** @type {string[]} The registered tools that the `jobs` toolset lacks. */
+const beyondJobs = [];
+
   const clear = () => registered.splice(0).forEach((dispose) => dispose());
   ctx.effect(() => clear);
 
@@ -52,12 +55,24 @@ export function nativeTools(ctx, server) {
   }
 
   return {
-    'tools.set'(/** @type {Definition[]} */ definitions) {
+// rice reads the calls of this tool from the log, so they count even while it is down.
+async 'agent.equip'({ sessionId, tool, narrow }) {
+const agent = await agentOf(ctx, sessionId);
+
+const { tools } = agent.ctx;
+
+if (tools.get(tool.name, agent)) return;
+tools.register({ ...tool, output: { schema: {}, render }, execute: () => 'Received.' });
+if (narrow && beyondJobs.length > 0) tools.restrict({ deny: beyondJobs });
+},
+
+'tools.set'(/** @type {Definition[]} */ definitions) {
       // A change of tools costs every session its prompt cache, so a restart of rice must not make one.
       if (JSON.stringify(definitions) === current) return;
       current = JSON.stringify(definitions);
       clear();
-      for (const { tool, ...definition } of definitions) {
+beyondJobs.length = 0;
+for (const { tool, jobs, ...definition } of definitions) {
         const run = (/** @type {unknown} */ args, /** @type {Dsh} */ exec) =>
           execute(tool, args, exec);
         try {
@@ -73,8 +88,8 @@ export function nativeTools(ctx, server) {
               execute: run,
             }),
           );
-        } catch (error) {
-          console.error(`rice: ${definition.name} is not registered: ${error}`);
+        if (!jobs) beyondJobs.push(definition.name);
+} catch (error) { console.error(`rice: ${definition.name} is not registered: ${error}`);
         }
       }
     },

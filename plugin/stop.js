@@ -1,7 +1,7 @@
 // Stops work that rice names: a turn, a goal, subagents, commands and schedules.
 
 import { failure } from './link.js';
-import { member } from './methods.js';
+import { agentOf, member } from './methods.js';
 import { record } from './records.js';
 
 /** dsh kills a command that ignores the first signal well within this. */
@@ -36,10 +36,9 @@ function mute(agent, subagents) {
 
 /**
  * @param {Dsh} ctx
- * @param {(sessionId: string) => Promise<Dsh>} agentOf
  * @returns {Record<string, Handler>}
  */
-export function stopping(ctx, agentOf) {
+export function stopping(ctx) {
   const liveCommands = (/** @type {Dsh} */ agent) =>
     (ctx.get('jobs')?.list(agent.id) ?? []).filter(
       (/** @type {Dsh} */ job) => job.owner === agent.id && job.finishedAt === undefined,
@@ -108,7 +107,7 @@ export function stopping(ctx, agentOf) {
     // Without a `requestId` it is all the session's work, whether or not a job started it.
     // It answers with the commands that it has ended.
     async 'work.stop'({ sessionId, requestId, work }) {
-      const agent = await agentOf(sessionId);
+      const agent = await agentOf(ctx, sessionId);
       const openTurn = agent.status === 'running' ? agent.phase.turn : null;
       const turn = requestId && work.turn !== openTurn ? null : openTurn;
       const commands = liveCommands(agent).filter(

@@ -21,6 +21,12 @@ pub const INLINE_IMAGE_BYTES: u64 = 8 * MIB as u64;
 pub const DOWNLOAD_TIME: Duration = Duration::from_secs(30);
 pub const REDIRECTS: usize = 5;
 
+pub const AFTER_IDS: usize = 50;
+pub const SCHEMA_BYTES: usize = 64 * 1024;
+pub const RETRIES: u32 = 10;
+/// One run of a job's check.
+pub const CHECK_MS: u64 = 30 * 60_000;
+
 pub const POLL_IDS: usize = 200;
 pub const WAIT_MS: u64 = 3_600_000;
 pub const NATIVE_WAIT_MS: u64 = 600_000;

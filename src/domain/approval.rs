@@ -86,6 +86,17 @@ pub struct Grant {
 }
 
 impl Grant {
+    /// Whether it is for a shell command that is exactly one of `commands`, run in the job's own folder.
+    pub fn is_one_of(&self, commands: &[String]) -> bool {
+        let command = self.arguments["command"].as_str().map(str::trim);
+        let workdir = self.arguments["workdir"].as_str().unwrap_or_default();
+        matches!(self.tool.as_str(), "bash" | "pwsh")
+            && workdir.is_empty()
+            && commands
+                .iter()
+                .any(|allowed| Some(allowed.as_str()) == command)
+    }
+
     /// `None` unless the approval is a job's, and for a call whose arguments are known.
     pub fn of(approval: &Approval) -> Option<Self> {
         let Subject::Tool {

@@ -19,14 +19,26 @@ pub enum Detail {
     Full,
 }
 
+// Each has all the tools of the next.
 #[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum,
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    PartialOrd,
+    Eq,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    clap::ValueEnum,
 )]
 #[serde(rename_all = "lowercase")]
 pub enum Toolset {
     #[default]
     Full,
     Core,
+    Jobs,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -64,6 +76,17 @@ pub struct Config {
     /// How long a chain of sessions that delegate to each other may be. 0 forbids delegation by sessions.
     #[schemars(range(min = 0, max = 100))]
     pub max_delegation_depth: u32,
+    /// The model of a `job_run` that names none, as `provider/model`. Unset, it is dsh's.
+    pub default_model: String,
+    /// How many jobs of `job_run` work at once. The rest wait.
+    #[schemars(range(min = 1, max = 1000))]
+    pub max_running_jobs: u32,
+    /// The most time that any caller's job may take. 0 means no ceiling.
+    pub max_job_seconds: u64,
+    /// The most tokens that any caller's job may use. 0 means no ceiling.
+    pub max_job_tokens: u64,
+    /// The most disk that jobs' private copies may take together.
+    pub copies_max_bytes: u64,
     /// How much a result holds when the caller does not say.
     pub default_detail: Detail,
     /// How long a prompt or a poll of requests waits when the caller does not say.
@@ -104,6 +127,11 @@ impl Default for Config {
             self_tools_enabled: true,
             self_toolset: Toolset::Full,
             max_delegation_depth: 3,
+            default_model: String::new(),
+            max_running_jobs: 8,
+            max_job_seconds: 0,
+            max_job_tokens: 0,
+            copies_max_bytes: 20 << 30,
             default_detail: Detail::Summary,
             default_wait_ms: 25_000,
             allowed_models_enabled: None,

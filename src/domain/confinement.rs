@@ -142,6 +142,17 @@ pub struct PrivateCopy {
     pub original: PathBuf,
 }
 
+impl PrivateCopy {
+    /// What a path in the copy is a copy of.
+    pub fn original_of(&self, path: &Path) -> PathBuf {
+        let below = path.strip_prefix(&self.root).unwrap_or(Path::new(""));
+        self.original
+            .components()
+            .chain(below.components())
+            .collect()
+    }
+}
+
 /// Whoever sends a session work, as far as confinement goes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Driver {

@@ -189,9 +189,18 @@ pub struct Target {
     pub id: Id,
     /// The real path of its `header.cwd`.
     pub cwd: PathBuf,
+    /// The folder that `cwd` stands for, if it lies in a private copy.
+    pub original: Option<PathBuf>,
     /// `None` when its mode is not one that rice knows.
     pub sandbox: Option<Sandbox>,
     pub preset: Option<String>,
+}
+
+impl Target {
+    /// The folder that its work ends up in.
+    pub fn folder(&self) -> &Path {
+        self.original.as_ref().unwrap_or(&self.cwd)
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -300,7 +309,8 @@ impl Rules<'_> {
 
     /// Why a session is not confined to its folder, if it is not.
     fn escape(&self, target: &Target) -> Option<&'static str> {
-        let over_home = self.home.starts_with(&target.cwd) || target.cwd.starts_with(self.home);
+        let over_home =
+            self.home.starts_with(target.folder()) || target.folder().starts_with(self.home);
         match target.sandbox {
             None => Some("a session whose sandbox mode is unknown"),
             Some(Sandbox::DangerFullAccess) => Some("a danger-full-access session"),
@@ -316,7 +326,7 @@ impl Rules<'_> {
         if rights.is_full() {
             return Ok(());
         }
-        if !rights.reaches(&target.cwd) {
+        if !rights.reaches(&target.cwd) && !rights.reaches(target.folder()) {
             return outside(&rights.roots);
         }
         if let Some(what) = self.escape(target) {
@@ -388,6 +398,7 @@ mod tests {
             .prop_map(|(cwd, sandbox, preset, n)| Target {
                 id: n.to_string().into(),
                 cwd: cwd.into(),
+                original: None,
                 sandbox,
                 preset: Some(preset.into()),
             })
@@ -499,6 +510,7 @@ mod tests {
             let target = Target {
                 id: "s".into(),
                 cwd: cwd.into(),
+                original: None,
                 sandbox: Some(Sandbox::WorkspaceWrite),
                 preset: None,
             };

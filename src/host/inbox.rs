@@ -8,18 +8,18 @@ use crate::base::Id;
 use crate::base::error::{Code, Result};
 use crate::domain::event::Command;
 use crate::domain::fold::stopping::Leftovers;
-use crate::domain::job::Spec;
+use crate::domain::job::Job;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
 impl Host {
-    pub async fn prompt(&self, job: &Spec, task: &str) -> Result<()> {
+    pub async fn prompt(&self, job: &Job, task: &str) -> Result<()> {
         let params = json!({
             "sessionId": job.session,
-            "requestId": job.id,
-            "mode": if job.steer { "steer" } else { "queue" },
+            "requestId": job.round_id(),
+        "mode": if job.steer { "steer" } else { "queue" },
             "text": task,
-            "images": job.images,
+            "images": if job.state.run.rounds.is_empty() { &job.images[..] } else { &[] },
         });
         self.insist("session.prompt", params).await
     }
@@ -82,8 +82,8 @@ impl Host {
     }
 
     /// Takes a job out of the inbox, or cancels its turn, where rice cannot read the log.
-    pub async fn cancel_unread(&self, job: &Spec) -> Result<()> {
-        let params = json!({"sessionId": job.session, "requestId": job.id});
+    pub async fn cancel_unread(&self, job: &Job) -> Result<()> {
+        let params = json!({"sessionId": job.session, "requestId": job.round_id()});
         self.insist("session.cancelJob", params).await
     }
 }

@@ -65,7 +65,8 @@ impl Index {
         let Some(early) = self.early.take() else {
             return Ok(());
         };
-        for row in listed? {
+        for mut row in listed? {
+            host.locate(&mut row.header);
             self.merge(row);
         }
         for (id, event) in early {

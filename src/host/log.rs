@@ -27,6 +27,9 @@ pub struct Header {
     pub id: Id,
     pub created_at: i64,
     pub cwd: PathBuf,
+    /// The folder that `cwd` stands for, if it lies in a private copy.
+    #[serde(skip)]
+    pub original: Option<PathBuf>,
     pub agent_preset: Option<String>,
     pub parent_session: Option<Id>,
     pub origin: Option<String>,
@@ -34,6 +37,11 @@ pub struct Header {
 }
 
 impl Header {
+    /// The folder by which it is listed, and rights to read it are judged.
+    pub fn folder(&self) -> &PathBuf {
+        self.original.as_ref().unwrap_or(&self.cwd)
+    }
+
     /// The session that this one is a subagent of.
     pub fn master(&self) -> Option<&Id> {
         let is_subagent = self.origin.as_deref() == Some("subagent");
@@ -68,6 +76,11 @@ pub struct Output {
 }
 
 impl Host {
+    /// Adds to a header from dsh what dsh does not know.
+    pub fn locate(&self, header: &mut Header) {
+        header.original = (self.original_of)(&header.cwd);
+    }
+
     /// What the session's commands have written since `after`, or those that are running so far.
     /// The shim collects it only for as long as this keeps being called. `None` if the session is
     /// not in dsh's memory.
@@ -89,9 +102,13 @@ impl Host {
     ) -> Result<LogPage<E>> {
         let params =
             json!({"sessionId": session, "from": from, "limit": limit, "bytes": PAGE_BYTES});
-        match self.call("session.read", params).await {
+        match self.call::<LogPage<E>>("session.read", params).await {
+            Ok(mut page) => {
+                self.locate(&mut page.header);
+                Ok(page)
+            }
             Err(error) if error.code == Code::NotFound => Err(session_not_found(session)),
-            page => page,
+            Err(error) => Err(error),
         }
     }
 

@@ -8,6 +8,7 @@ mod images;
 mod inbox;
 pub mod index;
 pub mod log;
+mod run;
 pub mod sessions;
 pub mod shim;
 
@@ -30,17 +31,22 @@ enum Deadline {
     None,
 }
 
+/// Gives the folder that a path in a private copy stands for.
+pub type OriginalOf = Box<dyn Fn(&std::path::Path) -> Option<std::path::PathBuf>>;
+
 pub struct Host {
     peer: Peer,
+    original_of: OriginalOf,
     slots: Semaphore,
     calls: Cell<u64>,
     catalog: catalog::Catalog,
 }
 
 impl Host {
-    pub fn new(peer: Peer) -> Self {
+    pub fn new(peer: Peer, original_of: OriginalOf) -> Self {
         Self {
             peer,
+            original_of,
             slots: Semaphore::new(limits::HOST_CALLS),
             calls: Cell::new(0),
             catalog: Default::default(),

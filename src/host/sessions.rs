@@ -72,9 +72,18 @@ pub enum ApprovalPolicy {
 
 /// No change here is durable before [`Host::flush`].
 impl Host {
-    pub async fn create_session(&self, id: &Id, cwd: &Path, preset: &str) -> Result<()> {
-        // Only a session that is created in a workspace shows under it in dsh's sidebar.
-        let workspace: Option<String> = self.call("workspace.ensure", json!({"path": cwd})).await?;
+    /// Only a session that is created `in_workspace` shows under its folder in dsh's sidebar.
+    pub async fn create_session(
+        &self,
+        id: &Id,
+        cwd: &Path,
+        preset: &str,
+        in_workspace: bool,
+    ) -> Result<()> {
+        let workspace: Option<String> = match in_workspace {
+            true => self.call("workspace.ensure", json!({"path": cwd})).await?,
+            false => None,
+        };
         let request = match workspace {
             Some(place) => json!({"sessionId": id, "agentPreset": preset, "workspaceId": place}),
             None => json!({"sessionId": id, "agentPreset": preset, "cwd": cwd}),

@@ -14,6 +14,8 @@ pub struct NativeTool {
     pub name: String,
     /// Its name in rice's catalogue.
     pub tool: &'static str,
+    /// Whether the agent of a `job_run` is offered it.
+    pub jobs: bool,
     pub description: String,
     pub parameters: Value,
 }

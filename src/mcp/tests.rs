@@ -46,7 +46,7 @@ fn every_schema_is_in_the_dialect_that_all_clients_take() {
 #[test]
 fn the_catalogue_is_small_enough_for_every_client() {
     let names: HashSet<_> = all(Toolset::Full).map(|tool| tool.name).collect();
-    assert_eq!((names.len(), all(Toolset::Full).count()), (35, 35));
+    assert_eq!((names.len(), all(Toolset::Full).count()), (36, 36));
     assert!(
         all(Toolset::Full)
             .all(|tool| format!("mcp__{NAME}__{}", tool.name).len() <= 60
@@ -54,10 +54,11 @@ fn the_catalogue_is_small_enough_for_every_client() {
     );
     let bytes = |toolset| text::json(&tool_list(toolset)).len();
     assert!(
-        bytes(Toolset::Full) <= 16_900 && bytes(Toolset::Core) <= 7_900,
-        "{} {}",
-        bytes(Toolset::Full),
-        bytes(Toolset::Core)
+        bytes(Toolset::Full) <= 17_900
+            && bytes(Toolset::Core) <= 10_900
+            && bytes(Toolset::Jobs) <= 6_900,
+        "{:?}",
+        [Toolset::Full, Toolset::Core, Toolset::Jobs].map(bytes)
     );
 }
 
@@ -71,7 +72,7 @@ fn each_tool_matches_its_snapshot() {
     }
     assert_eq!(
         in_checkout("tests/snapshots").read_dir().unwrap().count(),
-        35
+        36
     );
 }
 
@@ -119,10 +120,10 @@ fn describe(page: &mut String, tool: &Entry) -> std::fmt::Result {
     } else {
         "Changes state."
     };
-    let core = if tool.toolset == Toolset::Core {
-        " In the `core` toolset."
-    } else {
-        ""
+    let core = match tool.toolset {
+        Toolset::Jobs => " In the `jobs` and `core` toolsets.",
+        Toolset::Core => " In the `core` toolset.",
+        Toolset::Full => "",
     };
     writeln!(page, "\n## {}\n\n{} {effect}{core}", tool.name, tool.about)?;
     for (at, (name, schema)) in tool.schema["properties"]

@@ -20,6 +20,12 @@ struct NativeCall {
     args: Map<String, Value>,
 }
 
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Named {
+    session_id: Id,
+}
+
 impl Server {
     pub fn receive(&self, incoming: Incoming) {
         let method = incoming.method;
@@ -48,6 +54,10 @@ impl Server {
             }
             ("interaction", Some(responder)) => {
                 spawn(service.clone().hold(incoming.params()?, responder));
+            }
+            ("snapshot", Some(responder)) => {
+                let Named { session_id } = incoming.params()?;
+                spawn(service.clone().snapshot(session_id, responder));
             }
             ("tool.call", Some(responder)) => match incoming.callers_params() {
                 Ok(call) => self.call_natively(call, responder),

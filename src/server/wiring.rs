@@ -1,14 +1,16 @@
 //! Making every part of a server, and handing each what it uses. All live on one thread.
 
 use crate::actors::changes::Changes;
+use crate::actors::folder::Folders;
 use crate::actors::gateway::{Admission, Gateway};
 use crate::actors::supervisor::Registry;
 use crate::actors::{approval, session, submission};
 use crate::base::error::Result;
-use crate::base::home::Home;
+use crate::base::home::{self, Home};
 use crate::base::rpc::Peer;
 use crate::domain::config::Config;
 use crate::host::Host;
+use crate::host::confinement::Confinements;
 use crate::host::index::Index;
 use crate::host::shim::NativeTool;
 use crate::http::listener::Listener;
@@ -33,18 +35,36 @@ pub struct Server {
 /// Opens the store, starts the actors, and sets about recovering unfinished jobs.
 pub fn parts(home: Home, shim: Peer) -> anyhow::Result<Parts> {
     let store = Rc::new(Store::open(&home)?);
-    let host = Rc::new(Host::new(shim));
+    let copies = store.clone();
+    let host = Rc::new(Host::new(
+        shim,
+        Box::new(move |path| copies.original_of(path)),
+    ));
     let index = Rc::new(Index::default());
     let changes = Rc::new(Changes::default());
     let metrics = Rc::new(Metrics::default());
     let closing = CancellationToken::new();
 
+    let (config, live_config) = tokio::sync::watch::channel(None::<Rc<Config>>);
+    let budget = live_config.clone();
+    let max_bytes = move || {
+        budget
+            .borrow()
+            .as_ref()
+            .map_or(u64::MAX, |config| config.copies_max_bytes)
+    };
+    let folders = Folders::start(home.file("snapshots"), home::copies(), max_bytes);
+
     let counted = metrics.clone();
-    let submissions = Registry::new(submission::Deps::new(
-        store.clone(),
-        changes.clone(),
-        move |job| counted.count_job(job.status()),
-    ));
+    let submissions = Registry::new(submission::Deps::new(submission::Neighbours {
+        store: store.clone(),
+        host: host.clone(),
+        folders: folders.clone(),
+        confinements: Confinements::at(&home.dsh),
+        changes: changes.clone(),
+        config: live_config,
+        on_settled: Box::new(move |job| counted.count_job(job.status())),
+    }));
     let sessions = Registry::new(session::Deps {
         host: host.clone(),
         index: index.clone(),
@@ -67,6 +87,8 @@ pub fn parts(home: Home, shim: Peer) -> anyhow::Result<Parts> {
         sessions,
         submissions,
         approvals,
+        folders,
+        config,
         admission: Admission::default(),
         changes,
         metrics,

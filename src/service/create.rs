@@ -9,7 +9,7 @@ use crate::base::error::{Code, Error, Result};
 use crate::base::home::expand_tilde;
 use crate::base::{Id, new_id, paths, text};
 use crate::domain::event::Model;
-use crate::domain::policy::{Action, Target};
+use crate::domain::policy::{Action, Sandbox, Target};
 use crate::store::sessions::Creation;
 use serde::Serialize;
 use std::cell::RefCell;
@@ -161,7 +161,7 @@ impl Call {
         }
         let made = async {
             if !creation.ready {
-                let session = self.make(id, &cwd, &wanted.preset, is_retry).await?;
+                let session = parts.sessions.make(id, &cwd, &wanted.preset, true).await?;
                 self.finish(&creation, &session, setup).await?;
             }
             let job = match wanted.task {
@@ -197,11 +197,13 @@ impl Call {
         let target = Target {
             id: id.clone(),
             cwd: cwd.to_owned(),
+            original: self.parts().store.original_of(cwd),
             sandbox: host.check_permission(&permission).await?,
             preset: Some(wanted.preset.clone()),
         };
         self.decide(Action::Control(&target))?;
         self.check_confinable().await?;
+        self.service.publish_boundaries()?;
         self.decide(Action::Run(&wanted.model))?;
         Ok(Setup {
             model: wanted.model.clone(),
@@ -228,6 +230,10 @@ impl Call {
             return Ok(fork);
         }
         let source = self.controlled(source).await?;
+        if source.header().original.is_some() {
+            let error = Code::Conflict.error("a session that works in a copy cannot be forked");
+            return Err(error.hint("Send it a follow-up, or start another with job_run."));
+        }
         let model = self.model_of(&source).await?;
         self.decide(Action::Run(&model))?;
         let creation = match self.earlier_creation(&request, &content)? {
@@ -272,29 +278,28 @@ impl Call {
     async fn default_permission(&self) -> Result<String> {
         let permissions = self.permissions().await?;
         let rights = self.rights();
-        let is_within = |name: &&str| {
-            let mode = permissions.sandbox(name);
-            rights.is_full() || mode.is_some_and(|mode| mode <= rights.ceiling)
+        let is_within = |name: &&String| {
+            rights.is_full()
+                || permissions
+                    .sandbox(name)
+                    .is_some_and(|mode| mode <= rights.ceiling)
         };
-        let strongest = || {
-            let within = permissions.names().filter(is_within);
-            within.max_by_key(|name| permissions.sandbox(name))
-        };
-        let default = permissions.default_preset.as_deref().filter(is_within);
-        let none = || Code::Forbidden.error("dsh has no permission preset within your rights");
-        Ok(default.or_else(strongest).ok_or_else(none)?.to_owned())
+        match permissions.default_preset.as_ref().filter(is_within) {
+            Some(default) => Ok(default.clone()),
+            None => self.strongest_permission(rights.ceiling).await,
+        }
     }
 
-    async fn make(&self, id: &Id, cwd: &Path, preset: &str, may_exist: bool) -> Result<Lease> {
-        let parts = self.parts();
-        if may_exist {
-            match parts.sessions.open(id).await {
-                Err(error) if error.code == Code::NotFound => {}
-                found => return found,
-            }
-        }
-        parts.host.create_session(id, cwd, preset).await?;
-        parts.sessions.open(id).await
+    /// The strongest preset that is within both `most` and the caller's ceiling.
+    pub(super) async fn strongest_permission(&self, most: Sandbox) -> Result<String> {
+        let permissions = self.permissions().await?;
+        let most = most.min(self.rights().ceiling);
+        let within = permissions
+            .names()
+            .filter(|name| permissions.sandbox(name).is_some_and(|mode| mode <= most));
+        let strongest = within.max_by_key(|name| permissions.sandbox(name));
+        let none = || Code::Forbidden.error("dsh has no permission preset within your rights");
+        Ok(strongest.ok_or_else(none)?.to_owned())
     }
 
     /// Sets up a new session, makes that durable, and opens the session to jobs. Safe to repeat.

@@ -32,9 +32,28 @@ impl Service {
         self.parts.sessions.hear(&session, &sign);
     }
 
-    pub fn session_opened(&self, row: Row) {
+    pub fn session_opened(&self, mut row: Row) {
+        self.parts.host.locate(&mut row.header);
         self.parts.index.set(row);
         self.parts.changes.list_changed();
+    }
+
+    /// Resolves when a session's first tool call of a turn may run.
+    pub async fn snapshot(
+        self: std::rc::Rc<Self>,
+        session: Id,
+        responder: crate::base::rpc::Responder,
+    ) {
+        let parts = &self.parts;
+        if !parts.submissions.unfinished(&session).is_empty()
+            && let Err(error) = parts
+                .submissions
+                .snapshot_turn(&parts.sessions.summon(&session))
+                .await
+        {
+            tracing::warn!(%session, %error, "cannot take a snapshot");
+        }
+        responder.reply(&());
     }
 
     pub fn session_closed(&self, id: &str) {

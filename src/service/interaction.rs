@@ -75,22 +75,29 @@ impl Service {
 
         let (id, subject) = self.describe(&session, asked);
         let now = now_ms();
+        let plan = job.as_ref().and_then(|job| job.plan.as_ref());
+        let timeout_ms = plan.and_then(|plan| plan.approval_timeout_ms);
         let approval = Approval {
             id,
             subject,
             session: Some(session.id.clone()),
-            job: job.map(|job| job.id.clone()),
+            job: job.as_ref().map(|job| job.id.clone()),
             owner,
             requested_at: now,
-            expires_at: Approval::expiry(now, config.approval_timeout_ms).filter(|_| is_held),
+            expires_at: Approval::expiry(now, timeout_ms.unwrap_or(config.approval_timeout_ms))
+                .filter(|_| is_held),
         };
         let grant = Grant::of(&approval);
         if let Some(grant) = &grant
             && owner_decides
-            && session.grants().contains(grant)
         {
-            self.audit_outcome(&approval, name_of(&grant.by), "remembered");
-            return answer_interaction(responder, &Outcome::Allowed, None);
+            let is_in_advance = plan.is_some_and(|plan| grant.is_one_of(&plan.allow));
+            let outcome = is_in_advance.then_some("allowed-in-advance");
+            let is_remembered = session.grants().contains(grant);
+            if let Some(outcome) = outcome.or(is_remembered.then_some("remembered")) {
+                self.audit_outcome(&approval, name_of(&grant.by), outcome);
+                return answer_interaction(responder, &Outcome::Allowed, None);
+            }
         }
 
         self.parts.host.route_interaction(key, show, is_held);

@@ -112,7 +112,7 @@ impl Call {
         let spec = Spec {
             id: request.clone(),
             session: session.id.clone(),
-            cwd: session.target().await.cwd,
+            cwd: session.target().await.folder().to_owned(),
             ..Spec::default()
         };
         if session.fold().holds(&request) {
@@ -140,11 +140,7 @@ impl Call {
 
     /// A settled job's work, or what a running one has done so far.
     pub fn work_of(&self, job: &Job) -> Option<Arc<Work>> {
-        job.work.clone().or_else(|| {
-            let session = self.parts().sessions.get(&job.session)?;
-            let work = session.fold().work_so_far(&job.id)?.clone();
-            Some(Arc::new(work))
-        })
+        self.parts().submissions.work_of(job)
     }
 
     /// A job's text from byte `offset` on. Its cost does not depend on the length of the whole.

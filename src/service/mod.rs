@@ -22,6 +22,7 @@ pub mod operator;
 pub mod panel;
 mod prune;
 mod read;
+mod run;
 mod search;
 pub mod settings;
 pub mod setup;
@@ -40,8 +41,10 @@ pub use create::NewSession;
 pub use images::Attachment;
 pub use jobs::AnswerPage;
 pub use prune::Pruned;
+pub use run::Wanted;
 pub use submit::Task;
 pub use views::{JobView, SessionState, SessionView};
+pub use wait::Permit;
 
 use crate::actors::approval::Approvals;
 use crate::actors::changes::Changes;
@@ -78,6 +81,9 @@ pub struct Parts {
     pub sessions: Rc<Sessions>,
     pub submissions: Rc<Submissions>,
     pub approvals: Rc<Approvals>,
+    pub folders: crate::actors::folder::Folders,
+    /// Where the settings are published for the actors.
+    pub config: tokio::sync::watch::Sender<Option<Rc<Config>>>,
     pub admission: Admission,
     pub changes: Rc<Changes>,
     pub metrics: Rc<Metrics>,

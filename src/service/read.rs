@@ -28,7 +28,7 @@ impl Call {
     pub async fn session(&self, id: &str) -> Result<SessionView> {
         let session = self.parts().sessions.open(id.trim()).await?;
         if !self.caller.reads_everything() {
-            self.check_read(id, &Box::pin(session.target()).await.cwd)?;
+            self.check_read(id, Box::pin(session.target()).await.folder())?;
         }
         Ok(SessionView(session))
     }
@@ -45,14 +45,16 @@ impl Call {
         if !reads_everything {
             let folders = {
                 let rows = parts.index.rows(&parts.host).await?;
-                rows.values().map(|row| row.header.cwd.clone()).collect()
+                rows.values()
+                    .map(|row| row.header.folder().clone())
+                    .collect()
             };
             real = paths::all_real(folders).await?;
         }
         let may_read = |row: &Row| {
             reads_everything
                 || real
-                    .get(&row.header.cwd)
+                    .get(row.header.folder())
                     .is_some_and(|cwd| self.may_read(cwd))
         };
         let rows = parts.index.rows(&parts.host).await?;

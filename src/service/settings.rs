@@ -204,6 +204,7 @@ impl Service {
         if let Err(error) = self.publish_boundaries() {
             tracing::warn!(%error, "cannot apply the settings to confined sessions");
         }
+        self.parts.config.send_replace(Some(self.config()));
         self.tokens.forget();
         self.changes().send_now(Change::Settings);
         self.changes().stir();

@@ -83,7 +83,12 @@ impl Service {
     /// Each supervisor, with up to `children` of its children.
     pub(super) fn supervisors(&self, children: usize) -> Vec<Snapshot> {
         let parts = &self.parts;
-        let others: [&dyn Observed; 3] = [&*parts.sessions, &*parts.submissions, &*parts.approvals];
+        let others: [&dyn Observed; 4] = [
+            &*parts.sessions,
+            &*parts.submissions,
+            &*parts.approvals,
+            &parts.folders,
+        ];
         let gateway = self.gateway.get().map(|gateway| &**gateway);
         let all = gateway.into_iter().chain(others);
         all.map(|registry| registry.snapshot(children)).collect()

@@ -6,8 +6,8 @@ use crate::actors::session::Lease;
 use crate::base::error::{Code, Error, Result};
 use crate::base::{Id, limits, new_id, now_ms, secret, text};
 use crate::domain::event::{Image, Model};
-use crate::domain::job::{Job, Spec};
-use crate::domain::policy::Action;
+use crate::domain::job::{Job, Limits, Plan, Spec};
+use crate::domain::policy::{Action, Sandbox};
 use base64::prelude::*;
 use serde::Serialize;
 use std::rc::Rc;
@@ -113,10 +113,12 @@ impl Call {
             return self.repeat(job).await;
         }
         let model = self.check_runnable(&session).await?;
-        let cwd = session.target().await.cwd;
+        let target = session.target().await;
+        let plan = self.plan_in_copy(&session, &task).await?;
+        let cwd = plan.as_ref().map_or(&target.cwd, |plan| &plan.folder);
         let images = match first {
             Some(images) => images,
-            None => self.store_images(&task.attachments, &cwd, &model).await?,
+            None => self.store_images(&task.attachments, cwd, &model).await?,
         };
 
         // Nothing is awaited from this last look until the id is taken.
@@ -127,30 +129,61 @@ impl Call {
         if session.fold().holds(&id) {
             return Err(taken(&id));
         }
-        self.check_room(Some(&session.id))?;
+        let can_write = target.sandbox != Some(Sandbox::ReadOnly);
+        let is_in_copy = plan.is_some() || (task.steer && target.original.is_some());
         let spec = Spec {
-            id: id.clone(),
             session: session.id.clone(),
-            cwd,
+            cwd: target.folder().to_owned(),
+            steer: task.steer && plan.is_none(),
+            images,
+            writes: can_write && !is_in_copy,
+            plan,
+            ..self.spec(id.clone(), fingerprint.clone(), Limits::default())
+        };
+        self.accept(spec, task.text).await
+    }
+
+    /// Every job of an isolated session needs the copy prepared and its changes landed, unless it
+    /// joins a turn that is running there.
+    async fn plan_in_copy(&self, session: &Lease, task: &Task) -> Result<Option<Plan>> {
+        let joins = task.steer && session.fold().running().next().is_some();
+        if session.header().original.is_none() || joins {
+            return Ok(None);
+        }
+        let plan = self.plan_of_session(session).await?;
+        Ok(plan.isolate.then_some(plan))
+    }
+
+    /// The members that every job of this caller has.
+    pub(super) fn spec(&self, id: Id, fingerprint: String, limits: Limits) -> Spec {
+        let config = self.config();
+        Spec {
+            id,
             caller: self.caller.name.clone(),
             token: self.caller.token().cloned(),
             depth: self.caller.child_depth(),
             fingerprint,
-            steer: task.steer,
             created_at: now_ms(),
-            images,
-        };
-        let job = Job::new(spec, &task.text, self.rights().clone());
-        let submission = self.parts().submissions.accept(job, task.text);
+            limits: limits.under(config.max_job_seconds, config.max_job_tokens),
+            ..Spec::default()
+        }
+    }
+
+    /// Takes the job's id before it first waits.
+    pub(super) async fn accept(&self, spec: Spec, task: String) -> Result<JobView> {
+        self.check_token()?;
+        self.check_room(Some(&spec.session))?;
+        let job = Job::new(spec, &task, self.rights().clone());
+        let submission = self.parts().submissions.accept(job, task);
         submission.delivered().await?;
-        self.note_delegation(&id);
+        self.note_delegation(&submission.id);
         Ok(JobView(Source::Actor(submission, None)))
     }
 
     /// The job that an earlier call with the same arguments made.
     pub(super) async fn repeat(&self, job: Rc<Job>) -> Result<JobView> {
         // One that dsh has not had yet may still be refused.
-        if job.is_on_its_way()
+        if job.status() == crate::domain::fold::work::Status::Pending
             && let Some(submission) = self.parts().submissions.get(&job.id)
         {
             submission.delivered().await?;

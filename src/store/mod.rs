@@ -3,6 +3,7 @@
 
 pub mod audit;
 pub mod clients;
+mod copies;
 mod file;
 pub mod history;
 pub mod jobs;

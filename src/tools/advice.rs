@@ -3,13 +3,28 @@
 
 use crate::domain::config::Toolset;
 use crate::domain::fold::work::{Problem, Status, Work};
+use crate::domain::job::Job;
 
 /// For a job whose result is not `ok`.
-pub fn hint(status: Status, work: &Work) -> &'static str {
-    if let Some(problem) = work.problems().first() {
-        return about(*problem);
+pub fn hint<'a>(job: &'a Job, work: &Work) -> &'a str {
+    let run = &job.state.run;
+    if let Some(failure) = &run.failure {
+        return failure.hint.as_deref().unwrap_or(
+            "Once the cause in error is mended, send the job again with a new requestId.",
+        );
     }
-    match status {
+    let is_denied = run
+        .verify
+        .as_ref()
+        .is_some_and(|verify| verify.sandbox_denied.is_some());
+    match work.problems().first() {
+        Some(Problem::Verify) if is_denied => {
+            return "The check wrote outside the sandbox. Send a follow-up with that folder in writable.";
+        }
+        Some(problem) => return about(*problem),
+        None => {}
+    }
+    match job.status() {
         Status::Errored if work.cut => {
             "The answer was cut at the model's limit. Send this session a follow-up that asks it to go on."
         }

@@ -114,7 +114,7 @@ impl Tool for AnswerApproval {
     const NAME: &'static str = "approval_answer";
     const ABOUT: &'static str = "Allow once, or reject, a tool call that your job waits on. Unanswered, it is denied at expiresAt.";
     const EFFECT: Effect = Effect::Writes;
-    const TOOLSET: Toolset = Toolset::Core;
+    const TOOLSET: Toolset = Toolset::Jobs;
 
     type Output = Decided;
 
@@ -164,7 +164,7 @@ impl Tool for AnswerQuestion {
     const NAME: &'static str = "question_answer";
     const ABOUT: &'static str = "Answer the questions, or review the plan, that your job waits on.";
     const EFFECT: Effect = Effect::Writes;
-    const TOOLSET: Toolset = Toolset::Core;
+    const TOOLSET: Toolset = Toolset::Jobs;
 
     type Output = Answered;
 

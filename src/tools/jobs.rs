@@ -12,7 +12,7 @@ use crate::domain::config::{Detail, Toolset};
 use crate::domain::event::Model;
 use crate::domain::fold::work::Status;
 use crate::domain::job::Job;
-use crate::service::{Attachment, Call, Task};
+use crate::service::{Attachment, Call, JobView, Permit, Task};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
@@ -42,7 +42,7 @@ pub struct Submit {
 }
 
 impl Submit {
-    async fn send(self, call: &Call) -> Result<crate::service::JobView> {
+    async fn send(self, call: &Call) -> Result<JobView> {
         let task = Task::new(
             self.task,
             self.attachments.unwrap_or_default(),
@@ -146,6 +146,39 @@ pub struct Prompt {
     timeout_ms: Option<u64>,
 }
 
+/// Waits until a job that was just sent has settled, is parked or needs an answer.
+pub(super) async fn wait_for(
+    call: &Call,
+    permit: Permit<'_>,
+    view: &JobView,
+    ms: Option<u64>,
+) -> Result<()> {
+    let default_ms = if call.is_native() {
+        NATIVE_WAIT_MS
+    } else {
+        call.config().default_wait_ms
+    };
+    let session = view.job().session.clone();
+    let needs_answer = |status| {
+        let waiting = call.waiting(&session);
+        waiting
+            .iter()
+            .any(|waiting| waiting.answerable || status == Status::Running)
+    };
+    let is_done = || {
+        let status = view.job().status();
+        !status.is_active() || needs_answer(status)
+    };
+    permit
+        .on_jobs(
+            std::slice::from_ref(view),
+            ms.unwrap_or(default_ms),
+            is_done,
+        )
+        .await?;
+    Ok(())
+}
+
 impl Tool for Prompt {
     const NAME: &'static str = "session_prompt";
     const ABOUT: &'static str = "Send a job and wait for its result. Returns pending: true on timeout, or when the job \
@@ -156,31 +189,10 @@ impl Tool for Prompt {
     type Output = Shown;
 
     async fn run(self, call: &Call) -> Result<Shown> {
-        let default_ms = if call.is_native() {
-            NATIVE_WAIT_MS
-        } else {
-            call.config().default_wait_ms
-        };
         // Asked first, so that a wait which is refused leaves no job behind.
         let permit = call.permit_wait(vec![self.job.session_id.trim().into()])?;
         let view = self.job.send(call).await?;
-        let session = view.job().session.clone();
-        let needs_answer = |status| {
-            call.waiting(&session)
-                .iter()
-                .any(|waiting| waiting.answerable || status == Status::Running)
-        };
-        let is_done = || {
-            let status = view.job().status();
-            !status.is_active() || needs_answer(status)
-        };
-        permit
-            .on_jobs(
-                std::slice::from_ref(&view),
-                self.timeout_ms.unwrap_or(default_ms),
-                is_done,
-            )
-            .await?;
+        wait_for(call, permit, &view, self.timeout_ms).await?;
         Shown::of(call, &view, self.detail, None)
     }
 
@@ -244,7 +256,7 @@ impl ReadResult {
 impl Tool for ReadResult {
     const NAME: &'static str = "session_result";
     const ABOUT: &'static str = "Read a job's status and result without waiting: answer, files changed, commands, denials, usage.";
-    const TOOLSET: Toolset = Toolset::Core;
+    const TOOLSET: Toolset = Toolset::Jobs;
 
     type Output = Read;
 
@@ -320,7 +332,7 @@ impl Tool for Cancel {
     const ABOUT: &'static str =
         "Stop a session's work and park its queued jobs. With requestId, cancel that job alone.";
     const EFFECT: Effect = Effect::Writes;
-    const TOOLSET: Toolset = Toolset::Core;
+    const TOOLSET: Toolset = Toolset::Jobs;
 
     type Output = Cancelled;
 

@@ -65,7 +65,7 @@ impl SessionRow {
             created_at: header.created_at,
             archived: call.is_archived(&header.id),
             title: traits.title.clone(),
-            cwd: header.cwd.clone(),
+            cwd: header.folder().clone(),
             agent_preset: traits
                 .preset
                 .as_ref()
@@ -115,7 +115,7 @@ impl ArchiveList {
             archived.is_none_or(|archived| archived == call.is_archived(&row.header.id))
                 && folder
                     .as_ref()
-                    .is_none_or(|folder| row.header.cwd.starts_with(folder))
+                    .is_none_or(|folder| row.header.folder().starts_with(folder))
                 && title.as_ref().is_none_or(|part| has_title(row, part))
         };
         // The cursor names a place in the order, so sessions that are created meanwhile shift nothing.

@@ -21,6 +21,7 @@ pub mod reply;
 pub mod requests;
 pub mod resources;
 pub mod result;
+pub mod run;
 mod sessions;
 pub mod status;
 pub mod task;
@@ -121,6 +122,7 @@ fn entry<T: Tool>() -> Entry {
 
 static CATALOGUE: LazyLock<Vec<Entry>> = LazyLock::new(|| {
     vec![
+        entry::<run::Run>(),
         entry::<status::GetStarted>(),
         entry::<status::ModelList>(),
         entry::<status::PermissionList>(),
@@ -183,7 +185,7 @@ impl Entry {
 pub fn all(toolset: Toolset) -> impl Iterator<Item = &'static Entry> {
     CATALOGUE
         .iter()
-        .filter(move |entry| toolset == Toolset::Full || entry.toolset == Toolset::Core)
+        .filter(move |entry| entry.toolset >= toolset)
 }
 
 pub fn find(name: &str) -> Result<&'static Entry> {
@@ -211,6 +213,7 @@ pub fn native(config: &Config) -> Vec<NativeTool> {
         NativeTool {
             name: format!("{NATIVE_PREFIX}{}", entry.name),
             tool: entry.name,
+            jobs: entry.toolset == Toolset::Jobs,
             description: prefixed(entry.about.into()),
             parameters,
         }

@@ -7,14 +7,16 @@ use super::pending::Pending;
 use super::reply::Content;
 use crate::base::error::Code;
 use crate::base::{Id, limits, now_ms, text};
+use crate::domain::changes::{Changes, Summary};
 use crate::domain::config::Detail;
 use crate::domain::event::{Model, Usage};
 use crate::domain::fold::activity::Activity;
 use crate::domain::fold::work::{Problem, Status, Work};
-use crate::domain::job::{Job, Phase};
+use crate::domain::job::{Job, Limit, Phase, Verify};
 use crate::service::{AnswerPage, Call, JobView};
 use serde::ser::Error as _;
 use serde::{Deserialize, Serialize, Serializer};
+use serde_json::Value;
 use serde_json::value::RawValue;
 use serde_with::skip_serializing_none;
 use std::rc::Rc;
@@ -56,12 +58,18 @@ pub struct JobResult {
     /// On every final result, and on no other.
     pub ok: Option<bool>,
     pub problems: Option<Vec<Problem>>,
+    pub limit: Option<Limit>,
     pub phase: Option<Phase>,
     pub activity: Option<Activity>,
     pub pending: Option<bool>,
     pub note: Option<String>,
     pub error: Option<String>,
     pub code: Option<Code>,
+    pub verify: Option<Verify>,
+    pub diff: Option<Summary>,
+    /// `null` is an output too.
+    #[serde(default, deserialize_with = "present")]
+    pub output: Option<Value>,
     pub turn: Option<u64>,
     pub model: Option<Model>,
     pub preset: Option<String>,
@@ -80,6 +88,10 @@ pub struct JobResult {
     pub hint: Option<String>,
     pub assistant_tail: Option<String>,
     pub assistant_text: Option<String>,
+}
+
+fn present<'de, D: serde::Deserializer<'de>>(member: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(member).map(Some)
 }
 
 impl JobResult {
@@ -126,17 +138,24 @@ impl JobResult {
             pending: flag(job.status().is_active()),
             note: advice::note(job.status(), work).map(Into::into),
             waits_on,
+            verify: job.state.run.verify.clone(),
             ..Self::bare(job)
         };
         if job.status().is_settled() {
-            shown.add_verdict(job.status(), work.unwrap_or(&Work::default()));
+            shown.add_verdict(job, work.unwrap_or(&Work::default()));
         }
         let Some(work) = work else {
             return shown;
         };
         shown = Self {
             error: work.error.clone(),
-            code: (job.status() == Status::Errored).then_some(Code::HostError),
+            code: (job.status() == Status::Errored).then(|| {
+                job.state
+                    .run
+                    .failure
+                    .as_ref()
+                    .map_or(Code::HostError, |failure| failure.code)
+            }),
             turn: work.turn,
             model: work.model.clone(),
             preset: work.preset.clone(),
@@ -161,15 +180,31 @@ impl JobResult {
         shown
     }
 
-    fn add_verdict(&mut self, status: Status, work: &Work) {
-        let ok = work.is_ok(status);
+    fn add_verdict(&mut self, job: &Job, work: &Work) {
+        let ok = work.is_ok(job.status());
+        self.limit = job.state.run.limit;
+        self.diff = job.state.changes.as_ref().map(Changes::summary);
+        self.output = work
+            .output
+            .as_ref()
+            .and_then(|output| serde_json::from_str(output).ok());
         self.ok = Some(ok);
         self.problems = listed(work.problems());
-        self.hint = (!ok).then(|| advice::hint(status, work).into());
+        self.hint = (!ok).then(|| advice::hint(job, work).into());
     }
 
     fn room(&self) -> usize {
-        limits::REPLY_BYTES.saturating_sub(text::json(self).len() + SLACK_BYTES)
+        // A large output makes the reply come in pages, and must not crowd the rest out.
+        let output = self
+            .output
+            .as_ref()
+            .map_or(0, |output| text::json(output).len());
+        let paged = if output > limits::REPLY_BYTES / 2 {
+            output
+        } else {
+            0
+        };
+        limits::REPLY_BYTES.saturating_sub(text::json(self).len() - paged + SLACK_BYTES)
     }
 
     fn add_page(&mut self, page: &AnswerPage) {

@@ -18,10 +18,12 @@ use serde_with::skip_serializing_none;
 
 /// What an MCP client is told when it connects.
 pub const INSTRUCTIONS: &str = "Hand coding jobs to DeepSeek Harness (dsh), an agent that edits files and runs commands \
-    on this server's machine. Call model_list, then session_create with a cwd, a self-contained task and a requestId of \
-    your own. Wait with session_poll {requestIds} until the job settles; it carries the result. Answer pendingApprovals \
-    with approval_answer and pendingQuestions with question_answer: silence denies. Follow up with session_prompt. Jobs \
-    go on when you leave, and a retry with the same requestId never runs twice.";
+    on this server's machine. Call job_run with a task, a verify command such as the project's tests, and a requestId of \
+    your own. dsh sees none of your conversation, so put the goal, the files and the constraints into the task. It works \
+    in a private copy; only work that passes lands, and job_undo takes it out again. Go by ok, not by the agent's words. \
+    While a result is pending, wait with session_poll {requestIds}. Answer pendingApprovals with approval_answer and \
+    pendingQuestions with question_answer: silence denies. Follow up with job_run {sessionId, task}. Jobs go on when you \
+    leave, many can run at once, and a retry with the same requestId never runs twice.";
 
 const GUIDE: &str = include_str!("guide.md");
 

@@ -56,6 +56,8 @@ impl Checkout {
                 .overlay(&base.files, &Tree::open(&self.root)?, &paths)?;
             drop(folder);
             if now.tree != base.files {
+                // The agent may work here again, and what a check has written is not its work.
+                self.restore_copy(&ledger)?;
                 let merged = self.merge_within(&ledger, &base.files, &now.tree, &result.files)?;
                 if merged.tree != result.files {
                     turn = Turn::Merged;
@@ -85,6 +87,23 @@ impl Checkout {
             self.write_merge(&mut ledger)?;
         }
         Ok((turn, ledger.changes))
+    }
+
+    /// Takes a job's copy back to what was last captured.
+    pub fn restore(&self, job: &str) -> Result<()> {
+        let _objects = self.objects.read();
+        let mut ledger = self.ledger(job)?;
+        self.write_merge(&mut ledger)?;
+        self.restore_copy(&ledger)
+    }
+
+    fn restore_copy(&self, ledger: &Ledger) -> Result<()> {
+        let Some(copy) = &ledger.changes.copy else {
+            return Ok(());
+        };
+        let (present, _) = self.present_state(ledger)?;
+        let (_, result) = ledger.ends()?;
+        landing::overwrite(&self.store, &Tree::open(&copy.root)?, &present, &result)
     }
 
     /// A merge follows renames, which could carry a job's edit out of its folder. That is a conflict.

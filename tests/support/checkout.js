@@ -1,48 +1,29 @@
-// Real git checkouts for jobs to work in.
+// Small git checkouts for jobs to work in.
 
-import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
-import { run } from './host.js';
 
-const GIT_ENV = {
-  GIT_CONFIG_GLOBAL: '/dev/null',
-  GIT_AUTHOR_NAME: 'User',
-  GIT_AUTHOR_EMAIL: 'user@example.com',
-  GIT_COMMITTER_NAME: 'User',
-  GIT_COMMITTER_EMAIL: 'user@example.com',
-};
+const IDENTITY = ['-c', 'user.name=test', '-c', 'user.email=test@example.test'];
 
-/** Runs a script that must succeed, as the user, and gives its output. */
-export async function sh(cwd, script) {
-  const env = { ...process.env, ...GIT_ENV };
-  const { code, stdout, stderr } = await run('bash', ['-euc', script], { cwd, env });
-  assert.equal(code, 0, `${script}\n${stdout}${stderr}`);
-  return stdout.trimEnd();
-}
+export const git = (cwd, ...args) =>
+  execFileSync('git', [...IDENTITY, ...args], { cwd, encoding: 'utf8' });
 
-export function writeFiles(folder, files) {
-  for (const [name, content] of Object.entries(files)) {
-    fs.mkdirSync(path.dirname(path.join(folder, name)), { recursive: true });
-    fs.writeFileSync(path.join(folder, name), content);
-  }
-}
-
-/** A repository with `files` committed, an uncommitted edit, an untracked file and an ignored `.env`. */
-export async function dirtyCheckout(host, files = {}) {
+/** Commits `files` in a new folder of `host`. */
+export function checkout(host, files = { 'a.txt': 'one\n' }) {
   const cwd = host.folder();
-  writeFiles(cwd, { '.gitignore': '.env\n.venv\nnode_modules\n__pycache__\n', ...files });
-  await sh(
-    cwd,
-    `git init -q -b main; seq 30 > lines.txt; echo committed > edited.txt; git add -A; git commit -qm first
-     echo uncommitted >> edited.txt; echo notes > notes.txt; echo SECRET=marker > .env`,
-  );
+  for (const [name, text] of Object.entries(files)) {
+    fs.mkdirSync(path.dirname(path.join(cwd, name)), { recursive: true });
+    fs.writeFileSync(path.join(cwd, name), text);
+  }
+  git(cwd, 'init', '-q');
+  git(cwd, 'add', '-A');
+  git(cwd, 'commit', '-qm', 'first');
   return cwd;
 }
 
-/** A digest of every file outside `.git`, with its name and mode. */
-export const fingerprint = (cwd) =>
-  sh(
-    cwd,
-    `find . -name .git -prune -o -printf '%p %m %l\\n' -type f -exec sha1sum {} + | sort | sha1sum`,
-  );
+/** A file's text, or nothing if it is not there. */
+export function read(cwd, name) {
+  const file = path.join(cwd, name);
+  return fs.existsSync(file) ? fs.readFileSync(file, 'utf8') : undefined;
+}

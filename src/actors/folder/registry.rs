@@ -138,6 +138,12 @@ impl Folders {
             .await
     }
 
+    /// Takes the job's copy back to what was last captured.
+    pub async fn restore(&self, job: &Id, changes: &Changes) -> Result<()> {
+        let folder = self.folder(&changes.root).await?;
+        folder.step(job, Checkout::restore).await
+    }
+
     /// Waits for the job's turn to land, and merges into its copy what others have landed. Unless that
     /// conflicts, the job keeps its turn until [`Self::land`], [`Self::leave_queue`] or [`Self::release`].
     pub async fn take_turn(&self, job: &Id, changes: &Changes) -> Result<(Turn, Changes)> {

@@ -36,18 +36,26 @@ impl Lease {
     async fn record_ceilings(&self) -> Result<()> {
         let mut ceilings = BTreeMap::new();
         let mut is_sending = false;
+        let mut has_plan = false;
         for submission in self.deps().submissions.unfinished(&self.id) {
             let job = submission.job();
             is_sending |= job.is_on_its_way();
+            has_plan |= job.plan.is_some();
             if let Some(sender) = job.state.sender.as_ref().filter(|sender| !sender.is_full()) {
-                ceilings.insert(job.id.clone(), sender.ceiling);
+                ceilings.insert(job.round_id(), sender.ceiling);
             }
         }
         if !is_sending {
             return Ok(());
         }
         let confinements = Confinements::at(&self.deps().home);
-        let amended = confinements.amend(&self.id, |old| old.with_ceilings(ceilings));
+        let amended = confinements.amend(&self.id, |mut old| {
+            // `writable` was granted to one job.
+            if !has_plan {
+                old.writable.clear();
+            }
+            old.with_ceilings(ceilings)
+        });
         amended.await
     }
 

@@ -47,7 +47,20 @@ impl Lease {
             Guard(sender).pass(self).await?;
             self.check_not_archived()?;
             self.park_if_stalled().await?;
-            deps.store.task(&job.id)?.ok_or_else(no_record)
+            if let Some(plan) = &job.plan {
+                let is_its_own = plan.new_session.is_some() || plan.isolate;
+                deps.host.equip(&self.id, is_its_own).await?;
+            } else if job.steer
+                && !job.writes
+                && self.header().original.is_some()
+                && self.fold().turn.is_none()
+            {
+                // Its turn would work in a copy that is being checked, or is gone.
+                let error = Code::Conflict.error("the turn that was to be steered has ended");
+                return Err(error.hint("Send it without mode, as a follow-up."));
+            }
+            let task = deps.store.task(&job.id)?.ok_or_else(no_record)?;
+            Ok(job.prompt(task, &deps.submissions.predecessors(&job)))
         };
         let task = match prepared.await {
             Ok(task) => task,

@@ -102,10 +102,12 @@ impl Handle<Session> {
     pub async fn target(&self) -> Target {
         let cwd = self.header().cwd.clone();
         let cwd = paths::real_or_same(cwd).await;
+        let original = self.header().original.clone();
         let traits = &self.fold().traits;
         Target {
             id: self.id.clone(),
             cwd,
+            original,
             sandbox: traits.sandbox.as_deref().and_then(Sandbox::named),
             preset: traits.preset.clone(),
         }
@@ -204,6 +206,7 @@ impl Session {
     fn loaded(&self, log: SessionLog, changes: IndexMap<Id, Progress>) {
         let Monitor { registry, handle } = &self.monitor;
         handle.log.replace(log);
+        let named: std::collections::HashSet<Id> = changes.keys().cloned().collect();
         handle.failure.take();
         handle.failures.set(0);
         handle.is_current.set(true);
@@ -214,8 +217,8 @@ impl Session {
         // A job that dsh does not hold, and that the log has not just settled, never ran: dsh
         // writes its log before each call to a model or a tool.
         for submission in registry.deps().submissions.unfinished(&handle.id) {
-            if !handle.fold().holds(&submission.id) {
-                submission.report(job::Event::Logged(Progress::Discarded));
+            if !handle.fold().holds(&submission.id) && !named.contains(&submission.id) {
+                submission.report(job::Event::Missing);
             }
         }
     }
@@ -264,6 +267,10 @@ impl Session {
         for (job, progress) in changes {
             let submissions = &registry.deps().submissions;
             submissions.report(&handle.id, &job, progress);
+        }
+        let submissions = &registry.deps().submissions;
+        for job in handle.fold().running().filter_map(|id| submissions.get(id)) {
+            submissions.enforce_limits(&job);
         }
         handle.wake_waiters();
         registry.lease(handle).tidy_up();

@@ -82,6 +82,25 @@ impl Sessions {
         Ok(session)
     }
 
+    /// Creates a session in dsh, unless an earlier try has.
+    pub async fn make(
+        self: &Rc<Self>,
+        id: &crate::base::Id,
+        cwd: &std::path::Path,
+        preset: &str,
+        in_workspace: bool,
+    ) -> Result<Lease> {
+        match self.open(id).await {
+            Err(error) if error.code == crate::base::error::Code::NotFound => {}
+            found => return found,
+        }
+        self.deps()
+            .host
+            .create_session(id, cwd, preset, in_workspace)
+            .await?;
+        self.open(id).await
+    }
+
     pub fn take_events(&self, id: &str, events: Vec<Event>) {
         if let Some(session) = self.get(id) {
             session.tell(Events(events));

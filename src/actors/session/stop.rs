@@ -7,10 +7,9 @@ use crate::base::error::{Code, Error, Result};
 use crate::base::{Id, limits, now_ms, text};
 use crate::domain::fold::Fold;
 use crate::domain::fold::work::{Background, Work};
-use crate::domain::job::{Event, Spec};
+use crate::domain::job::{Event, Job};
 use crate::host;
 use std::rc::Rc;
-use std::sync::Arc;
 
 /// Work can start between rice's look at the log and the stop, so a stop is repeated. Each pass ends
 /// whatever could start more.
@@ -26,7 +25,7 @@ impl Sessions {
     /// go on. `conflict` means that it shares its turn.
     pub(in crate::actors) fn stop_job(
         self: &Rc<Self>,
-        job: Arc<Spec>,
+        job: Job,
     ) -> impl Future<Output = Result<Work>> + use<> {
         let session = self.summon(&job.session);
         session.enqueue(Kind::CancelJob, async move |session, _| {

@@ -4,9 +4,11 @@
 //! The machine moves at once, and callers see a move only after it has been written. So nothing
 //! that was read can be taken back, and a store that fails holds up no stop.
 
+mod chores;
 mod registry;
+mod schedule;
 
-pub use registry::{Deps, Submissions};
+pub use registry::{Deps, Neighbours, Submissions};
 
 use super::supervisor::{Child, Handle, Monitor};
 use crate::base::error::{Code, Error, Result};
@@ -24,9 +26,11 @@ pub struct Submission {
     monitor: Monitor<Self>,
     /// The job's text, until it has been written.
     unsaved_task: Option<String>,
-    /// The store has no row for it yet.
-    is_new: bool,
+
+    /// What is to be done once the job is saved.
     wants_turn: bool,
+    wants_chore: bool,
+    wants_release: bool,
     is_stopping: bool,
 }
 
@@ -35,6 +39,8 @@ pub struct State {
     current: RefCell<Job>,
     /// The job as callers see it.
     shown: RefCell<Rc<Job>>,
+    /// The store has no row for it yet.
+    is_new: Cell<bool>,
     is_unsaved: Cell<bool>,
     is_saving: Cell<bool>,
     /// Why the last write failed.
@@ -48,6 +54,7 @@ impl State {
         Self {
             shown: RefCell::new(Rc::new(job.clone())),
             current: RefCell::new(job),
+            is_new: Cell::new(false),
             is_unsaved: Cell::new(false),
             is_saving: Cell::new(false),
             save_failure: RefCell::default(),
@@ -79,10 +86,15 @@ impl Handle<Submission> {
         self.ask(Step(event)).await.unwrap_or_default()
     }
 
+    /// Resolves when the machine has taken in all that it has been told.
+    async fn told(&self) {
+        // The actor of a job that has settled is gone, and has nothing left to do.
+        let _ = self.ask(Ping).await;
+    }
+
     /// Resolves when all that the actor has been told is on disk and visible, or the store fails.
     pub async fn saved(&self) -> Result<()> {
-        // The actor of a job that has settled is gone, and has nothing left to write.
-        let _ = self.ask(Ping).await;
+        self.told().await;
         let is_done = || !self.is_unsaved.get() && !self.is_saving.get();
         let is_stuck = || self.save_failure.borrow().is_some();
         self.until(limits::HOST_DEADLINE, || is_done() || is_stuck())
@@ -94,9 +106,12 @@ impl Handle<Submission> {
         Err(failure.unwrap_or_else(|| Code::Overloaded.error("the store is slow to write")))
     }
 
-    /// Resolves when dsh has the job, or has refused it.
+    /// Resolves when dsh has the job, or has refused it. A job with a plan need only be on disk.
     pub async fn delivered(&self) -> Result<()> {
-        let has_arrived = || !self.shown.borrow().is_on_its_way();
+        let has_arrived = || {
+            let job = self.shown.borrow();
+            !self.is_new.get() && (job.plan.is_some() || !job.is_on_its_way())
+        };
         if !self.until(limits::HOST_DEADLINE, has_arrived).await {
             let id = crate::base::text::quote(&self.id);
             let hint = format!("It may still run. Poll or retry with requestId {id}.");
@@ -132,11 +147,13 @@ impl Submission {
     fn step(&mut self, event: Event, context: &mut Context<Self>) -> Vec<Effect> {
         let state = self.monitor.handle.clone();
         match &event {
-            Event::Refused(refusal) => *state.refusal.borrow_mut() = Some(refusal.clone()),
+            Event::Refused(refusal) if state.job().plan.is_none() => {
+                *state.refusal.borrow_mut() = Some(refusal.clone())
+            }
             Event::Resume(_) => *state.refusal.borrow_mut() = None,
             _ => {}
         }
-        self.is_new |= matches!(event, Event::Accepted(_));
+
         let mut effects = state.current.borrow_mut().step(event, now_ms());
         for effect in &mut effects {
             match effect {
@@ -147,7 +164,11 @@ impl Submission {
                 Effect::AwaitTurn => self.wants_turn = true,
                 // The session's command that asked does that.
                 Effect::Send => {}
+                Effect::Begin => self.wants_chore = true,
                 Effect::Stop => self.stop(context),
+                Effect::Interrupt => self.monitor.registry.interrupt(&state.current.borrow()),
+                Effect::LeaveQueue => self.monitor.registry.leave_queue(&state.current.borrow()),
+                Effect::Release => self.wants_release = true,
                 Effect::Forget(refusal) => {
                     self.forget(refusal.clone(), context);
                     return Vec::new();
@@ -170,7 +191,7 @@ impl Submission {
         }
         state.is_saving.set(true);
         let store = &self.monitor.registry.deps().store;
-        let written = store.save_job(job, self.unsaved_task.clone(), self.is_new);
+        let written = store.save_job(job, self.unsaved_task.clone(), state.is_new.get());
         let task = self.unsaved_task.take();
         let then = move |outcome, this: &mut Self, context: &mut Context<Self>| match outcome {
             Ok(job) => this.saved(job, context),
@@ -181,7 +202,7 @@ impl Submission {
 
     fn saved(&mut self, job: Job, context: &mut Context<Self>) {
         let state = self.monitor.handle.clone();
-        self.is_new = false;
+        state.is_new.set(false);
         state.is_saving.set(false);
         state.save_failure.take();
         // The store keeps the start of a long answer, so memory need not.
@@ -193,9 +214,9 @@ impl Submission {
 
     fn failed_to_save(&mut self, error: Error, task: Option<String>, context: &mut Context<Self>) {
         let state = self.monitor.handle.clone();
-        if self.is_new {
-            self.step(Event::Refused(error.clone()), context);
-            return self.forget(error, context);
+        if state.is_new.get() {
+            self.step(Event::Unrecorded(error), context);
+            return;
         }
         self.unsaved_task = self.unsaved_task.take().or(task);
         state.is_unsaved.set(true);
@@ -219,6 +240,17 @@ impl Submission {
             };
             context.spawn(delivery.into_actor(self).map(then));
         }
+        if std::mem::take(&mut self.wants_chore) && job.state.stage.has_chore() {
+            let submissions = registry.clone();
+            let job = job.clone();
+            let chore = Box::pin(async move { submissions.do_chore(&job).await });
+            context.spawn(chore.into_actor(self).map(|event, this, context| {
+                this.step(event, context);
+            }));
+        }
+        if std::mem::take(&mut self.wants_release) {
+            registry.release(&job);
+        }
         registry.show(handle, job);
     }
 
@@ -234,7 +266,9 @@ impl Submission {
             return;
         }
         let Monitor { registry, handle } = &self.monitor;
-        let stopped = registry.sessions().stop_job(handle.job().spec.clone());
+        let stopped = registry
+            .sessions()
+            .stop_job(handle.current.borrow().clone());
         let then = |outcome: Result<Work>, this: &mut Self, context: &mut Context<Self>| {
             this.is_stopping = false;
             let event = match outcome {
@@ -262,6 +296,7 @@ impl Submission {
         context.wait(released.map(move |_, this, context| {
             state.is_saving.set(false);
             state.is_unsaved.set(false);
+            state.is_new.set(false);
             state.shown.replace(Rc::new(state.current.borrow().clone()));
             this.monitor.registry.remove(&state);
             context.stop();
@@ -286,8 +321,9 @@ impl Child for Submission {
         Self {
             monitor,
             unsaved_task: None,
-            is_new: false,
             wants_turn: false,
+            wants_chore: false,
+            wants_release: false,
             is_stopping: false,
         }
     }
@@ -296,7 +332,11 @@ impl Child for Submission {
         job.status().name()
     }
 
-    fn supervise(_: &Rc<Submissions>, job: &Rc<Handle<Self>>) {
+    fn supervise(submissions: &Rc<Submissions>, job: &Rc<Handle<Self>>) {
+        submissions.enforce_limits(job);
+        if submissions.deps().places.is_next(&job.id) {
+            submissions.schedule();
+        }
         if job.current.borrow().is_due(now_ms()) {
             job.report(Event::Tick);
         }

@@ -1,49 +1,82 @@
 //! Finding a job: an unfinished one in its actor, a settled one in a cache in front of the store.
 
+use super::schedule::Places;
 use super::{State, Submission};
 use crate::actors::changes::Changes;
+use crate::actors::folder::Folders;
 use crate::actors::session::Sessions;
 use crate::actors::supervisor::{Handle, Registry};
 use crate::base::cache::Weighed;
 use crate::base::error::Result;
 use crate::base::{Id, limits};
+use crate::domain::config::Config;
 use crate::domain::fold::Progress;
 use crate::domain::fold::work::Status;
 use crate::domain::job::{Event, Job};
+use crate::host::Host;
+use crate::host::confinement::Confinements;
 use crate::store::Store;
 use indexmap::IndexMap;
 use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
+use tokio::sync::watch;
 
 pub type Submissions = Registry<Submission>;
 
 /// A session's unfinished jobs, oldest first.
 type Unfinished = IndexMap<Id, Rc<Handle<Submission>>>;
 
+/// The settings, once dsh has given them.
+pub type LiveConfig = watch::Receiver<Option<Rc<Config>>>;
+
+/// What the actors of jobs work with.
+pub struct Neighbours {
+    pub store: Rc<Store>,
+    pub host: Rc<Host>,
+    pub folders: Folders,
+    pub confinements: Confinements,
+    pub changes: Rc<Changes>,
+    pub config: LiveConfig,
+    pub on_settled: Box<dyn Fn(&Job)>,
+}
+
 pub struct Deps {
-    pub(super) store: Rc<Store>,
-    changes: Rc<Changes>,
+    neighbours: Neighbours,
     /// Jobs and sessions need each other, so these come after both registries exist.
     sessions: OnceCell<Rc<Sessions>>,
-    on_settled: Box<dyn Fn(&Job)>,
     unfinished: RefCell<HashMap<Id, Unfinished>>,
     settled: RefCell<Weighed<Rc<Job>>>,
+    pub(super) places: Places,
+}
+
+impl std::ops::Deref for Deps {
+    type Target = Neighbours;
+
+    fn deref(&self) -> &Neighbours {
+        &self.neighbours
+    }
 }
 
 impl Deps {
-    pub fn new(
-        store: Rc<Store>,
-        changes: Rc<Changes>,
-        on_settled: impl Fn(&Job) + 'static,
-    ) -> Self {
+    pub fn new(neighbours: Neighbours) -> Self {
         Self {
-            store,
-            changes,
+            neighbours,
             sessions: OnceCell::new(),
-            on_settled: Box::new(on_settled),
             unfinished: RefCell::default(),
             settled: RefCell::new(Weighed::new(limits::JOB_CACHE_BYTES)),
+            places: Places::default(),
+        }
+    }
+
+    /// Waits for them, since a default must never stand in for a restriction.
+    pub(super) async fn config(&self) -> Rc<Config> {
+        let mut config = self.config.clone();
+        loop {
+            if let Some(config) = config.borrow_and_update().clone() {
+                return config;
+            }
+            let _ = config.changed().await;
         }
     }
 }
@@ -51,7 +84,10 @@ impl Deps {
 fn weight(job: &Job) -> usize {
     let held = job.work.as_deref().map_or(0, |work| {
         let listed = work.tool_calls.len() + work.tool_results.len() + work.commands.len();
-        listed * 1024 + work.text.len() + work.text.len().min(limits::REPLY_BYTES)
+        listed * 1024
+            + 2 * work.output.as_ref().map_or(0, String::len)
+            + work.text.len()
+            + work.text.len().min(limits::REPLY_BYTES)
     });
     4096 + held
 }
@@ -61,10 +97,12 @@ impl Submissions {
     pub fn recover(self: &Rc<Self>, sessions: &Rc<Sessions>) -> Result<()> {
         self.deps().sessions.get_or_init(|| sessions.clone());
         for mut job in self.deps().store.unfinished_jobs()? {
-            // Before anyone can read it. A cancel that it asks for comes with the first round.
-            job.step(Event::Restarted, crate::base::now_ms());
-            sessions.summon(&job.session);
-            self.enter(job);
+            // Here before anyone can read it, and again in its actor for what follows from it.
+            if job.state.stage.follows_log() {
+                job.step(Event::Restarted, crate::base::now_ms());
+                sessions.summon(&job.session);
+            }
+            self.enter(job).report(Event::Restarted);
         }
         Ok(())
     }
@@ -76,13 +114,19 @@ impl Submissions {
 
     /// Takes the job's id at once, and sets about committing and sending the job.
     pub fn accept(self: &Rc<Self>, job: Job, task: String) -> Rc<Handle<Submission>> {
+        let has_plan = job.plan.is_some();
         let submission = self.enter(job);
+        submission.is_new.set(true);
         submission.report(Event::Accepted(task));
+        if has_plan {
+            self.schedule();
+        }
         submission
     }
 
     fn enter(self: &Rc<Self>, job: Job) -> Rc<Handle<Submission>> {
         let session = job.session.clone();
+        self.deps().places.follow(&job);
         let submission = self.start(job.id.clone(), State::of(job));
         let mut unfinished = self.deps().unfinished.borrow_mut();
         let jobs = unfinished.entry(session).or_default();
@@ -106,9 +150,26 @@ impl Submissions {
         if job.session != *session || job.caller.is_empty() {
             return;
         }
-        let revive = || self.start(id.clone(), State::of(Job::clone(&job)));
-        let submission = self.get(id).unwrap_or_else(revive);
-        submission.report(Event::Logged(progress));
+        self.actor_of(&job).report(Event::Logged(progress));
+    }
+
+    fn actor_of(self: &Rc<Self>, job: &Job) -> Rc<Handle<Submission>> {
+        let revive = || self.start(job.id.clone(), State::of(job.clone()));
+        self.get(&job.id).unwrap_or_else(revive)
+    }
+
+    /// Records that a caller has applied or undone a settled job's changes.
+    pub async fn set_changes(
+        self: &Rc<Self>,
+        id: &str,
+        changes: crate::domain::changes::Changes,
+    ) -> Result<()> {
+        let Some(job) = self.job(id)? else {
+            return Ok(());
+        };
+        let submission = self.actor_of(&job);
+        submission.report(Event::Changed(changes));
+        submission.saved().await
     }
 
     /// Lets callers see the job as it is now.
@@ -127,7 +188,7 @@ impl Submissions {
             return self.remove(submission);
         }
         submission.wake_waiters();
-        self.announce(&job.session);
+        self.announce(&job);
     }
 
     pub(super) fn remove(&self, submission: &Rc<Handle<Submission>>) {
@@ -139,13 +200,17 @@ impl Submissions {
                 unfinished.remove(&job.session);
             }
         }
+        drop(unfinished);
         self.retire(submission);
-        self.announce(&job.session);
+        self.announce(&job);
     }
 
-    fn announce(&self, session: &str) {
+    fn announce(&self, job: &Job) {
         self.deps().changes.stir();
-        self.sessions().wake_waiters_of(session);
+        self.sessions().wake_waiters_of(&job.session);
+        if self.deps().places.follow(job) {
+            self.schedule();
+        }
     }
 
     /// A session's unfinished jobs, oldest first.

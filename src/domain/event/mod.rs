@@ -152,7 +152,7 @@ impl Content {
 #[serde(rename_all = "camelCase", default)]
 pub struct Source {
     pub kind: String,
-    /// The `requestId` of a prompt.
+    /// The [`round_id`] of a prompt.
     pub rpc_id: Option<Id>,
     pub sender_session_id: Option<Id>,
     pub provider: Option<String>,
@@ -294,4 +294,21 @@ pub struct Subagent {
     pub child_created_at: i64,
     pub mode: Option<String>,
     pub label: Option<String>,
+}
+
+/// The id under which dsh gets a round of a job, counted from 0. A further round's ends in a space,
+/// which no `requestId` does.
+pub fn round_id(job: &Id, round: usize) -> Id {
+    match round {
+        0 => job.clone(),
+        _ => format!("{job}#{round} ").into(),
+    }
+}
+
+/// The job in a [`round_id`].
+pub fn job_of(round: &Id) -> Id {
+    match round.strip_suffix(' ').and_then(|id| id.rsplit_once('#')) {
+        Some((job, _)) => job.into(),
+        None => round.clone(),
+    }
 }

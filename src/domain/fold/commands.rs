@@ -43,6 +43,18 @@ impl Running {
 }
 
 impl Tracked {
+    /// A further round of a job answers for what the one before it left running.
+    pub(super) fn take_over(&mut self, before: Self) {
+        self.work.background = before.work.still_running().cloned().collect();
+        self.children = before.children;
+        // They are listed among the commands of the round that started them.
+        let unlisted = |command| Running {
+            index: usize::MAX,
+            ..command
+        };
+        self.commands = before.commands.into_iter().map(unlisted).collect();
+    }
+
     pub(super) fn schedules(&self) -> impl Iterator<Item = &String> {
         let is_schedule = |kind| kind == BackgroundKind::Schedule;
         let running = self.work.still_running();

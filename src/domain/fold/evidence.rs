@@ -112,6 +112,7 @@ impl Fold {
             // An answer that may have been read is only ever added to.
             if author.is_none() && job.settled.is_none() {
                 job.work.go_on(&call.name);
+                job.work.read_report(call);
             }
         });
         let mut woke = None;

@@ -3,16 +3,17 @@
 use super::work::{Status, Work};
 use super::{Fold, Item, Opener, Progress, Tracked};
 use crate::base::{Id, text};
-use crate::domain::event::{Message, Splice};
+use crate::domain::event::{Message, Splice, job_of};
 
 const QUEUED_CHARS: usize = 2_000;
 
 fn request_of(message: &Message) -> Option<Id> {
-    message
-        .source
+    let source = &message.source;
+    source
         .rpc_id
-        .clone()
-        .filter(|_| message.source.kind == "user")
+        .as_ref()
+        .filter(|_| source.kind == "user")
+        .map(job_of)
 }
 
 impl Fold {
@@ -139,12 +140,15 @@ impl Fold {
                 ..Work::default()
             };
             let message = item.message.clone();
-            let job = Tracked {
+            let mut job = Tracked {
                 message: message.clone(),
                 moved_at: work.started_at,
                 work,
                 ..Tracked::default()
             };
+            if let Some(round_before) = self.jobs.shift_remove(request) {
+                job.take_over(round_before);
+            }
             self.jobs.insert(request.clone(), job);
             self.changes
                 .insert(request.clone(), Progress::Running { message });

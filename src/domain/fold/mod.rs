@@ -11,6 +11,7 @@ mod ending;
 mod evidence;
 pub mod history;
 mod inbox;
+mod rounds;
 pub mod stopping;
 mod subagents;
 #[cfg(test)]

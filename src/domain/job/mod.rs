@@ -2,13 +2,19 @@
 //! [`Job::step`] changes. The store keeps both as JSON, so members may be added with a default
 //! but never renamed.
 
+mod finish;
 mod machine;
+mod plan;
+mod prompts;
 #[cfg(test)]
 mod tests;
 
 pub use machine::{Effect, Event};
+pub use plan::{CheckRun, Limit, Limits, NewSession, OutputSchema, Plan, Spent, Verify};
 
+use crate::base::error::Error;
 use crate::base::{Id, text};
+use crate::domain::changes::Changes;
 use crate::domain::event::Image;
 use crate::domain::fold::work::{Status, Work};
 use crate::domain::policy::{self, Rights};
@@ -37,13 +43,24 @@ pub struct Spec {
     pub steer: bool,
     pub created_at: i64,
     pub images: Vec<Image>,
+    /// Its session could write when it was sent.
+    pub writes: bool,
+    #[serde(skip_serializing_if = "Limits::is_none")]
+    pub limits: Limits,
+    /// What rice does around the agent's work. A plain job has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan: Option<Plan>,
 }
 
 /// Where a job is. `docs/architecture.md` has the diagram.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "name", rename_all = "camelCase")]
 pub enum Stage {
-    /// It waits for its turn among the session's commands. `first` is false after a resume.
+    /// For the jobs that it comes after, or for room.
+    Waiting,
+    /// Its copy and its session are being made.
+    Preparing,
+    /// It waits for its turn among the session's commands. While `first`, its caller has no receipt.
     Ready {
         first: bool,
     },
@@ -59,10 +76,41 @@ pub enum Stage {
     Parked {
         since: i64,
     },
+    /// The agent has stopped with `status`. What it left running is ended, and its changes are taken.
+    Capturing {
+        status: Status,
+    },
+    /// With `merged`, it holds its turn in the merge queue.
+    Checking {
+        merged: bool,
+    },
+    Landing {
+        has_turn: bool,
+    },
     Settled {
         status: Status,
         at: i64,
     },
+}
+
+impl Stage {
+    /// Whether what dsh's log says of the job is news.
+    pub fn follows_log(self) -> bool {
+        use Stage::*;
+        matches!(
+            self,
+            Ready { .. } | Sending { .. } | Queued | Working | Recovering | Parked { .. }
+        )
+    }
+
+    /// Whether it is rice that works on the job now.
+    pub fn has_chore(self) -> bool {
+        use Stage::*;
+        matches!(
+            self,
+            Preparing | Capturing { .. } | Checking { .. } | Landing { .. }
+        )
+    }
 }
 
 /// What an unfinished job is doing, as callers are told.
@@ -71,8 +119,12 @@ pub enum Stage {
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Phase {
+    Waiting,
+    Preparing,
     Queued,
     Working,
+    Checking,
+    Landing,
 }
 
 /// An end that has been asked for and has not come yet.
@@ -82,6 +134,37 @@ pub enum Ending {
     /// Only if it has not started.
     Withdraw,
     Cancel,
+    Limit(Limit),
+}
+
+/// What has come of a job's plan and its limits so far.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Run {
+    /// When it stopped waiting.
+    pub started_at: Option<i64>,
+    /// The message that began each round of the agent's work that is over.
+    pub rounds: Vec<Id>,
+    /// What the agent is told in the round that has not ended, unless that is the first.
+    pub feedback: Option<String>,
+    pub retries: u32,
+    /// The agent has been told of the commands that it left running.
+    pub was_reminded: bool,
+    pub verify: Option<Verify>,
+    /// A restart may have cut a check short, and left what that wrote.
+    pub was_restarted: bool,
+    /// A restart came during its landing.
+    pub may_have_landed: bool,
+    /// The limit that stopped it.
+    pub limit: Option<Limit>,
+    /// Why rice could not do its own part.
+    pub failure: Option<Error>,
+}
+
+impl Run {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -98,13 +181,31 @@ pub struct State {
     pub sender: Option<Rights>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ending: Option<Ending>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changes: Option<Changes>,
+    #[serde(default, skip_serializing_if = "Run::is_empty")]
+    pub run: Run,
+}
+
+impl State {
+    fn at(stage: Stage) -> Self {
+        Self {
+            stage,
+            message: None,
+            preview: String::new(),
+            sender: None,
+            ending: None,
+            changes: None,
+            run: Run::default(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Job {
     pub spec: Arc<Spec>,
     pub state: State,
-    /// What it did, once it has settled.
+    /// What it did in the rounds that are over.
     pub work: Option<Arc<Work>>,
     /// The summary result of a settled job, written once for all who read it.
     pub summary: OnceLock<String>,
@@ -128,26 +229,21 @@ impl Spec {
 impl Job {
     /// A job that is about to be accepted.
     pub fn new(spec: Spec, task: &str, sender: Rights) -> Self {
+        let stage = match spec.plan {
+            Some(_) => Stage::Waiting,
+            None => Stage::Ready { first: true },
+        };
         let state = State {
-            stage: Stage::Ready { first: true },
-            message: None,
             preview: preview_of(task),
             sender: Some(sender),
-            ending: None,
+            ..State::at(stage)
         };
         Self::of(spec, state, None)
     }
 
     /// A job that rice has no record of, as dsh's log shows it.
     pub fn from_log(spec: Spec, stage: Stage, work: Option<Work>) -> Self {
-        let state = State {
-            stage,
-            message: None,
-            preview: String::new(),
-            sender: None,
-            ending: None,
-        };
-        Self::of(spec, state, work)
+        Self::of(spec, State::at(stage), work)
     }
 
     pub fn of(spec: Spec, state: State, work: Option<Work>) -> Self {
@@ -160,24 +256,36 @@ impl Job {
     }
 
     pub fn status(&self) -> Status {
-        match self.state.stage {
-            Stage::Ready { .. } | Stage::Sending { .. } | Stage::Queued | Stage::Recovering => {
-                Status::Pending
-            }
-            Stage::Working => Status::Running,
-            Stage::Parked { .. } => Status::Parked,
-            Stage::Settled { status, .. } => status,
+        match (self.state.stage, self.phase()) {
+            (Stage::Settled { status, .. }, _) => status,
+            (_, None) => Status::Parked,
+            (_, Some(Phase::Waiting | Phase::Preparing | Phase::Queued)) => Status::Pending,
+            (_, Some(Phase::Working | Phase::Checking | Phase::Landing)) => Status::Running,
         }
     }
 
     pub fn phase(&self) -> Option<Phase> {
-        match self.state.stage {
-            Stage::Ready { .. } | Stage::Sending { .. } | Stage::Queued | Stage::Recovering => {
-                Some(Phase::Queued)
-            }
-            Stage::Working => Some(Phase::Working),
-            Stage::Parked { .. } | Stage::Settled { .. } => None,
-        }
+        Some(match self.state.stage {
+            Stage::Parked { .. } | Stage::Settled { .. } => return None,
+            Stage::Waiting => Phase::Waiting,
+            Stage::Preparing => Phase::Preparing,
+            Stage::Checking { .. } => Phase::Checking,
+            Stage::Landing { .. } => Phase::Landing,
+            Stage::Working | Stage::Capturing { .. } => Phase::Working,
+            _ if self.state.run.rounds.is_empty() => Phase::Queued,
+            _ => Phase::Working,
+        })
+    }
+
+    pub fn is_ok(&self) -> bool {
+        self.work
+            .as_ref()
+            .is_some_and(|work| work.is_ok(self.status()))
+    }
+
+    /// The id under which dsh gets the job's next round. dsh skips an id that it has seen.
+    pub fn round_id(&self) -> Id {
+        crate::domain::event::round_id(&self.id, self.state.run.rounds.len())
     }
 
     pub fn settled_at(&self) -> Option<i64> {

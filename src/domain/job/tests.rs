@@ -86,7 +86,11 @@ impl World {
                 Effect::AwaitTurn => self.wants_turn = true,
                 Effect::Stop => self.wants_stop = true,
                 Effect::Forget(_) => self.is_forgotten = true,
-                Effect::Send => {}
+                Effect::Send
+                | Effect::Begin
+                | Effect::Interrupt
+                | Effect::LeaveQueue
+                | Effect::Release => {}
             }
         }
         effects.contains(&Effect::Send)

@@ -80,10 +80,21 @@ impl Review {
         }
         let target = Target {
             cwd: job.cwd.clone(),
+            original: None,
             ..self.sessions.open(&job.session).await?.target().await
         };
         Rules::control_in(&self.home, rights, &target)?;
         let driver = Driver::holding(rights);
+        if job
+            .plan
+            .iter()
+            .flat_map(|plan| &plan.writable)
+            .any(|folder| !driver.reaches(folder))
+        {
+            return Err(
+                Code::Forbidden.error("its token could no longer grant its writable folders")
+            );
+        }
         let confinements = Confinements::at(&self.home);
         let narrowed = confinements.amend(&job.session, |old| old.driven_by(&driver, rights));
         narrowed.await

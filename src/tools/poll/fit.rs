@@ -54,6 +54,7 @@ fn essentials(whole: JobResult) -> JobResult {
         status: whole.status,
         ok: whole.ok,
         problems: whole.problems,
+        limit: whole.limit,
         error: whole
             .error
             .map(|error| text::head_within(&error, 100).to_owned()),

@@ -65,7 +65,7 @@ impl Tool for Poll {
     const NAME: &'static str = "session_poll";
     const ABOUT: &'static str = "Wait for up to 200 jobs or sessions. Settled jobs carry their result. Returns early with \
                                  pendingApprovals or pendingQuestions that you can answer.";
-    const TOOLSET: Toolset = Toolset::Core;
+    const TOOLSET: Toolset = Toolset::Jobs;
 
     type Output = Polled;
 

@@ -170,7 +170,7 @@ fn row(call: &Call, session: &SessionView, detail: Detail, budget: usize) -> Row
         open_turn: fold.turn.as_ref().map(|turn| turn.number),
     };
     let about = About {
-        cwd: header.cwd.clone(),
+        cwd: header.folder().clone(),
         preset: fold.traits.preset.clone(),
         parent_session: header.parent_session.clone(),
         origin: header.origin.clone(),

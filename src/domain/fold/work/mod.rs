@@ -12,8 +12,8 @@ use crate::domain::event::{Model, Usage};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
-const CALLS_KEPT: usize = 50;
-const RESULTS_KEPT: usize = 20;
+pub(super) const CALLS_KEPT: usize = 50;
+pub(super) const RESULTS_KEPT: usize = 20;
 const EVIDENCE_KEPT: usize = 1_000;
 const CHARS_KEPT: usize = 2_000;
 const ERROR_CHARS: usize = 300;
@@ -21,7 +21,7 @@ const ERROR_CHARS: usize = 300;
 /// The cause of a denial that nobody chose.
 pub(super) const UNANSWERED: &str = "unanswered";
 /// The tool with which an agent hands in its result. What it said on the way there is still its answer.
-const REPORT_TOOL: &str = "rice_report";
+pub const REPORT_TOOL: &str = "rice_report";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -50,6 +50,15 @@ pub struct Work {
     /// Read it with [`Work::problems`].
     pub problems: Vec<Problem>,
     pub tool_errors: Option<ToolErrors>,
+    /// The `output` that it last handed in, as it was given, until that has been judged.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reported: Option<String>,
+    /// Its valid output, as JSON text.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output: Option<String>,
+    /// The reason that it gave for giving up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gave_up: Option<String>,
     /// The jobs that it handed to other sessions.
     pub delegated: Vec<Id>,
     pub tool_call_count: u64,
@@ -66,7 +75,7 @@ pub struct Work {
     pub overflowed: bool,
 }
 
-fn keep<T>(list: &mut Vec<T>, item: T, overflowed: &mut bool) {
+pub(super) fn keep<T>(list: &mut Vec<T>, item: T, overflowed: &mut bool) {
     if list.len() < EVIDENCE_KEPT {
         list.push(item);
     } else {

@@ -60,3 +60,9 @@ DROP TABLE requests;
 ALTER TABLE tokens ADD COLUMN metrics INTEGER NOT NULL DEFAULT 0;
 -- The reason for a refusal, or what a change was from and to.
 ALTER TABLE audit ADD COLUMN detail TEXT NOT NULL DEFAULT '';
+
+-- The folder that each isolated session's copy stands for, in rights and in lists.
+CREATE TABLE copies (
+    root TEXT PRIMARY KEY,
+    original TEXT NOT NULL
+) STRICT;

@@ -42,7 +42,7 @@ export function apply(ctx, config) {
   };
   server.onReady = asking.announceAll;
   awaitSnapshots(ctx, server);
-panelRoute(ctx, server);
+  panelRoute(ctx, server);
 
   ctx.effect(() => {
     const appReady = ctx.get('appReady');

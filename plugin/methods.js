@@ -80,8 +80,6 @@ export function methods(ctx) {
     return ctx.typertGateway.invoke({ namespace, method, args, peer, signal });
   };
 
-  
-
   /** @type {Map<string, Promise<unknown>>} Forks by rice's key for each, in case rice could not record one. */
   const forks = new Map();
 
@@ -109,7 +107,7 @@ export function methods(ctx) {
     },
 
     ...stopping(ctx),
-...checks(ctx),
+    ...checks(ctx),
 
     // For a session whose log rice cannot read, and so cannot say what else is the job's.
     'session.cancelJob'({ sessionId, requestId }) {

@@ -30,8 +30,8 @@ export function nativeTools(ctx, server) {
   /** @type {(() => void)[]} */
   const registered = [];
   let current = '[]';
-/** @type {string[]} The registered tools that the `jobs` toolset lacks. */
-const beyondJobs = [];
+  /** @type {string[]} The registered tools that the `jobs` toolset lacks. */
+  const beyondJobs = [];
 
   const clear = () => registered.splice(0).forEach((dispose) => dispose());
   ctx.effect(() => clear);
@@ -55,24 +55,24 @@ const beyondJobs = [];
   }
 
   return {
-// rice reads the calls of this tool from the log, so they count even while it is down.
-async 'agent.equip'({ sessionId, tool, narrow }) {
-const agent = await agentOf(ctx, sessionId);
+    // rice reads the calls of this tool from the log, so they count even while it is down.
+    async 'agent.equip'({ sessionId, tool, narrow }) {
+      const agent = await agentOf(ctx, sessionId);
 
-const { tools } = agent.ctx;
+      const { tools } = agent.ctx;
 
-if (tools.get(tool.name, agent)) return;
-tools.register({ ...tool, output: { schema: {}, render }, execute: () => 'Received.' });
-if (narrow && beyondJobs.length > 0) tools.restrict({ deny: beyondJobs });
-},
+      if (tools.get(tool.name, agent)) return;
+      tools.register({ ...tool, output: { schema: {}, render }, execute: () => 'Received.' });
+      if (narrow && beyondJobs.length > 0) tools.restrict({ deny: beyondJobs });
+    },
 
-'tools.set'(/** @type {Definition[]} */ definitions) {
+    'tools.set'(/** @type {Definition[]} */ definitions) {
       // A change of tools costs every session its prompt cache, so a restart of rice must not make one.
       if (JSON.stringify(definitions) === current) return;
       current = JSON.stringify(definitions);
       clear();
-beyondJobs.length = 0;
-for (const { tool, jobs, ...definition } of definitions) {
+      beyondJobs.length = 0;
+      for (const { tool, jobs, ...definition } of definitions) {
         const run = (/** @type {unknown} */ args, /** @type {Dsh} */ exec) =>
           execute(tool, args, exec);
         try {
@@ -88,8 +88,9 @@ for (const { tool, jobs, ...definition } of definitions) {
               execute: run,
             }),
           );
-        if (!jobs) beyondJobs.push(definition.name);
-} catch (error) { console.error(`rice: ${definition.name} is not registered: ${error}`);
+          if (!jobs) beyondJobs.push(definition.name);
+        } catch (error) {
+          console.error(`rice: ${definition.name} is not registered: ${error}`);
         }
       }
     },

@@ -84,7 +84,10 @@ test('an agent that leaves a command running is told once, and the command is en
   const verify = 'size=$(wc -c < log); sleep 0.3; test $size = $(wc -c < log)';
   const result = await run({ cwd, task, verify });
   assert.partialDeepStrictEqual(result, { ok: true, verify: { attempts: 1 } });
-  assert.deepEqual(result.background.map((command) => command.killed), [true]);
+  assert.deepEqual(
+    result.background.map((command) => command.killed),
+    [true],
+  );
   assert.equal((await host.model.asked('You stopped while these are still running')).length, 1);
 });
 
@@ -103,7 +106,10 @@ test('implement, review and fix run as a chain while the caller is gone, across 
   await until('the fix to land', () => read(cwd, 'b.txt') === 'two\n');
 
   const rows = await host.mcp.settle('implement', 'review', 'fix');
-  assert.deepEqual(rows.map((row) => row.ok), [true, true, true]);
+  assert.deepEqual(
+    rows.map((row) => row.ok),
+    [true, true, true],
+  );
   const told = (await host.model.asked('@bash echo >> b.txt')).flatMap(({ texts }) => texts);
   assert.match(told.join(), /b\.txt[^]*no newline at the end/);
 });

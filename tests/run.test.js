@@ -67,7 +67,10 @@ test('a check that is killed, or cannot write, has failed and says why', async (
   const denied = await run(job);
   assert.deepEqual([denied.ok, read(cache, 'file')], [false, undefined]);
   assert.match(denied.hint, /writable/);
-  assert.deepEqual([(await run({ ...job, writable: [cache] })).ok, read(cache, 'file')], [true, '']);
+  assert.deepEqual(
+    [(await run({ ...job, writable: [cache] })).ok, read(cache, 'file')],
+    [true, ''],
+  );
 });
 
 test('two jobs that each pass alone and fail together never both land', async () => {
@@ -105,14 +108,22 @@ test("a conflict with another job goes back to the agent, and one with the user'
 
 test('an output is checked against its schema, goes back when invalid, and returns unchanged', async () => {
   const item = { anyOf: [{ type: 'integer', maximum: 9 }, { type: 'null' }] };
-  const outputSchema = { type: 'array', minItems: 1, items: { $ref: '#/$defs/item' }, $defs: { item } };
+  const outputSchema = {
+    type: 'array',
+    minItems: 1,
+    items: { $ref: '#/$defs/item' },
+    $defs: { item },
+  };
   const job = { cwd: checkout(host), outputSchema: JSON.stringify(outputSchema) };
   const task = `${report({ output: '[10]' })}\n@later\n${report({ output: [1, null] })}`;
   assert.partialDeepStrictEqual(await run({ ...job, task }), { ok: true, output: [1, null] });
   assert.ok(await host.model.reached('output/0'));
 
   const never = await run({ ...job, task: '@bash touch f', retries: 1 });
-  assert.deepEqual([never.problems, never.output, read(job.cwd, 'f')], [['output'], undefined, undefined]);
+  assert.deepEqual(
+    [never.problems, never.output, read(job.cwd, 'f')],
+    [['output'], undefined, undefined],
+  );
   const nothing = { ...job, outputSchema: '{"type": "null"}', task: report({ output: 'null' }) };
   assert.equal((await run(nothing)).output, null);
 });
@@ -154,7 +165,10 @@ test('a command in allow runs unasked, another waits for the timeout of that job
   });
   assert.deepEqual([ended.problems, fs.readdirSync(outside)], [['unanswered'], ['listed']]);
   const { records } = (await host.operator('audit?outcome=in-advance')).value;
-  assert.deepEqual(records.map((record) => record.caller), ['main']);
+  assert.deepEqual(
+    records.map((record) => record.caller),
+    ['main'],
+  );
 });
 
 test('a token with a root runs jobs under it, reads them, and grants nothing that it lacks', async () => {
@@ -220,7 +234,13 @@ test('a retry gives the same job in every phase, and a cancel ends its check', a
   const [cwd, marks] = [checkout(host), host.folder()];
   await start({ cwd, requestId: 'ahead', task: '@gate ahead' });
   const verify = `while :; do echo >> ${marks}/ticks; sleep 0.02; done`;
-  const job = { cwd, requestId: 'same', task: '@gate same\n@bash touch f', verify, writable: [marks] };
+  const job = {
+    cwd,
+    requestId: 'same',
+    task: '@gate same\n@bash touch f',
+    verify,
+    writable: [marks],
+  };
   const { sessionId } = await start(job);
   for (const [phase, gate] of [['waiting', 'ahead'], ['working', 'same'], ['checking']]) {
     await inPhase('same', phase);

@@ -3,6 +3,7 @@
 //!
 //! `GET /requests` lists what it was asked, and `POST /open/NAME` opens a gate.
 
+pub mod checkout;
 mod input;
 mod plan;
 mod script;

@@ -54,7 +54,7 @@ impl Plan {
         let goal: Option<String> = round
             .and(field(message, "Objective: "))
             .and_then(|quoted| serde_json::from_str(quoted).ok());
-        let lines = goal.as_deref().unwrap_or(message).lines();
+        let lines = super::checkout::script_of(goal.as_deref().unwrap_or(message)).lines();
         let mut directives = lines.filter_map(|line| line.strip_prefix('@')).peekable();
         directives.peek()?;
 

@@ -43,6 +43,22 @@ fn own_folder() -> Option<String> {
     folder.into_os_string().into_string().ok()
 }
 
+/// The client's name and version. Over HTTP, `User-Agent` has them in every revision of MCP.
+fn client_of(context: &Context) -> Option<(String, String)> {
+    let Some(request) = context.extensions.get::<http::request::Parts>() else {
+        return context
+            .client_info()
+            .map(|client| (client.name, client.version));
+    };
+    let agent = request
+        .headers
+        .get(http::header::USER_AGENT)?
+        .to_str()
+        .ok()?;
+    let (name, version) = agent.split(' ').next()?.split_once('/')?;
+    Some((name.to_owned(), version.to_owned()))
+}
+
 impl Visit {
     fn is_stdio(&self) -> bool {
         matches!(self.route, Route::Relay(_))
@@ -66,11 +82,11 @@ impl Visit {
         context: &Context,
     ) -> Option<u64> {
         unsaid::wait_argument(tool, args)?;
-        let client = context.client_info()?;
-        let known = PATIENT.iter().find(|known| known.name == client.name)?;
+        let (name, version) = client_of(context)?;
+        let known = PATIENT.iter().find(|known| known.name == name)?;
         // Without progress, the call looks dead to the client and to any proxy on the way.
         let hears_progress = self.takes_progress && context.meta.get_progress_token().is_some();
-        if !hears_progress || Version::parse(&client.version).ok()? < known.since {
+        if !hears_progress || Version::parse(&version).ok()? < known.since {
             return None;
         }
         let variable = known.limit_variable.filter(|_| self.is_stdio());

@@ -3,26 +3,25 @@
 use super::Tool;
 use super::jobs::Prompt;
 use super::poll::Poll;
+use super::run::Run;
 use crate::base::schema::is_absent;
 use crate::domain::config::Config;
 use serde_json::{Map, Value};
 
 pub type Arguments = Map<String, Value>;
 
-const RUN: &str = "job_run";
-
 fn has(args: &Arguments, key: &str) -> bool {
     args.get(key).is_some_and(|value| !is_absent(value))
 }
 
 pub fn lacks_folder(tool: &str, args: &Arguments) -> bool {
-    tool == RUN && !has(args, "cwd") && !has(args, "sessionId")
+    tool == Run::NAME && !has(args, "cwd") && !has(args, "sessionId")
 }
 
 /// The argument that says how long this call waits for jobs, if it was left out.
 pub fn wait_argument(tool: &str, args: &Arguments) -> Option<&'static str> {
     let key = match tool {
-        RUN => "waitMs",
+        Run::NAME => "waitMs",
         Poll::NAME if has(args, "requestIds") => "waitMs",
         Prompt::NAME => "timeoutMs",
         _ => return None,

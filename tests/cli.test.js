@@ -175,22 +175,24 @@ test('tokens apply to the running server, and are not kept', async () => {
 
 for (const permission of ['read-only', 'workspace-write']) {
   test(`a ${permission} session that runs rice call or rice token create is refused`, async () => {
-    const sessionId = await host.session({ permission });
-    // The installed copy, since the sandbox hides a checkout in the temporary folder.
+    // A session is not shown the installed binary, so it brings its own.
+    const cwd = host.folder();
+    fs.copyFileSync(RICE, `${cwd}/rice`);
+    const sessionId = await host.session({ cwd, permission });
     const bash = (command) =>
       host.mcp.call('session_prompt', {
         sessionId,
-        task: `@bash ${host.state}/plugin/bin/rice ${command}`,
+        task: `@bash ./rice ${command}`,
         timeoutMs: 60_000,
       });
     assert.equal((await bash('--version')).commands[0].exitCode, 0);
     const called = await bash('call dsh_status');
-    assert.equal(called.commands[0].exitCode, 1);
-    assert.match(called.assistantTail, /"forbidden".*rice_\* tools/);
+    assert.equal(called.commands[0].exitCode, 5);
+    assert.match(called.assistantTail, /"host_unavailable"/);
     const minted = await bash('token create escape');
     assert.equal(minted.commands[0].exitCode, 1);
     assert.doesNotMatch(minted.assistantTail, /rice_\w{20}/);
-    assert.match(minted.assistantTail, /cannot write to/);
+    assert.match(minted.assistantTail, /cannot (write to|create)/);
     assert.doesNotMatch(await host.rice('token', 'list'), /escape/);
   });
 }

@@ -97,7 +97,7 @@ enum Command {
     Usage(jobs::Usage),
     /// Stop jobs
     Cancel(cancel::Options),
-    /// Archive the sessions that callers made and no longer use
+    /// Archive the sessions that callers made and no longer use, and free their copies
     Prune(prune::Options),
     /// Copy the store, with every job and token, to a new file. dsh may be running
     Backup {

@@ -8,7 +8,6 @@ use crate::domain::fold::Progress;
 use crate::domain::fold::activity::Activity;
 use crate::domain::fold::work::{Status, Work};
 use crate::domain::job::{Job, Spec, Stage};
-use crate::store::search::{Filter, Found, Wanted};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -168,31 +167,6 @@ impl Call {
             text,
             total,
         })
-    }
-
-    /// Up to `limit` jobs before position `before`, newest first, with their positions.
-    pub async fn jobs(
-        &self,
-        session: Option<&str>,
-        status: Option<Status>,
-        before: i64,
-        limit: usize,
-    ) -> Result<Vec<(i64, Job)>> {
-        let filter = Filter {
-            session: session.map(Id::from),
-            status,
-            ..Filter::default()
-        };
-        let Found::Jobs(jobs) = self
-            .search_jobs(filter, Wanted::Jobs { before, limit })
-            .await?
-        else {
-            unreachable!("jobs were asked for")
-        };
-        Ok(jobs
-            .into_iter()
-            .map(|listed| (listed.position, listed.job))
-            .collect())
     }
 
     /// What a running job is doing.

@@ -16,9 +16,11 @@ mod install;
 mod jobs;
 mod logs;
 mod offline;
+mod on_demand;
 mod progress;
 mod prune;
 mod python;
+mod run;
 mod service;
 mod status;
 mod stdio;
@@ -59,6 +61,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Take a task to its checked result, in this folder
+    Run(Box<run::Options>),
     /// Install what is missing, start dsh with rice in it, and print how to connect
     Up(up::Options),
     /// Put the plugin into a dsh profile. Safe to repeat, and how you upgrade
@@ -156,6 +160,7 @@ async fn run(
     )?;
     let link = |program: &str| Link::new(home.clone(), "local", program);
     match command {
+        Command::Run(options) => return run::run(home, *options).await,
         Command::Up(options) => return up::run(home, options).await,
         Command::Call(options) => return call::run(home, options).await,
         Command::Wait(options) => return wait::run(home, options).await,
@@ -215,6 +220,11 @@ fn show_json(json: &str) {
 /// A reader that has gone, such as `head`, is no failure of ours.
 fn print_line(line: &str) {
     let _ = writeln!(std::io::stdout(), "{line}");
+}
+
+/// A line for the person, beside what a command prints as its result.
+fn note(text: &str) {
+    let _ = writeln!(std::io::stderr(), "{}", text::printable(text));
 }
 
 fn complain(fault: impl std::fmt::Display) {

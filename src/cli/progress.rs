@@ -20,6 +20,13 @@ impl Progress {
         progress
     }
 
+    /// A line for a wait that began `elapsed` ago.
+    pub fn resume(label: &str, elapsed: Duration) -> Self {
+        let progress = Self::start(label);
+        progress.0.set_elapsed(elapsed);
+        progress
+    }
+
     pub fn say(&self, label: &str) {
         self.0
             .set_message(text::printable(label).replace('\n', " "));

@@ -52,6 +52,9 @@ pub struct Options {
     /// The demo's MCP port; 0 picks a free one. Outside the demo it is the `port` setting
     #[arg(long, requires = "demo", value_name = "PORT")]
     mcp_port: Option<u16>,
+    /// Stop after being idle for this long. `rice run` starts a server so
+    #[arg(long, hide = true)]
+    until_idle: Option<humantime::Duration>,
 }
 
 pub async fn run(home: Home, options: Options) -> Result<ExitCode> {
@@ -72,6 +75,9 @@ pub async fn run(home: Home, options: Options) -> Result<ExitCode> {
         Home::new(&scratch.path().join("home"), &home.profile)
     })?;
     let link = Link::new(home.clone(), "local", "rice up")?;
+    if options.until_idle.is_none() {
+        super::on_demand::give_way(&home, &link).await;
+    }
     if link.connected().await.is_ok() {
         bail!(
             "rice is already running for profile {} of {}. See `rice status`",
@@ -103,6 +109,7 @@ pub async fn run(home: Home, options: Options) -> Result<ExitCode> {
     let outcome = tokio::select! {
         ended = relay => ended.map(|()| false),
         () = asked_to_stop => Ok(true),
+        idle = super::on_demand::idle_for(&home, options.until_idle) => idle.map(|()| true),
     };
     if !matches!(outcome, Ok(false)) {
         stop(&mut child);
@@ -243,6 +250,9 @@ async fn announce(home: &Home, link: &Link, ui: &str, demo_workspace: Option<&Pa
         say!(
             "  That entry ends with the demo. Remove it then with `claude mcp remove --scope user rice`."
         );
+    }
+    if let Some(workspace) = demo_workspace {
+        super::run::invite(home, workspace);
     }
     say!("\nCtrl-C stops dsh and rice.");
     Ok(())

@@ -18,7 +18,7 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 /// How long `rice wait` gives a server that it has reached before to come back.
-const RESTART_GRACE: Duration = Duration::from_secs(120);
+pub const RESTART_GRACE: Duration = Duration::from_secs(120);
 /// A poll ends early only for what its own caller can answer. Short ones notice the rest, and cost dsh nothing.
 const EACH_POLL: Duration = Duration::from_secs(1);
 

@@ -7,7 +7,7 @@ mod command;
 mod server;
 
 pub use command::{Link, unproven};
-pub use server::{serve, withdraw};
+pub use server::{is_announced, serve, withdraw};
 
 use crate::base::Id;
 use serde::{Deserialize, Serialize};

@@ -54,6 +54,11 @@ pub fn serve(
     Ok(())
 }
 
+/// A server runs, or has ended without withdrawing.
+pub fn is_announced(home: &Home) -> bool {
+    home.file(ADDRESS_FILE).exists()
+}
+
 pub fn withdraw(home: &Home) {
     let _ = fs::remove_file(home.file(ADDRESS_FILE));
 }

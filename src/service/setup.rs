@@ -73,7 +73,7 @@ pub struct Setup {
     pub http: Option<Recipe>,
 }
 
-fn shell_word(word: &str) -> String {
+pub fn shell_word(word: &str) -> String {
     match shlex::try_quote(word) {
         // cmd.exe knows no single quotes.
         Ok(quoted) if !cfg!(windows) || quoted == word => quoted.into_owned(),

@@ -78,26 +78,26 @@ impl Tool for List {
     }
 }
 
-#[derive(PartialEq, Deserialize, JsonSchema)]
+#[derive(PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-enum Decision {
+pub enum Decision {
     Allow,
     Reject,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct AnswerApproval {
-    session_id: String,
-    approval_id: Option<String>,
+    pub session_id: String,
+    pub approval_id: Option<String>,
     /// Instead of approvalId
-    call_id: Option<String>,
-    decision: Decision,
+    pub call_id: Option<String>,
+    pub decision: Decision,
     /// Allow this same call for the whole job
-    remember: Option<bool>,
+    pub remember: Option<bool>,
     /// Told to the model on reject
     #[schemars(length(max = 2000))]
-    reason: Option<String>,
+    pub reason: Option<String>,
 }
 
 #[skip_serializing_none]
@@ -141,14 +141,14 @@ impl Tool for AnswerApproval {
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct AnswerQuestion {
-    session_id: String,
-    question_id: String,
+    pub session_id: String,
+    pub question_id: String,
     /// One for each question
     #[schemars(length(max = 100))]
-    answers: Vec<Answer>,
+    pub answers: Vec<Answer>,
 }
 
 #[skip_serializing_none]

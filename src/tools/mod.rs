@@ -2,7 +2,7 @@
 //! the reading of its arguments, and its entries for MCP, dsh, the CLI and the docs all come from that.
 
 mod advice;
-mod approvals;
+pub mod approvals;
 pub mod bridge;
 mod command;
 pub mod dispatch;

@@ -141,7 +141,7 @@ impl Exchange {
             .extension(Arc::new(visit));
         for (name, value) in self.request.headers() {
             let is_mcp = name.as_str().starts_with("mcp-") && name != SESSION_HEADER;
-            if is_mcp || name == header::HOST || name == header::CONTENT_TYPE {
+            if is_mcp || [header::HOST, header::CONTENT_TYPE, header::USER_AGENT].contains(name) {
                 inner = inner.header(name.as_str(), value.as_bytes());
             }
         }

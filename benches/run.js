@@ -19,6 +19,7 @@ const PARTS = [
   'logs',
   'memory',
   'catalogue',
+  'copies',
   'wide-tools',
   'wide-large',
   'wide-home',

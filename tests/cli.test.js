@@ -246,9 +246,18 @@ test('doctor passes a sound installation, and names each fault with its fix', as
   const sound = Object.values(await doctor()).map(({ name, status }) => `${status} ${name}`);
   assert.deepEqual(
     sound,
-    ['dsh', 'plugin', 'store', 'server', 'settings', 'port', 'sandbox', 'confinement', 'model'].map(
-      (name) => `ok ${name}`,
-    ),
+    [
+      'dsh',
+      'plugin',
+      'store',
+      'server',
+      'settings',
+      'port',
+      'sandbox',
+      'git',
+      'confinement',
+      'model',
+    ].map((name) => `ok ${name}`),
   );
 
   const old = path.join(host.folder(), 'dsh');

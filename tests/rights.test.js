@@ -353,7 +353,7 @@ test('the native tools follow their settings live', async (t) => {
   const sessionId = await host.session();
   const offered = async (id = sessionId) =>
     (await say(id, '@tools')).split(/[ ,]/).filter((name) => name.startsWith('rice_'));
-  assert.equal((await offered()).length, 35);
+  assert.equal((await offered()).length, 39);
   await host.configure(t, { selfToolset: 'core' });
   assert.equal((await offered(await host.session())).length, 12);
   await host.configure(t, { selfToolsEnabled: false });

@@ -26,3 +26,11 @@ export function cpuMs(pids) {
 export function residentKib(pid) {
   return Number(/^VmRSS:\s+(\d+)/m.exec(fs.readFileSync(`/proc/${pid}/status`, 'utf8'))?.[1]);
 }
+
+/**
+ * The most that it has ever had resident.
+ * @param {number} pid
+ */
+export function peakKib(pid) {
+  return Number(/^VmHWM:\s+(\d+)/m.exec(fs.readFileSync(`/proc/${pid}/status`, 'utf8'))?.[1]);
+}

@@ -10,7 +10,6 @@
 
 pub mod approval;
 pub mod changes;
-#[allow(dead_code, unused_imports)]
 pub mod folder;
 pub mod gateway;
 pub mod session;

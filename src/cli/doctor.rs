@@ -91,6 +91,7 @@ pub async fn run(link: &Link, home: &Home, options: Options) -> ExitCode {
             running.map_or_else(skipped, |status| port(status, home)),
         ),
         ("sandbox", sandbox()),
+        ("git", git()),
         (
             "confinement",
             match running {
@@ -330,5 +331,15 @@ pub async fn model(link: &Link) -> Finding {
         None => Grade::Fail
             .found("allowedModels allows none of dsh's models")
             .fix(format!("Add one to that setting, such as {}.", offered[0])),
+    }
+}
+
+/// Without it, jobs in place still run.
+fn git() -> Finding {
+    match crate::workspace::git_version() {
+        Ok(version) => Grade::Ok.found(format!("git {version}")),
+        Err(error) => Grade::Warn
+            .found(error.error)
+            .fix(error.hint.unwrap_or_default()),
     }
 }

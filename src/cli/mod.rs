@@ -7,6 +7,7 @@ macro_rules! say {
 
 mod call;
 mod cancel;
+mod changes;
 mod config;
 mod connect;
 mod doctor;
@@ -99,6 +100,12 @@ enum Command {
     Jobs(jobs::Jobs),
     /// Add up jobs and their tokens
     Usage(jobs::Usage),
+    /// Print a job's changes, as a patch that `git apply` takes
+    Diff(changes::DiffOptions),
+    /// Merge a job's held or undone changes into its folder
+    Apply(changes::ApplyOptions),
+    /// Take a job's changes out of its folder, or drop held ones
+    Undo(changes::UndoOptions),
     /// Stop jobs
     Cancel(cancel::Options),
     /// Archive the sessions that callers made and no longer use, and free their copies
@@ -172,6 +179,9 @@ async fn run(
         Command::Logs(options) => logs::run(&link("rice logs")?, options).await?,
         Command::Jobs(options) => jobs::jobs(&link("rice jobs")?, &home, options).await?,
         Command::Usage(options) => jobs::usage(&link("rice usage")?, &home, options).await?,
+        Command::Diff(options) => changes::diff(&link("rice diff")?, options).await?,
+        Command::Apply(options) => changes::apply(&link("rice apply")?, options).await?,
+        Command::Undo(options) => changes::undo(&link("rice undo")?, options).await?,
         Command::Backup { file } => backup(&home, &file)?,
         Command::Install(dsh) => install::run(&home, &dsh)?,
         Command::Uninstall(_) => install::uninstall(&home)?,

@@ -46,7 +46,7 @@ fn every_schema_is_in_the_dialect_that_all_clients_take() {
 #[test]
 fn the_catalogue_is_small_enough_for_every_client() {
     let names: HashSet<_> = all(Toolset::Full).map(|tool| tool.name).collect();
-    assert_eq!((names.len(), all(Toolset::Full).count()), (36, 36));
+    assert_eq!((names.len(), all(Toolset::Full).count()), (39, 39));
     assert!(
         all(Toolset::Full)
             .all(|tool| format!("mcp__{NAME}__{}", tool.name).len() <= 60
@@ -72,7 +72,7 @@ fn each_tool_matches_its_snapshot() {
     }
     assert_eq!(
         in_checkout("tests/snapshots").read_dir().unwrap().count(),
-        36
+        39
     );
 }
 

@@ -79,6 +79,12 @@ pub fn parts(home: Home, shim: Peer) -> anyhow::Result<Parts> {
         closing: closing.clone(),
     });
     submissions.recover(&sessions)?;
+    let unfinished = Rc::downgrade(&submissions);
+    folders.release_ended(move |job| {
+        unfinished
+            .upgrade()
+            .is_none_or(|jobs| jobs.get(job).is_some())
+    });
     Ok(Parts {
         home,
         host,

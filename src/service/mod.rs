@@ -7,6 +7,7 @@ mod answer;
 pub mod auth;
 mod bridge;
 mod call;
+mod changes;
 pub mod clients;
 mod create;
 mod download;

@@ -51,7 +51,9 @@ impl Call {
                 continue;
             }
             if !dry_run {
-                session.error = self.set_archived(id, true, false).await.err();
+                let archived = self.set_archived(id, true, false).await;
+                let freed = parts.folders.free_copy(id.clone()).await;
+                session.error = archived.and(freed).err();
             }
             // It was at work, and so is not unused.
             if session

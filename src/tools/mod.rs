@@ -4,6 +4,7 @@
 mod advice;
 pub mod approvals;
 pub mod bridge;
+pub mod changes;
 mod command;
 pub mod dispatch;
 mod evidence;
@@ -126,6 +127,9 @@ static CATALOGUE: LazyLock<Vec<Entry>> = LazyLock::new(|| {
         entry::<status::GetStarted>(),
         entry::<status::ModelList>(),
         entry::<status::PermissionList>(),
+        entry::<changes::JobDiff>(),
+        entry::<changes::JobApply>(),
+        entry::<changes::JobUndo>(),
         entry::<sessions::Create>(),
         entry::<jobs::Prompt>(),
         entry::<jobs::Submit>(),

@@ -42,10 +42,11 @@ impl Checkout {
         let slot = Slot {
             root: self.root.clone(),
             caller: order.caller.to_string(),
+            session: order.session.to_string(),
             job: order.job.to_string(),
             ..Slot::default()
         };
-        let home = self.workspace.pool.take(&order.session, slot)?;
+        let home = self.workspace.pool.take(slot)?;
         // Some tools name a project after its folder.
         let root = home
             .join("work")

@@ -3,8 +3,6 @@
 //! git only ever sees a private bare store, with no work tree and none of the user's settings. rice reads and
 //! writes the folders itself, so bytes are never converted, and nothing that a job has planted is run or followed.
 
-#![allow(dead_code)]
-
 mod apply;
 mod branch;
 mod bulk;
@@ -35,11 +33,8 @@ mod store;
 mod tests;
 mod upkeep;
 
-#[allow(unused_imports)]
 pub use checkout::{Checkout, Order, Workspace};
-#[allow(unused_imports)]
 pub use diff::{Change, Diff, FileChange};
-#[allow(unused_imports)]
 pub use git::version as git_version;
 
 use crate::base::error::{Code, Error};

@@ -19,6 +19,7 @@ const RECORD: &str = "copy.json";
 pub struct Slot {
     pub root: PathBuf,
     pub caller: String,
+    pub session: String,
     /// The job that uses it, or used it last.
     pub job: String,
     pub is_busy: bool,
@@ -60,8 +61,8 @@ impl Pool {
     }
 
     /// Gives the session's home to a job, with the session's last copy in it, or else an idle one that will do.
-    pub fn take(&self, session: &str, wanted: Slot) -> Result<PathBuf> {
-        let name = digest(session);
+    pub fn take(&self, wanted: Slot) -> Result<PathBuf> {
+        let name = digest(&wanted.session);
         let home = self.path.join(&name);
         let fits = |slot: &Slot| slot.root == wanted.root && slot.caller == wanted.caller;
         let mut slots = self.slots.lock();
@@ -180,20 +181,16 @@ impl Pool {
         })
     }
 
-    /// Deletes the copies that `is_unwanted` picks, and returns the bytes that they took.
-    pub fn free(&self, is_unwanted: impl Fn(&Slot) -> bool) -> Result<u64> {
+    pub fn free(&self, is_unwanted: impl Fn(&Slot) -> bool) -> Result<()> {
         let mut slots = self.slots.lock();
         let unwanted = slots.iter().filter(|(_, slot)| is_unwanted(slot));
-        let (names, sizes): (Vec<String>, Vec<u64>) = unwanted
-            .map(|(name, slot)| (name.clone(), slot.bytes))
-            .unzip();
+        let names: Vec<String> = unwanted.map(|(name, _)| name.clone()).collect();
         let trash: Result<Vec<_>> = names
             .iter()
             .map(|name| self.discard(&mut slots, name))
             .collect();
         drop(slots);
-        self.delete(&trash?)?;
-        Ok(sizes.iter().sum())
+        self.delete(&trash?)
     }
 
     /// Deletes idle copies, the longest unused first.

@@ -8,6 +8,7 @@ use super::ledger::Ledger;
 use super::queue::LANDED;
 use super::store::EMPTY_BLOB;
 use super::{digest, limits};
+use crate::base::Id;
 use crate::base::home::replace_file;
 use crate::domain::changes::Snapshot;
 use anyhow::Result;
@@ -50,10 +51,10 @@ impl Workspace {
         self.pool.shrink_to(self.max_bytes())
     }
 
-    /// Deletes the idle copies that these jobs used last, and returns the bytes that they took.
-    pub fn free_copies(&self, is_unwanted: impl Fn(&str) -> bool) -> Result<u64> {
+    /// Deletes a session's copy, if it is idle.
+    pub fn free_copy(&self, session: &str) -> Result<()> {
         self.pool
-            .free(|slot| !slot.is_busy && is_unwanted(&slot.job))
+            .free(|slot| !slot.is_busy && slot.session == session)
     }
 }
 
@@ -100,6 +101,26 @@ impl Checkout {
         Ok(())
     }
 
+    fn ledgers(&self) -> Result<Vec<Ledger>> {
+        let mut ledgers = Vec::new();
+        for file in disk::if_present(fs::read_dir(self.file("jobs")))?
+            .into_iter()
+            .flatten()
+        {
+            let file = file?.path();
+            if file.extension().is_some_and(|kind| kind == "json") {
+                ledgers.extend(disk::load(&file)?);
+            }
+        }
+        Ok(ledgers)
+    }
+
+    /// The jobs that have not been released.
+    pub fn open_jobs(&self) -> Result<Vec<Id>> {
+        let open = self.ledgers()?.into_iter().filter(|ledger| ledger.is_open);
+        Ok(open.map(|ledger| ledger.job.into()).collect())
+    }
+
     /// Forgets the jobs that were last touched before `cutoff`, and the whole store with the last of them.
     /// A checkout that is in use is left for the next time.
     pub fn prune(&self, cutoff: i64) -> Result<()> {
@@ -110,21 +131,8 @@ impl Checkout {
         else {
             return Ok(());
         };
-        let mut kept = Vec::new();
-        let mut expired = Vec::new();
-        for file in disk::if_present(fs::read_dir(self.file("jobs")))?
-            .into_iter()
-            .flatten()
-        {
-            let file = file?.path();
-            if file.extension().is_some_and(|kind| kind == "json") {
-                let ledger: Ledger = disk::load(&file)?.unwrap_or_default();
-                match ledger.updated < cutoff {
-                    true => expired.push(file),
-                    false => kept.push(ledger),
-                }
-            }
-        }
+        let ledgers = self.ledgers()?.into_iter();
+        let (expired, kept): (Vec<_>, Vec<_>) = ledgers.partition(|ledger| ledger.updated < cutoff);
         if kept.is_empty() {
             // Without these two, what a crash leaves of the store is made anew.
             disk::if_present(fs::remove_file(self.file("index")))?;
@@ -139,9 +147,8 @@ impl Checkout {
         if expired.is_empty() {
             return Ok(());
         }
-        for file in expired {
-            disk::if_present(fs::remove_file(file.with_extension("index")))?;
-            fs::remove_file(file)?;
+        for ledger in expired {
+            self.abandon(&ledger.job)?;
         }
         let index = Index::load(&self.file("index")).unwrap_or_default();
         self.keep_only(

@@ -8,6 +8,7 @@
 mod registry;
 #[cfg(all(test, unix))]
 mod tests;
+mod upkeep;
 
 pub use registry::Folders;
 

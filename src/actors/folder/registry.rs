@@ -3,11 +3,11 @@
 use super::{Ended, Entered, Folder, Join, Leave, State, blocking};
 use crate::actors::supervisor::{Handle, Observed, Registry, Snapshot};
 use crate::base::error::Result;
-use crate::base::{Id, limits, new_id, now_ms};
+use crate::base::{Id, new_id};
 use crate::domain::changes::{self, Changes, Reach, Turn};
 use crate::workspace::{Checkout, Diff, Order, Workspace};
 use std::path::{Path, PathBuf};
-use std::rc::{Rc, Weak};
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::OnceCell;
@@ -15,16 +15,13 @@ use tokio::time::Instant;
 
 /// A little under the 10 s for which the shim holds a tool call, so that no snapshot that is used has seen one.
 const SNAPSHOT_WAIT: Duration = Duration::from_secs(9);
-const PRUNING_ROUND: Duration = Duration::from_secs(6 * 3_600);
-/// Snapshots outlast their job's record, which is written a moment after them.
-const KEPT_MS: i64 = limits::RETENTION_MS + 3_600_000;
 
 #[derive(Clone)]
-pub struct Folders(Rc<Shared>);
+pub struct Folders(pub(super) Rc<Shared>);
 
-struct Shared {
+pub(super) struct Shared {
     registry: Rc<Registry<Folder>>,
-    stores: PathBuf,
+    pub(super) stores: PathBuf,
     copies: PathBuf,
     /// Opened on first use, so that a server whose jobs write nothing makes no folders.
     workspace: OnceCell<Arc<Workspace>>,
@@ -57,7 +54,7 @@ impl Folders {
         Self(shared)
     }
 
-    async fn workspace(&self) -> Result<&Arc<Workspace>> {
+    pub(super) async fn workspace(&self) -> Result<&Arc<Workspace>> {
         let open = || {
             let stores = self.0.stores.clone();
             let copies = self.0.copies.clone();
@@ -68,7 +65,7 @@ impl Folders {
         Ok(workspace)
     }
 
-    async fn folder(&self, root: &Path) -> Result<Rc<Handle<Folder>>> {
+    pub(super) async fn folder(&self, root: &Path) -> Result<Rc<Handle<Folder>>> {
         let workspace = self.workspace().await?;
         let id = root.to_string_lossy();
         let start = || {
@@ -93,6 +90,10 @@ impl Folders {
         let started = Instant::now();
         let job = order.job.clone();
         let (folder, order) = self.place(order).await?;
+        // That job has ended, but its own release may still be on its way.
+        if let Some(earlier) = &order.follows {
+            folder.step(earlier, Checkout::release).await?;
+        }
         let changes = folder
             .step(&job, move |checkout, _| checkout.prepare(&order))
             .await?;
@@ -183,13 +184,6 @@ impl Folders {
         }
     }
 
-    /// Releases a job that ended while it was being prepared, and so has no `Changes`.
-    pub async fn discard(&self, order: Order) {
-        if let Ok((folder, order)) = self.place(order).await {
-            log_failure(folder.step(&order.job, Checkout::release).await);
-        }
-    }
-
     async fn try_release(&self, job: &Id, root: &Path) -> Result<()> {
         let folder = self.folder(root).await?;
         // A landing that is under way ends before the next job's turn begins.
@@ -267,43 +261,6 @@ impl Folders {
             })
             .await
     }
-
-    /// Deletes the idle copies that these jobs used last, and returns the bytes that they took.
-    pub async fn free_copies(&self, jobs: Vec<Id>) -> Result<u64> {
-        let workspace = self.workspace().await?.clone();
-        blocking(move || workspace.free_copies(|job| jobs.iter().any(|given| **given == *job)))
-            .await
-    }
-
-    async fn keep_up(shared: Weak<Shared>) {
-        while let Some(folders) = shared.upgrade().map(Self) {
-            if folders.0.stores.exists() {
-                log_failure(folders.prune().await);
-            }
-            drop(folders);
-            tokio::time::sleep(PRUNING_ROUND).await;
-        }
-    }
-
-    async fn prune(&self) -> Result<()> {
-        let workspace = self.workspace().await?.clone();
-        let listing = workspace.clone();
-        let mut checkouts = Vec::new();
-        for root in blocking(move || listing.roots()).await? {
-            checkouts.push(self.folder(&root).await?.checkout.clone());
-        }
-        let cutoff = now_ms() - KEPT_MS;
-        blocking(move || {
-            // Half a landing is urgent, and pruning is not.
-            let recovered = checkouts.iter().map(|checkout| checkout.recover());
-            let pruned = checkouts.iter().map(|checkout| checkout.prune(cutoff));
-            for outcome in recovered.chain(pruned) {
-                log_failure(outcome.map_err(crate::workspace::explain));
-            }
-            workspace.prune_copies(cutoff)
-        })
-        .await
-    }
 }
 
 impl Observed for Folders {
@@ -317,7 +274,7 @@ fn log_time(step: &str, job: &str, started: Instant) {
     tracing::info!(job, micros, "{step}");
 }
 
-fn log_failure(outcome: Result<()>) {
+pub(super) fn log_failure(outcome: Result<()>) {
     if let Err(error) = outcome {
         tracing::warn!(%error, "a folder's upkeep failed");
     }

@@ -124,3 +124,38 @@ async fn without_a_snapshot_a_job_in_place_runs_and_an_isolated_one_is_refused()
     assert!(rig.folders.begin(order.clone()).await.unavailable.is_some());
     assert!(rig.folders.prepare(order).await.is_err());
 }
+
+#[actix::test]
+async fn a_follow_up_does_not_depend_on_the_release_of_the_job_before_it() {
+    let rig = Rig::new();
+    let (first, _) = rig.work("first").await;
+    let order = Order {
+        session: first.clone(),
+        follows: Some(first),
+        ..rig.order("second")
+    };
+    let copy = rig.folders.prepare(order).await.unwrap().copy.unwrap();
+    assert!(copy.cwd.join("first").exists());
+}
+
+#[actix::test]
+async fn the_copy_of_a_job_that_ended_before_a_crash_is_released() {
+    let rig = Rig::new();
+    let (ended, _) = rig.work("ended").await;
+    let (running, _) = rig.work("running").await;
+    let has_copy = async |job: &Id| {
+        let copy = rig
+            .folders
+            .prepare(rig.order(job))
+            .await
+            .unwrap()
+            .copy
+            .unwrap();
+        rig.folders.free_copy(job.clone()).await.unwrap();
+        copy.cwd.exists()
+    };
+    assert!(has_copy(&ended).await);
+    rig.folders.release_ended(|job| job == "running");
+    while has_copy(&ended).await {}
+    assert!(has_copy(&running).await);
+}

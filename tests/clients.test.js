@@ -118,12 +118,15 @@ test('the conformance scenarios that need no fixtures pass', async (t) => {
   // The others need the suite's own tools, resources or prompts, or logging, which rice does not offer.
   const scenarios = [
     'server-initialize',
+    'server-session-lifecycle',
     'ping',
     'tools-list',
     'resources-list',
     'completion-complete',
     'server-sse-multiple-streams',
     'dns-rebinding-protection',
+    'sep-2164-resource-not-found',
+    'http-header-validation',
   ];
   for (const scenario of scenarios) {
     await t.test(scenario, async () => {

@@ -61,7 +61,7 @@ function reveal(name, token) {
 function edit(existing) {
   const draft = {
     name: existing?.name ?? '',
-    permission: existing?.permission ?? FULL,
+    permission: /** @type {string} */ (existing?.permission ?? FULL),
     roots: existing?.roots.join('\n') ?? '',
   };
   const submit = async () => {

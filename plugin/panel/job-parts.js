@@ -4,9 +4,8 @@ import { h } from './dom.js';
 import { act } from './parts.js';
 import { cancel, resume } from './job-actions.js';
 import { now } from './state.js';
+import { UNFINISHED } from './statuses.js';
 import { plain, t } from './words.js';
-
-export const UNFINISHED = ['running', 'pending', 'parked'];
 
 /** @param {string} requestId */
 export const jobLink = (requestId) => `#${new URLSearchParams({ job: requestId })}`;
@@ -31,7 +30,7 @@ const mark = (tone, text) => h('span.mark', { 'data-tone': tone }, text);
 
 /**
  * What a status does not tell.
- * @param {Panel.Job} job
+ * @param {Panel.Job & {changes?: string}} job
  */
 export const marks = ({ status, ok, waits, changes }) => [
   waits && h('a.mark', { href: '#waiting', 'data-tone': 'wait' }, t('Waits for a person')),

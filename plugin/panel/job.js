@@ -6,11 +6,12 @@ import { h } from './dom.js';
 import { isFramed } from './frame.js';
 import { move } from './job-actions.js';
 import { answer, check, evidence, meters, problems } from './job-result.js';
-import { controls, headline, jobLink, marks, UNFINISHED } from './job-parts.js';
+import { controls, headline, jobLink, marks } from './job-parts.js';
 import { Log } from './log.js';
 import { act, button, facts, fault, section, status } from './parts.js';
 import { sessionLink } from './sessions.js';
 import { Fetched } from './state.js';
+import { UNFINISHED } from './statuses.js';
 import { clock, count, duration, plain, t, word } from './words.js';
 
 /** A settled job changes only when its changes are moved, or a background command ends. */

@@ -3,14 +3,14 @@
 import { tool } from './api.js';
 import { h } from './dom.js';
 import { followJobs } from './feed.js';
-import { controls, elapsed, headline, jobLink, marks, UNFINISHED } from './job-parts.js';
+import { controls, elapsed, headline, jobLink, marks } from './job-parts.js';
 import { kept } from './kept.js';
 import { button, empty, filterInput, pager, section, select, status, table } from './parts.js';
 import { sessionLink } from './sessions.js';
 import { Fetched } from './state.js';
+import { SETTLED, UNFINISHED } from './statuses.js';
 import { clock, count, duration, t, word } from './words.js';
 
-const SETTLED = ['completed', 'errored', 'blocked', 'cancelled', 'interrupted'];
 /** A choice beside the statuses. */
 const NOT_OK = 'not-ok';
 

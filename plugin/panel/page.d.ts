@@ -37,11 +37,7 @@ declare namespace Page {
     }[];
     nextCursor?: string;
   }
-  interface LogLine {
-    kind: string;
-    text: string;
-    subagent?: string;
-  }
+  type LogLine = Panel.Line;
   /** A question, as dsh asks it. */
   interface Question {
     id: string;
@@ -52,7 +48,7 @@ declare namespace Page {
     [more: string]: unknown;
   }
 
-  type Node = string | { tag: string; href?: string; start?: number; children: Node[] };
+  type Node = Panel.Node;
   interface ChangedFile {
     path: string;
     change: string;
@@ -75,35 +71,5 @@ declare namespace Page {
     cause?: string;
     values?: Record<string, unknown>;
     meanings?: Record<string, string>;
-  }
-}
-
-declare namespace Panel {
-  interface Job {
-    waits: boolean;
-    ok?: boolean;
-    changes?: string;
-  }
-  interface Token {
-    metrics?: boolean;
-  }
-  interface Waiting {
-    requestId?: string;
-    plan?: Page.Node[];
-  }
-  type Amounts = Partial<Record<'ms' | 'tokens' | 'steps', number>>;
-  interface WholeJob {
-    row: Job;
-    folder: string;
-    task?: string;
-    used: Amounts;
-    limits: Amounts;
-    commands: { command: string; exitCode?: number; killed?: boolean }[];
-    files: string[];
-    denied: { tool: string; cause: string }[];
-    isEvidenceCut: boolean;
-    earlier: Page.Node[];
-    answer: Page.Node[];
-    isTextCut: boolean;
   }
 }

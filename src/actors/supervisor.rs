@@ -120,6 +120,7 @@ impl<C: Child> Handle<C> {
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "Actor"))]
 pub struct ChildSnapshot {
     pub id: Id,
     pub state: String,
@@ -130,6 +131,7 @@ pub struct ChildSnapshot {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "Supervisor"))]
 pub struct Snapshot {
     pub kind: String,
     pub count: usize,

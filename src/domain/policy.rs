@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum,
 )]
 #[serde(rename_all = "kebab-case")]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub enum Sandbox {
     ReadOnly,
     WorkspaceWrite,
@@ -35,6 +36,7 @@ impl Sandbox {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Rights {
     #[serde(rename = "permission")]
     pub ceiling: Sandbox,

@@ -52,6 +52,7 @@ pub struct Reasoning {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Effort {
     pub id: String,
     pub name: String,

@@ -126,6 +126,7 @@ impl Drop for Client {
 #[serde_with::skip_serializing_none]
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "Client", optional_fields))]
 pub struct Connection {
     pub session_id: Option<Id>,
     pub caller: Id,

@@ -21,6 +21,7 @@ const LATENCIES_KEPT: usize = 2048;
 type Label = (&'static str, &'static str);
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct JobCounts {
     pub pending: usize,
     pub running: usize,
@@ -29,6 +30,7 @@ pub struct JobCounts {
 
 /// One second. Latencies are in milliseconds, and leave out time spent waiting for a job or a person.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Sample {
     pub time: i64,
     pub calls: usize,

@@ -10,6 +10,7 @@ const TOKEN_VARIABLE: &str = "RICE_TOKEN";
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, clap::ValueEnum, strum::IntoStaticStr)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
+#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "McpClient"))]
 pub enum Client {
     #[value(alias = "claude")]
     ClaudeCode,
@@ -21,6 +22,7 @@ pub enum Client {
 }
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Recipe {
     /// Where the text goes: a terminal, or a file.
     pub place: &'static str,
@@ -63,6 +65,7 @@ impl Client {
 }
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Setup {
     pub client: Client,
     pub title: &'static str,

@@ -18,6 +18,7 @@ pub type PublicConfig = serde_json::Value;
 #[skip_serializing_none]
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "Status", optional_fields))]
 pub struct ServerStatus {
     pub name: String,
     pub version: String,
@@ -36,6 +37,7 @@ pub struct ServerStatus {
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Stats {
     pub connections: usize,
     pub subscriptions: usize,

@@ -16,6 +16,7 @@ const RESERVED: [&str; 5] = ["local", "config", "operator", "rice", "dsh"];
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Token {
     pub name: Id,
     #[serde(skip)]
@@ -40,6 +41,7 @@ impl Token {
 
 /// What a token opens.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Scope {
     #[serde(flatten)]
     pub rights: Rights,

@@ -19,6 +19,7 @@ const SEARCH_HITS: usize = 30;
 #[skip_serializing_none]
 #[derive(Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
+#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "Endpoint", optional_fields))]
 pub struct Standing {
     endpoint: String,
     class: &'static str,
@@ -32,6 +33,7 @@ pub struct Standing {
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 enum Block {
     #[serde(rename = "permanently blacklisted")]
     Never,

@@ -56,6 +56,7 @@ impl OperatorRequest {
 
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "lowercase")]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub enum Kind {
     Approval,
     Question,
@@ -66,6 +67,7 @@ pub enum Kind {
 #[skip_serializing_none]
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
+#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "Waiting", optional_fields))]
 pub struct Card {
     id: Id,
     kind: Kind,

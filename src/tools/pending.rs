@@ -23,6 +23,7 @@ pub struct Pending {
 #[skip_serializing_none]
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields))]
 pub struct Asked {
     pub approval_id: Option<Id>,
     pub question_id: Option<Id>,
@@ -30,7 +31,9 @@ pub struct Asked {
     pub call_id: Option<String>,
     pub endpoint: Option<String>,
     /// Exactly as the model gave them.
+    #[cfg_attr(test, ts(type = "unknown", optional))]
     pub arguments: Option<Long<Value>>,
+    #[cfg_attr(test, ts(type = "Question[]", optional))]
     pub questions: Option<Long<Vec<Question>>>,
     pub reason: Option<String>,
     pub requested_at: i64,

@@ -151,6 +151,7 @@ pub struct Models {
 }
 
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "Provider"))]
 pub struct ProviderRow {
     pub id: String,
     name: String,
@@ -160,6 +161,7 @@ pub struct ProviderRow {
 #[skip_serializing_none]
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "Model", optional_fields))]
 pub struct ModelRow {
     pub id: String,
     name: String,

@@ -5,6 +5,8 @@
 
 mod api;
 mod feed;
+#[cfg(test)]
+mod types;
 
 use super::guard::{self, LOOPBACK_NAMES, Refusal};
 use super::listener;

@@ -25,6 +25,7 @@ pub struct WantedJob {
 #[skip_serializing_none]
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
+#[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields))]
 pub struct WholeJob {
     row: JobRow,
     folder: PathBuf,
@@ -43,6 +44,7 @@ pub struct WholeJob {
 
 #[skip_serializing_none]
 #[derive(Debug, Default, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields))]
 pub struct Amounts {
     ms: Option<u64>,
     tokens: Option<u64>,

@@ -10,12 +10,14 @@ const SCHEMES: [&str; 3] = ["https://", "http://", "mailto:"];
 
 #[derive(Debug, Serialize)]
 #[serde(untagged)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub enum Node {
     Text(String),
     Element(Element),
 }
 
 #[derive(Debug, Default, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields))]
 pub struct Element {
     tag: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]

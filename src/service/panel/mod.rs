@@ -4,7 +4,9 @@
 mod job;
 pub mod markdown;
 
-pub use job::{WantedJob, WholeJob};
+pub use job::WantedJob;
+#[cfg(test)]
+pub use job::WholeJob;
 
 use super::clients::Connection;
 use super::metrics::Sample;
@@ -54,6 +56,7 @@ pub struct Wanted {
 
 #[skip_serializing_none]
 #[derive(Debug, Default, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "Update", optional_fields))]
 pub struct Live {
     pub status: Option<ServerStatus>,
     pub actors: Option<Vec<Snapshot>>,
@@ -61,13 +64,16 @@ pub struct Live {
     pub waiting: Vec<WaitingId>,
     pub jobs: Option<JobPage>,
     pub clients: Option<Vec<Connection>>,
+    #[cfg_attr(test, ts(type = "Record<string, any>", optional))]
     pub config: Option<PublicConfig>,
+    #[cfg_attr(test, ts(type = "Record<string, Field>", optional))]
     pub fields: Option<&'static Map<String, Value>>,
     pub tokens: Option<Vec<Token>>,
     pub samples: Option<Vec<Sample>>,
 }
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct WaitingId {
     id: Id,
     held: bool,
@@ -75,6 +81,7 @@ pub struct WaitingId {
 
 /// Newest first, with the cursor of the page after it.
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct JobPage {
     rows: Vec<JobRow>,
     next: Option<i64>,
@@ -83,6 +90,7 @@ pub struct JobPage {
 #[skip_serializing_none]
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
+#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "Job", optional_fields))]
 pub struct JobRow {
     request_id: Id,
     session_id: Id,

@@ -191,8 +191,8 @@ pub struct Target {
     pub id: Id,
     /// The real path of its `header.cwd`.
     pub cwd: PathBuf,
-    /// The folder that `cwd` stands for, if it lies in a private copy.
-    pub original: Option<PathBuf>,
+    /// What `cwd` stands for if it lies in a private copy, then what that stands for, and so on.
+    pub originals: Vec<PathBuf>,
     /// `None` when its mode is not one that rice knows.
     pub sandbox: Option<Sandbox>,
     pub preset: Option<String>,
@@ -201,7 +201,7 @@ pub struct Target {
 impl Target {
     /// The folder that its work ends up in.
     pub fn folder(&self) -> &Path {
-        self.original.as_ref().unwrap_or(&self.cwd)
+        self.originals.last().unwrap_or(&self.cwd)
     }
 }
 
@@ -328,7 +328,8 @@ impl Rules<'_> {
         if rights.is_full() {
             return Ok(());
         }
-        if !rights.reaches(&target.cwd) && !rights.reaches(target.folder()) {
+        let mut folders = target.originals.iter().chain([&target.cwd]);
+        if !folders.any(|folder| rights.reaches(folder)) {
             return outside(&rights.roots);
         }
         if let Some(what) = self.escape(target) {
@@ -400,7 +401,7 @@ mod tests {
             .prop_map(|(cwd, sandbox, preset, n)| Target {
                 id: n.to_string().into(),
                 cwd: cwd.into(),
-                original: None,
+                originals: Vec::new(),
                 sandbox,
                 preset: Some(preset.into()),
             })
@@ -512,7 +513,7 @@ mod tests {
             let target = Target {
                 id: "s".into(),
                 cwd: cwd.into(),
-                original: None,
+                originals: Vec::new(),
                 sandbox: Some(Sandbox::WorkspaceWrite),
                 preset: None,
             };

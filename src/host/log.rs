@@ -27,9 +27,9 @@ pub struct Header {
     pub id: Id,
     pub created_at: i64,
     pub cwd: PathBuf,
-    /// The folder that `cwd` stands for, if it lies in a private copy.
+    /// The folders that `cwd` stands for, nearest first, if it lies in a private copy.
     #[serde(skip)]
-    pub original: Option<PathBuf>,
+    pub originals: Vec<PathBuf>,
     pub agent_preset: Option<String>,
     pub parent_session: Option<Id>,
     pub origin: Option<String>,
@@ -39,7 +39,11 @@ pub struct Header {
 impl Header {
     /// The folder by which it is listed, and rights to read it are judged.
     pub fn folder(&self) -> &PathBuf {
-        self.original.as_ref().unwrap_or(&self.cwd)
+        self.originals.last().unwrap_or(&self.cwd)
+    }
+
+    pub fn is_in_copy(&self) -> bool {
+        !self.originals.is_empty()
     }
 
     /// The session that this one is a subagent of.
@@ -78,7 +82,7 @@ pub struct Output {
 impl Host {
     /// Adds to a header from dsh what dsh does not know.
     pub fn locate(&self, header: &mut Header) {
-        header.original = (self.original_of)(&header.cwd);
+        header.originals = (self.originals_of)(&header.cwd);
     }
 
     /// What the session's commands have written since `after`, or those that are running so far.

@@ -31,22 +31,22 @@ enum Deadline {
     None,
 }
 
-/// Gives the folder that a path in a private copy stands for.
-pub type OriginalOf = Box<dyn Fn(&std::path::Path) -> Option<std::path::PathBuf>>;
+/// Gives the folders that a path in a private copy stands for, nearest first.
+pub type OriginalsOf = Box<dyn Fn(&std::path::Path) -> Vec<std::path::PathBuf>>;
 
 pub struct Host {
     peer: Peer,
-    original_of: OriginalOf,
+    originals_of: OriginalsOf,
     slots: Semaphore,
     calls: Cell<u64>,
     catalog: catalog::Catalog,
 }
 
 impl Host {
-    pub fn new(peer: Peer, original_of: OriginalOf) -> Self {
+    pub fn new(peer: Peer, originals_of: OriginalsOf) -> Self {
         Self {
             peer,
-            original_of,
+            originals_of,
             slots: Semaphore::new(limits::HOST_CALLS),
             calls: Cell::new(0),
             catalog: Default::default(),

@@ -38,7 +38,7 @@ pub fn parts(home: Home, shim: Peer) -> anyhow::Result<Parts> {
     let copies = store.clone();
     let host = Rc::new(Host::new(
         shim,
-        Box::new(move |path| copies.original_of(path)),
+        Box::new(move |path| copies.originals_of(path)),
     ));
     let index = Rc::new(Index::default());
     let changes = Rc::new(Changes::default());

@@ -103,7 +103,7 @@ impl Call {
             cwd: folder.to_owned(),
             sandbox: Some(Sandbox::WorkspaceWrite),
             preset: None,
-            original: None,
+            originals: self.parts().store.originals_of(folder),
         }))
     }
 

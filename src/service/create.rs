@@ -197,7 +197,7 @@ impl Call {
         let target = Target {
             id: id.clone(),
             cwd: cwd.to_owned(),
-            original: self.parts().store.original_of(cwd),
+            originals: self.parts().store.originals_of(cwd),
             sandbox: host.check_permission(&permission).await?,
             preset: Some(wanted.preset.clone()),
         };
@@ -230,7 +230,7 @@ impl Call {
             return Ok(fork);
         }
         let source = self.controlled(source).await?;
-        if source.header().original.is_some() {
+        if source.header().is_in_copy() {
             let error = Code::Conflict.error("a session that works in a copy cannot be forked");
             return Err(error.hint("Send it a follow-up, or start another with job_run."));
         }

@@ -79,7 +79,7 @@ impl Call {
         if let Some(job) = earlier()? {
             return self.repeat(job).await;
         }
-        let original = self.parts().store.original_of(&plan.folder);
+        let original = self.parts().store.originals_of(&plan.folder).pop();
         let spec = Spec {
             session: place.session,
             cwd: original.unwrap_or(plan.folder.clone()),
@@ -234,8 +234,10 @@ impl Call {
             return Err(Code::InvalidArgument.error(fault));
         }
         if !wanted.allow.is_empty() {
-            let owner = Some(&*self.caller.name);
-            self.decide(Action::Allow { owner })?;
+            let owner = self.caller.key();
+            self.decide(Action::Allow {
+                owner: Some(&owner),
+            })?;
         }
         let verify = wanted.verify.as_deref().map(str::trim);
         Ok(Plan {
@@ -296,7 +298,7 @@ impl Call {
             self.decide(Action::Control(&Target {
                 id: Id::default(),
                 cwd: folder.clone(),
-                original: self.parts().store.original_of(&folder),
+                originals: self.parts().store.originals_of(&folder),
                 sandbox: Some(Sandbox::WorkspaceWrite),
                 preset: None,
             }))?;

@@ -130,7 +130,7 @@ impl Call {
             return Err(taken(&id));
         }
         let can_write = target.sandbox != Some(Sandbox::ReadOnly);
-        let is_in_copy = plan.is_some() || (task.steer && target.original.is_some());
+        let is_in_copy = plan.is_some() || (task.steer && !target.originals.is_empty());
         let spec = Spec {
             session: session.id.clone(),
             cwd: target.folder().to_owned(),
@@ -147,7 +147,7 @@ impl Call {
     /// joins a turn that is running there.
     async fn plan_in_copy(&self, session: &Lease, task: &Task) -> Result<Option<Plan>> {
         let joins = task.steer && session.fold().running().next().is_some();
-        if session.header().original.is_none() || joins {
+        if !session.header().is_in_copy() || joins {
             return Ok(None);
         }
         let plan = self.plan_of_session(session).await?;

@@ -18,9 +18,13 @@ impl Store {
         .await
     }
 
-    /// What a path in a copy stands for. With nothing, the path counts as itself, which no token's
-    /// roots reach.
-    pub fn original_of(&self, path: &Path) -> Option<PathBuf> {
+    /// What a path in a copy stands for, then what that stands for, and so on: an isolated job may
+    /// delegate one. With nothing, the path counts as itself, which no token's roots reach.
+    pub fn originals_of(&self, path: &Path) -> Vec<PathBuf> {
+        std::iter::successors(self.original_of(path), |path| self.original_of(path)).collect()
+    }
+
+    fn original_of(&self, path: &Path) -> Option<PathBuf> {
         if !path.starts_with(crate::base::home::copies()) {
             return None;
         }

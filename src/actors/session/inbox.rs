@@ -52,7 +52,7 @@ impl Lease {
                 deps.host.equip(&self.id, is_its_own).await?;
             } else if job.steer
                 && !job.writes
-                && self.header().original.is_some()
+                && self.header().is_in_copy()
                 && self.fold().turn.is_none()
             {
                 // Its turn would work in a copy that is being checked, or is gone.

@@ -102,12 +102,12 @@ impl Handle<Session> {
     pub async fn target(&self) -> Target {
         let cwd = self.header().cwd.clone();
         let cwd = paths::real_or_same(cwd).await;
-        let original = self.header().original.clone();
+        let originals = self.header().originals.clone();
         let traits = &self.fold().traits;
         Target {
             id: self.id.clone(),
             cwd,
-            original,
+            originals,
             sandbox: traits.sandbox.as_deref().and_then(Sandbox::named),
             preset: traits.preset.clone(),
         }

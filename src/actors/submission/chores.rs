@@ -87,8 +87,7 @@ impl Submissions {
         if let Some(changes) = changes
             && let Some(copy) = &changes.copy
         {
-            let original = deps.store.original_of(&changes.root);
-            let original = original.unwrap_or(changes.root.clone());
+            let original = changes.root.clone();
             deps.store.save_copy(copy.root.clone(), original).await?;
             cwd = &copy.cwd;
             private = Some(PrivateCopy {
@@ -220,7 +219,8 @@ impl Submissions {
             .filter_map(|id| self.get(id))
             .collect();
         join_all(delegated.iter().map(|child| child.cancel())).await;
-        if work.still_running().next().is_some() {
+        // What the persistent shell of `minimal` has started with `&` is on no list.
+        if work.still_running().next().is_some() || work.preset.as_deref() == Some("minimal") {
             let session = self.sessions().open(&job.session).await?;
             session.end_work(job.id.clone()).await?;
         }

@@ -80,7 +80,7 @@ impl Review {
         }
         let target = Target {
             cwd: job.cwd.clone(),
-            original: None,
+            originals: Vec::new(),
             ..self.sessions.open(&job.session).await?.target().await
         };
         Rules::control_in(&self.home, rights, &target)?;

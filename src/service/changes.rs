@@ -86,7 +86,9 @@ impl Call {
     async fn job_to_write(&self, id: &str) -> Result<Rc<Job>> {
         let job = self.job(None, Some(id)).await?.job();
         self.acts_on(&job.id);
-        self.check_write(&job, &job.cwd)?;
+        // A job that an isolated job has delegated writes in that one's copy.
+        let changes = job.state.changes.as_ref();
+        self.check_write(&job, changes.map_or(&job.cwd, |changes| &changes.cwd))?;
         if !job.status().is_settled() {
             let error = Code::Conflict.error("the job has not ended");
             return Err(

@@ -54,3 +54,25 @@ test('a task with what dsh would misread as a reference is refused with the caus
   const spaced = { sessionId, task: task.replace(':', ': '), timeoutMs: 120_000 };
   assert.equal((await host.mcp.call('session_prompt', spaced)).ok, true);
 });
+
+test('a list of too many values is refused by that limit on every other way in', async () => {
+  const args = { requestIds: Array(20_001).fill('x') };
+  const text = JSON.stringify(args);
+  const limit = /over the limit of 20000 values/;
+  await host.mcp.refused(
+    'session_poll',
+    { requestIds: JSON.stringify(args.requestIds) },
+    'too_large',
+    limit,
+  );
+  await host.mcp.refused(
+    'bridge_call',
+    { endpoint: 'session/list', args: text },
+    'too_large',
+    limit,
+  );
+  assert.match((await host.operator('call', { tool: 'session_poll', args })).value.error, limit);
+  assert.match((await host.cli(['call', 'session_poll', '-'], { input: text })).stdout, limit);
+  await host.session({ requestId: 'native', task: `@tool rice_session_poll ${text}` });
+  assert.match((await host.mcp.settle('native'))[0].toolErrors.last.error, limit);
+});

@@ -100,6 +100,23 @@ test("prune archives callers' old sessions, and leaves a person's, a busy and a 
   assert.deepEqual(await archived(), old, `${persons} and ${busy} stay`);
 });
 
+test("prune frees the copy of a job's session, and its changes can still be applied", async () => {
+  const cwd = host.folder();
+  const mark = `${crypto.randomUUID()}.txt`;
+  const task = `@bash echo new > ${mark}`;
+  const job = { cwd, requestId: 'copied', task, apply: false, waitMs: 120_000 };
+  const { sessionId, ok } = await host.mcp.call('job_run', job);
+  assert.ok(ok);
+  const { cwd: copy } = (await host.ui.call('session/list', { _request: {} })).items.find(
+    (item) => item.sessionId === sessionId,
+  );
+  assert.ok(copy !== cwd && fs.existsSync(`${copy}/${mark}`), copy);
+  await host.rice('prune', '--older-than', '0s');
+  assert.equal(fs.existsSync(`${copy}/${mark}`), false);
+  await host.rice('apply', 'copied');
+  assert.equal(fs.readFileSync(`${cwd}/${mark}`, 'utf8'), 'new\n');
+});
+
 test('while dsh is down, jobs, usage and wait read what has settled', async () => {
   const reads = () =>
     Promise.all([

@@ -73,6 +73,19 @@ test('all of a long task, of 40 long commands and of 120 files is there', async 
   await shows(page.locator('.commands li').last(), /x{300}; exit 7exit 7/);
   await page.getByText('The whole task').click();
   await shows(page.locator('details pre'), /^Large one.*The last words$/s);
+  await hasCount(page.locator('.file'), 120);
+});
+
+test('a very long answer says that it is cut, and can be downloaded whole', async (t) => {
+  await finish('endless', '@kb 300\n@echo the very end');
+  const page = await browser.alone(t, 'job=endless');
+  await shows(region(page, 'Answer'), /only the end.*the very end/s);
+  const download = page.waitForEvent('download');
+  await press(page, 'Download all of it');
+  assert.match(
+    fs.readFileSync(await (await download).path(), 'utf8'),
+    /^0x+\n(\d+x+\n){299}\s*the very end$/,
+  );
 });
 
 test('an answer is drawn as Markdown, and its HTML, scripts and images do nothing', async (t) => {

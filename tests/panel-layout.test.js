@@ -34,7 +34,14 @@ const unreadable = (panel) =>
     );
 
 async function checkTabs(panel) {
-  const loaded = { Live: NAME, Waiting: NAME, Settings: 'workspace', Access: NAME, Audit: NAME };
+  const loaded = {
+    Live: NAME,
+    Waiting: NAME,
+    Usage: NAME,
+    Settings: 'workspace',
+    Access: NAME,
+    Audit: NAME,
+  };
   for (const [tab, text] of Object.entries(loaded)) {
     await openTab(panel, tab);
     await panel.locator('main').getByText(text, { exact: true }).first().waitFor();
@@ -54,7 +61,7 @@ test('names, figures and buttons are whole at every width', async (t) => {
   t.after(() => client.call('session_cancel', { sessionId }));
 
   const page = await browser.alone(t);
-  for (const width of [1280, 820, 390]) {
+  for (const width of [1280, 930, 390]) {
     await page.setViewportSize({ width, height: 800 });
     await checkTabs(page);
   }

@@ -47,7 +47,7 @@ function setOutcome(outcome) {
   restart();
 }
 
-/** @param {Panel.AuditRecord & {detail?: string}} record */
+/** @param {Panel.AuditRecord} record */
 const row = ({ id, time, caller, action, target, outcome, detail }) => ({
   key: id,
   cells: [
@@ -70,7 +70,11 @@ export function view() {
       filterInput(filter, 'target', t('Target'), restart),
       select(
         filter.outcome,
-        [['', t('Any outcome')], ...OUTCOMES.map((name) => [name, word(name)])],
+        [
+          ['', t('Any outcome')],
+          [REFUSED, t('Any refusal')],
+          ...OUTCOMES.map((name) => [name, word(name)]),
+        ],
         setOutcome,
         { 'aria-label': t('Outcome') },
       ),

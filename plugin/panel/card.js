@@ -114,7 +114,7 @@ const reasonInput = (draft, label) =>
  * @param {Draft} draft
  */
 function callButtons(request, draft) {
-  const isApproval = request.kind === 'approval' && 'remembers' in request;
+  const isApproval = request.kind === 'approval';
   const reject = () =>
     decide(request, { decision: 'reject', reason: draft.reason.trim() || undefined });
   const remember = () => decide(request, { decision: 'allow', remember: true });

@@ -33,7 +33,7 @@ type Job = { requestId: string, sessionId: string, title?: string, status: JobSt
 /**
  * It waits for an approval or an answer.
  */
-waits: boolean, ok?: boolean, };
+waits: boolean, ok?: boolean, holdsChanges: boolean, };
 
 type JobCounts = { pending: number, running: number, parked: number, };
 

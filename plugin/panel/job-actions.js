@@ -1,7 +1,6 @@
 // What the operator can do to a job, from its row or from its view.
 
 import { tool } from './api.js';
-import { notify } from './overlays.js';
 import { confirm } from './parts.js';
 import { withSession } from './sessions.js';
 import { plain, t, word } from './words.js';
@@ -26,19 +25,3 @@ export const resume = ({ requestId, sessionId }) =>
   withSession(sessionId, () =>
     tool('session_queue', { sessionId, action: 'resume', itemId: requestId }),
   );
-
-/**
- * Puts a job's changes into its folder, or takes them out.
- * @param {'job_apply' | 'job_undo'} name
- * @param {string} requestId
- */
-export async function move(name, requestId) {
-  await tool(
-    name,
-    { requestId },
-    {
-      conflict: t('Nothing was written: later edits are in the way.'),
-    },
-  );
-  notify(name === 'job_apply' ? t('Applied') : t('Undone'));
-}

@@ -30,12 +30,12 @@ const mark = (tone, text) => h('span.mark', { 'data-tone': tone }, text);
 
 /**
  * What a status does not tell.
- * @param {Panel.Job & {changes?: string}} job
+ * @param {Panel.Job} job
  */
-export const marks = ({ status, ok, waits, changes }) => [
+export const marks = ({ status, ok, waits, holdsChanges }) => [
   waits && h('a.mark', { href: '#waiting', 'data-tone': 'wait' }, t('Waits for a person')),
   ok === false && status === 'completed' && mark('bad', t('Not ok')),
-  changes === 'held' && mark('busy', t('Holds changes')),
+  holdsChanges && mark('busy', t('Holds changes')),
 ];
 
 /** @param {Panel.Job} job */

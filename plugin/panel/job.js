@@ -1,18 +1,17 @@
 // One job's own view. It follows the job for as long as anything about it can change.
 
 import { get, query, tool } from './api.js';
-import { Diff, tally } from './diff.js';
 import { h } from './dom.js';
 import { isFramed } from './frame.js';
-import { move } from './job-actions.js';
+import { Changes } from './job-changes.js';
 import { answer, check, evidence, meters, problems } from './job-result.js';
 import { controls, headline, jobLink, marks } from './job-parts.js';
 import { Log } from './log.js';
-import { act, button, facts, fault, section, status } from './parts.js';
+import { facts, fault, section, status } from './parts.js';
 import { sessionLink } from './sessions.js';
 import { Fetched } from './state.js';
 import { UNFINISHED } from './statuses.js';
-import { clock, count, duration, plain, t, word } from './words.js';
+import { clock, duration, plain, t, word } from './words.js';
 
 /** A settled job changes only when its changes are moved, or a background command ends. */
 const SETTLED_EVERY_MS = 5000;
@@ -38,10 +37,8 @@ function reader(requestId) {
 /** @param {string} requestId */
 const follow = (requestId) => ({
   job: new Fetched(reader(requestId)),
-  diff: new Diff(requestId),
+  changes: new Changes(requestId),
   log: new Log(requestId),
-  /** The changes that `diff` was last read for. */
-  diffOf: '',
   /** The feed's second in which the job was last read. */
   readAt: 0,
 });
@@ -57,72 +54,12 @@ export function open(requestId) {
   shown = requestId === undefined ? undefined : follow(requestId);
 }
 
-/**
- * @param {Page.JobView} job
- * @param {NonNullable<typeof shown>} followed
- */
-function changes({ row, result: { diff }, files }, followed) {
-  const isRunning = row.status === 'running' && diff !== undefined;
-  if (diff?.unavailable || (!diff?.files && !isRunning))
-    return (
-      files.length > 0 &&
-      section(
-        t('Files changed'),
-        null,
-        diff?.unavailable && h('p.hint', null, t('There is no diff: {0}', diff.unavailable)),
-        h('pre', null, plain(files.join('\n'))),
-      )
-    );
-  // A running job's folder is compared only on request, since that reads all of it.
-  const version = isRunning ? followed.diffOf : `${diff?.files} ${diff?.added} ${diff?.removed}`;
-  if (version !== followed.diffOf) followed.diff.load();
-  followed.diffOf = version;
-  const soFar = () => {
-    followed.diffOf = 'running';
-    return followed.diff.load();
-  };
-  const moving = (/** @type {'job_apply' | 'job_undo'} */ name) => () =>
-    move(name, row.requestId).finally(() => followed.job.load());
-  const state = diff?.state;
-  return section(
-    t('Changes'),
-    isRunning
-      ? button(t('Show the changes so far'), soFar)
-      : h(
-          'div.actions',
-          null,
-          h('span.hint', null, t('Files: {0}', count(diff?.files ?? 0))),
-          tally(diff ?? {}),
-          h('span.status', { 'data-tone': state === 'applied' ? 'good' : 'wait' }, stateOf(state)),
-          state !== 'undone' &&
-            act(state === 'held' ? t('Discard') : t('Undo'), moving('job_undo'), {
-              key: `undo ${state}`,
-            }),
-          state !== 'applied' &&
-            act(t('Apply'), moving('job_apply'), { class: 'primary', key: 'apply' }),
-        ),
-    diff?.shared &&
-      h(
-        'p.hint',
-        null,
-        t('Another job wrote in this folder meanwhile, so some of these may be its changes.'),
-      ),
-    version && followed.diff.view(),
-  );
-}
-
 /** @param {string} doing rice's words. What follows a verb is a command's or a tool's own name. */
 const translated = (doing) =>
   word(doing)
     .replace(/^waiting for (\d+) subagents$/, t('waiting for {0} subagents', '$1'))
     .replace(/^running /, t('running {0}', ''))
     .replace(/^calling /, t('calling {0}', ''));
-
-/** @param {string | undefined} state */
-const stateOf = (state) =>
-  ({ applied: t('In the folder'), held: t('Held, not in the folder'), undone: t('Undone') })[
-    state ?? ''
-  ];
 
 /**
  * @param {Page.JobView} job
@@ -179,8 +116,8 @@ function whole(job, followed) {
     row.settledAt !== undefined && followed.log.folded(),
     row.status !== 'parked' && UNFINISHED.includes(row.status) && activity(job, followed.log),
     check(result),
-    answer(job),
-    changes(job, followed),
+    !UNFINISHED.includes(row.status) && answer(job),
+    followed.changes.view(job, () => followed.job.load()),
   ];
 }
 

@@ -45,7 +45,7 @@ function row(job) {
     key: requestId,
     props: { 'data-job': requestId },
     cells: [
-      [h('a.task', { href: jobLink(requestId), title: requestId }, headline(job)), marks(job)],
+      [h('a.task', { href: jobLink(requestId), title: requestId }, headline(job)), ' ', marks(job)],
       job.caller,
       sessionLink(job.sessionId, job.title),
       status(job.status),

@@ -49,11 +49,17 @@ declare namespace Page {
   }
 
   type Node = Panel.Node;
+  interface DiffPage {
+    files?: ChangedFile[];
+    patch?: string;
+    nextOffset?: number;
+  }
   interface ChangedFile {
     path: string;
+    from?: string;
     change: string;
-    added?: number | null;
-    removed?: number | null;
+    added?: number;
+    removed?: number;
   }
 
   /** A setting's JSON Schema. */

@@ -108,6 +108,7 @@ export const ZH = {
   held: '已接管',
   reported: '仅报告',
   gateway: '网关',
+  folder: '文件夹',
   session: '会话',
   submission: '任务',
   approval: '审批',
@@ -238,6 +239,9 @@ export const ZH = {
   Undo: '撤销',
   Undone: '已撤销',
   Discard: '放弃',
+  'In conflict with the folder:': '与文件夹冲突：',
+  'Changed, but not in the diff, so neither applied nor undone:':
+    '已改动但不在差异中，无法应用或撤销：',
   'Nothing was written: later edits are in the way.': '与之后的修改冲突，未写入任何内容。',
   'Another job wrote in this folder meanwhile, so some of these may be its changes.':
     '其间另有任务写入此文件夹，部分改动可能来自该任务。',

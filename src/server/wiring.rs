@@ -63,7 +63,7 @@ pub fn parts(home: Home, shim: Peer) -> anyhow::Result<Parts> {
         confinements: Confinements::at(&home.dsh),
         changes: changes.clone(),
         config: live_config,
-        on_settled: Box::new(move |job| counted.count_job(job.status())),
+        on_settled: Box::new(move |job| counted.count_job(job)),
     }));
     let sessions = Registry::new(session::Deps {
         host: host.clone(),

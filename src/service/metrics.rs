@@ -2,8 +2,9 @@
 
 use super::status::Stats;
 use crate::base::now_ms;
+use crate::domain::changes::{Changes, State};
 use crate::domain::event::Kind;
-use crate::domain::fold::work::Status;
+use crate::domain::job::{Job, Phase};
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
@@ -12,11 +13,21 @@ use prometheus_client::registry::Registry;
 use serde::{Deserialize, Serialize};
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
+use std::rc::Rc;
 use std::time::Duration;
 
 const SAMPLES_KEPT: usize = 300;
 /// Latencies kept in one second, for its percentiles.
 const LATENCIES_KEPT: usize = 2048;
+
+const PHASES: [Phase; 6] = [
+    Phase::Waiting,
+    Phase::Preparing,
+    Phase::Queued,
+    Phase::Working,
+    Phase::Checking,
+    Phase::Landing,
+];
 
 type Label = (&'static str, &'static str);
 
@@ -53,6 +64,10 @@ pub struct Metrics {
     calls: Family<[Label; 2], Counter>,
     latency: Family<[Label; 1], Histogram>,
     jobs: Family<[Label; 1], Counter>,
+    problems: Family<[Label; 1], Counter>,
+    checks: Family<[Label; 1], Counter>,
+    check_runs: Counter,
+    copies: Family<[Label; 1], Counter>,
     tokens: Family<[Label; 1], Counter>,
     events: Cell<u64>,
     second: RefCell<Second>,
@@ -68,12 +83,21 @@ impl Default for Metrics {
             calls: Family::default(),
             latency,
             jobs: Family::default(),
+            problems: Family::default(),
+            checks: Family::default(),
+            check_runs: Counter::default(),
+            copies: Family::default(),
             tokens: Family::default(),
             events: Cell::default(),
             second: RefCell::default(),
             samples: RefCell::default(),
         }
     }
+}
+
+fn changes_in_copy(job: &Job) -> Option<&Changes> {
+    let changes = job.state.changes.as_ref();
+    changes.filter(|changes| changes.copy.is_some())
 }
 
 impl Metrics {
@@ -92,8 +116,30 @@ impl Metrics {
         second.calls += 1;
     }
 
-    pub fn count_job(&self, status: Status) {
-        self.jobs.get_or_create(&[("status", status.name())]).inc();
+    /// Counts a job that has settled.
+    pub fn count_job(&self, job: &Job) {
+        let status = job.status().name();
+        self.jobs.get_or_create(&[("status", status)]).inc();
+        for problem in job.work.iter().flat_map(|work| work.problems()) {
+            self.problems
+                .get_or_create(&[("problem", problem.into())])
+                .inc();
+        }
+        if let Some(verify) = &job.state.run.verify {
+            let outcome = match verify.exit_code {
+                Some(0) => "passed",
+                _ => "failed",
+            };
+            self.checks.get_or_create(&[("outcome", outcome)]).inc();
+            self.check_runs.inc_by(verify.attempts.into());
+        }
+        if let Some(changes) = changes_in_copy(job) {
+            let state = match changes.state {
+                State::Applied => "applied",
+                State::Held | State::Undone => "held",
+            };
+            self.copies.get_or_create(&[("state", state)]).inc();
+        }
     }
 
     pub fn events(&self) -> u64 {
@@ -155,8 +201,49 @@ impl Metrics {
             .collect()
     }
 
+    /// Adds what is counted of jobs' phases, problems, checks and copies.
+    fn register_runs(&self, registry: &mut Registry, unfinished: &[Rc<Job>]) {
+        let phases = Family::<[Label; 1], Gauge>::default();
+        for phase in PHASES {
+            let jobs = unfinished.iter().filter(|job| job.phase() == Some(phase));
+            phases
+                .get_or_create(&[("phase", phase.into())])
+                .set(jobs.count() as i64);
+        }
+        registry.register("job_phases", "Pending and running jobs, by phase", phases);
+        registry.register(
+            "job_problems",
+            "Problems of settled jobs",
+            self.problems.clone(),
+        );
+        registry.register(
+            "checks",
+            "Settled jobs, by their last check",
+            self.checks.clone(),
+        );
+        registry.register(
+            "check_runs",
+            "Runs of settled jobs' checks",
+            self.check_runs.clone(),
+        );
+        let in_use = unfinished
+            .iter()
+            .filter_map(|job| changes_in_copy(job))
+            .count();
+        registry.register(
+            "copies",
+            "Copies that jobs work in",
+            ConstGauge::new(in_use as i64),
+        );
+        registry.register(
+            "copies_settled",
+            "Isolated jobs that have settled, by where their changes went",
+            self.copies.clone(),
+        );
+    }
+
     /// Everything, in the OpenMetrics text format.
-    pub fn encode(&self, stats: &Stats) -> String {
+    pub fn encode(&self, stats: &Stats, unfinished: &[Rc<Job>]) -> String {
         let mut registry = Registry::with_prefix("rice");
         registry.register("calls", "Calls, by tool and outcome", self.calls.clone());
         registry.register(
@@ -185,6 +272,7 @@ impl Metrics {
             jobs.get_or_create(&[("status", status)]).set(count as i64);
         }
         registry.register("jobs", "Unfinished jobs, by status", jobs);
+        self.register_runs(&mut registry, unfinished);
 
         let actors = Family::<[(&str, String); 1], Gauge>::default();
         let restarts = Family::<[(&str, String); 1], Counter>::default();

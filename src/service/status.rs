@@ -133,7 +133,9 @@ impl Service {
 
     /// Everything that is counted, in the OpenMetrics text format.
     pub fn metrics(&self) -> String {
-        self.parts.metrics.encode(&self.stats())
+        let submissions = self.parts.submissions.all();
+        let unfinished: Vec<_> = submissions.iter().map(|each| each.job()).collect();
+        self.parts.metrics.encode(&self.stats(), &unfinished)
     }
 }
 

@@ -123,7 +123,7 @@ impl Submissions {
         with_open_round.map(Arc::new).or_else(|| job.work.clone())
     }
 
-    fn spent(&self, job: &Job) -> Spent {
+    pub fn spent(&self, job: &Job) -> Spent {
         let mut spent = Spent::default();
         let mut delegated = Vec::new();
         let mut add = |work: &Work| {

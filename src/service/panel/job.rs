@@ -3,7 +3,6 @@
 use super::JobRow;
 use super::markdown::{self, Node};
 use crate::base::error::Result;
-use crate::base::now_ms;
 use crate::domain::fold::work::{Command, Denied};
 use crate::service::operator::Operator;
 use serde::{Deserialize, Serialize};
@@ -43,7 +42,7 @@ pub struct WholeJob {
 }
 
 #[skip_serializing_none]
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields))]
 pub struct Amounts {
     ms: Option<u64>,
@@ -64,17 +63,30 @@ impl Operator<'_> {
             false => None,
         };
         let ok = job.status().is_settled().then(|| work.is_ok(job.status()));
-        let worked_ms = work.duration_ms(job.status(), now_ms());
+        // Limits count the jobs that it delegated too, and the time of its checks.
+        let spent = self.call.parts().submissions.spent(&job);
+        let ms = match (job.settled_at(), job.state.run.started_at) {
+            (None, _) => Some(spent.ms),
+            (Some(end), Some(start)) => Some(end.abs_diff(start)),
+            (Some(end), None) => work.duration_ms(job.status(), end).map(i64::unsigned_abs),
+        };
         Ok(WholeJob {
             row: self.job_row(&job, ok),
             folder: job.cwd.clone(),
             task,
             used: Amounts {
-                ms: worked_ms.map(i64::unsigned_abs),
-                tokens: Some(work.usage.total_tokens),
-                steps: Some(work.steps),
+                ms,
+                tokens: Some(spent.tokens),
+                steps: Some(spent.steps),
             },
-            limits: Amounts::default(),
+            limits: Amounts {
+                ms: job
+                    .limits
+                    .max_seconds
+                    .map(|seconds| seconds.saturating_mul(1000)),
+                tokens: job.limits.max_tokens,
+                steps: job.limits.max_steps,
+            },
             commands: work.commands.clone(),
             files: work.files_changed.clone(),
             denied: work.denied.clone(),

@@ -16,6 +16,7 @@ use crate::base::error::Result;
 use crate::base::home::expand_tilde;
 use crate::base::{Id, paths, text};
 use crate::domain::approval::Subject;
+use crate::domain::changes;
 use crate::domain::config::Config;
 use crate::domain::fold::work::Status;
 use crate::domain::job::Job;
@@ -103,6 +104,7 @@ pub struct JobRow {
     /// It waits for an approval or an answer.
     waits: bool,
     ok: Option<bool>,
+    holds_changes: bool,
 }
 
 /// The plan, if this is the review of one.
@@ -202,6 +204,8 @@ impl Operator<'_> {
         let title = session.as_ref().and_then(|row| row.traits.title.as_ref());
         let approvals = &self.call.parts().approvals;
         let raised = approvals.matching(|held| held.approval.job.as_ref() == Some(&job.id));
+        let changed = job.state.changes.as_ref();
+        let changed = changed.filter(|changes| changes.files > 0 && job.status().is_settled());
         JobRow {
             request_id: job.id.clone(),
             session_id: job.session.clone(),
@@ -213,6 +217,7 @@ impl Operator<'_> {
             task: job.state.preview.clone(),
             waits: !raised.is_empty(),
             ok,
+            holds_changes: changed.is_some_and(|changes| changes.state == changes::State::Held),
         }
     }
 }

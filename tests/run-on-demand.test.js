@@ -113,4 +113,8 @@ test('the line that the demo prints repairs its checkout', async (t) => {
   assert.match(stderr, /on attempt 1\n.*FAIL: the VAT on -250[^]*passed on attempt 2/);
   assert.equal((await run('sh', ['test.sh'], { cwd: folder })).stdout, '3 passed\n');
   assert.equal(git(folder, 'status', '--short'), ' M invoice.sh\n');
+
+  const [, undo] = /to take it out again: (.*)/.exec(stderr);
+  assert.equal((await run('sh', ['-c', undo])).code, 0);
+  assert.equal(git(folder, 'status', '--short'), '');
 });

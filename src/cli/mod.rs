@@ -26,7 +26,6 @@ mod service;
 mod status;
 mod stdio;
 mod table;
-#[allow(clippy::print_stdout)]
 mod token;
 mod up;
 mod wait;

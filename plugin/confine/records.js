@@ -67,7 +67,8 @@ export class Records {
     const holder = this.#holder(sessionId);
     if (holder === undefined) return undefined;
     const confinement = JSON.parse(readFileSync(this.#file(holder), 'utf8'));
-    return { ...this.boundaries(), ...confinement, temporary: this.#temporary(holder) };
+    const copy = confinement.copy ?? confinement.lent ?? null;
+    return { ...this.boundaries(), ...confinement, copy, temporary: this.#temporary(holder) };
   }
 
   /** @returns {string[]} Every folder that a caller's job could have written. */

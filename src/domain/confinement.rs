@@ -160,6 +160,9 @@ pub struct Driver {
     pub roots: Option<Vec<PathBuf>>,
     /// Whether a token without full access is behind it.
     pub limited: bool,
+    /// The copy that it works in, if it is a session. A session that it starts there shares the copy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lent: Option<PrivateCopy>,
 }
 
 impl Driver {
@@ -168,6 +171,7 @@ impl Driver {
         Self {
             roots: (!rights.roots.is_empty()).then(|| rights.roots.clone()),
             limited: !rights.is_full(),
+            lent: None,
         }
     }
 
@@ -192,6 +196,7 @@ impl Driver {
         Self {
             roots,
             limited: self.limited || other.limited,
+            lent: self.lent.clone().or(other.lent.clone()),
         }
     }
 }
@@ -246,6 +251,10 @@ impl Confinement {
     #[must_use]
     pub fn driven_by(mut self, driver: &Driver, rights: &Rights) -> Self {
         self.driver = self.driver.and(driver);
+        let folder = &self.folder;
+        self.driver
+            .lent
+            .take_if(|copy| !folder.starts_with(&copy.root));
         let holder = Driver::holding(rights);
         let copy = self.copy.as_ref();
         self.writable.retain(|path| {
@@ -268,6 +277,14 @@ impl Confinement {
         }
         self.copy = copy;
         self
+    }
+
+    /// What the session is to those that it sends work.
+    pub fn as_driver(&self) -> Driver {
+        Driver {
+            lent: self.copy.clone().or(self.driver.lent.clone()),
+            ..self.driver.clone()
+        }
     }
 
     /// The folders in which its jobs could leave something for a later program to run.

@@ -179,7 +179,7 @@ impl Service {
                 depth = depth.max(cause.depth);
                 token = token.or(cause.token);
             }
-            driver = driver.or(confinement.map(|confinement| confinement.driver));
+            driver = driver.or(confinement.as_ref().map(Confinement::as_driver));
             lineage.push(session.id.clone());
             let master = session.header().master().cloned();
             let Some(master) = master.filter(|master| !lineage.contains(master)) else {

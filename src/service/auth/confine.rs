@@ -70,9 +70,8 @@ impl Call {
         if self.rights().is_full() {
             return Ok(());
         }
-        let own = self.caller.lineage().last();
-        let own = own.map_or(Ok(None), |id| self.service.confinements().get(id))?;
-        if own.is_some_and(|own| own.copy.is_some_and(|copy| file.starts_with(copy.root))) {
+        let own = self.caller.driver().lent;
+        if own.is_some_and(|copy| file.starts_with(copy.root)) {
             return Ok(());
         }
         self.decide(Action::Read(file))?;

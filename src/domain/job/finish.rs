@@ -139,15 +139,16 @@ impl Job {
     }
 
     pub(super) fn turn_came(&mut self, turn: Turn, changes: Changes, now: i64) -> Vec<Effect> {
-        self.state.run.may_have_landed = false;
+        // An earlier turn, of which a crash left no word, may have merged others' work already.
+        let is_unsure = std::mem::take(&mut self.state.run.may_have_landed);
         let conflict = prompts::conflict(&changes.conflicts);
         let has_landed = changes.state == changes::State::Applied;
         self.state.changes = Some(changes);
         match turn {
             _ if has_landed => self.passed(true, now),
             _ if self.state.ending.is_some() => self.settle(Status::Cancelled, now),
-            Turn::Ready => self.passed(true, now),
-            Turn::Merged => self.check(true, now),
+            Turn::Ready if !is_unsure => self.passed(true, now),
+            Turn::Ready | Turn::Merged => self.check(true, now),
             Turn::Conflict => self.retry(Problem::Conflict, conflict, now),
         }
     }

@@ -1,5 +1,7 @@
 //! The state machine against a model of dsh and the store, through crashes at any point.
 
+mod plans;
+
 use super::{Effect, Event, Job, Spec, Stage, State};
 use crate::base::error::Code;
 use crate::base::{limits, text};

@@ -1,14 +1,13 @@
-// One caller of a fault run. It sends jobs a few at a time, cancels some, and sees each batch through.
+// The callers of a fault run. Each sends jobs a few at a time, cancels some, and sees each batch through.
 
 import { setTimeout as sleep } from 'node:timers/promises';
 import { PATIENCE_MS } from './client.js';
 import { pick } from './plan.js';
 
-export class Caller {
-  #sessionId;
-  /** dsh forks only a session that has a finished turn. */
-  #canFork = false;
+const isActive = (row) => row.status === 'pending' || row.status === 'running';
 
+/** A subclass says how to `send` a batch, and how to `interfere` with it. */
+class Caller {
   constructor({ host, client, record }, cwd, random) {
     Object.assign(this, { host, client, record, cwd, random });
   }
@@ -17,13 +16,56 @@ export class Caller {
     const waiting = [...jobs];
     while (waiting.length > 0) {
       const batch = waiting.splice(0, 1 + Math.floor(this.random() * 4));
-      await this.#send(batch);
-      await this.#cancelSome(batch);
+      await this.send(batch);
+      await this.interfere(batch);
       await this.#seeThrough(batch);
     }
   }
 
-  async #send(batch) {
+  async cancel(requestId) {
+    this.record.cancels.push('id');
+    this.record.mayBeCancelled.add(requestId);
+    const { isError, text, value } = await this.client.call('session_cancel', { requestId });
+    // A job that shares its turn cannot be cancelled alone.
+    if (isError && value.code !== 'conflict') throw new Error(`cancel of ${requestId}: ${text}`);
+    if (value.status === 'cancelled') this.record.mustBeCancelled.add(requestId);
+  }
+
+  async #seeThrough(batch) {
+    for (const deadline = Date.now() + PATIENCE_MS; Date.now() < deadline;) {
+      const requestIds = batch.map((job) => job.id).filter((id) => this.record.isOpen(id));
+      if (requestIds.length === 0) return;
+      const { requests } = await this.client.must('session_poll', { requestIds, waitMs: 5000 });
+      await this.record.see(requests.filter((row) => !isActive(row) && row.status !== 'parked'));
+      for (const { sessionId, pendingApprovals = [] } of requests)
+        for (const approval of pendingApprovals) await this.#answer(sessionId, approval, batch);
+      const parked = requests.filter((row) => row.status === 'parked');
+      for (const sessionId of new Set(parked.map((row) => row.sessionId))) {
+        const { total } = await this.client.must('session_queue', { sessionId, action: 'resume' });
+        this.record.resumed += total;
+      }
+    }
+  }
+
+  async #answer(sessionId, { approvalId, arguments: { command } }, batch) {
+    const { id, decision } = batch.find((job) => command.includes(` ${job.id} `));
+    if (decision === 'silence') return sleep(200);
+    if (decision === 'allow') this.record.allowed.add(id);
+    await this.client.call('approval_answer', { sessionId, approvalId, decision });
+  }
+}
+
+/** Queues and steers jobs in one session, and now and then moves to a new one or a fork. */
+export class SessionCaller extends Caller {
+  #sessionId;
+  #sent = [];
+
+  /** dsh forks only a session that has a finished turn. */
+  get #canFork() {
+    return this.#sent.some((id) => this.record.settled.get(id)?.row.status === 'completed');
+  }
+
+  async send(batch) {
     const move = pick(['create', 'fork', 'fork', ...Array(7).fill('stay')], this.random);
     if (move === 'fork' && this.#canFork) {
       const args = { sessionId: this.#sessionId, requestId: `fork-for-${batch[0].id}` };
@@ -39,17 +81,18 @@ export class Caller {
         const sessionId = this.#sessionId;
         await this.client.must('session_submit', { sessionId, requestId, task, mode });
       }
+      this.#sent.push(requestId);
       this.record.receipts.add(requestId);
     }
   }
 
   #enter({ sessionId }) {
     this.#sessionId = sessionId;
-    this.#canFork = false;
+    this.#sent = [];
     this.record.sessions.add(sessionId);
   }
 
-  async #cancelSome(batch) {
+  async interfere(batch) {
     const how = pick(['id', 'id', 'session', ...Array(5).fill('none')], this.random);
     const { id } = pick(batch, this.random);
     const delay = this.random() * 600;
@@ -63,39 +106,24 @@ export class Caller {
     const { requests } = await this.client.must('session_poll', { requestIds, waitMs: 0 });
     for (const row of requests.filter(isActive)) this.record.outlivedCancel.add(row.requestId);
   }
+}
 
-  async cancel(requestId) {
-    this.record.cancels.push('id');
-    this.record.mayBeCancelled.add(requestId);
-    const { isError, text, value } = await this.client.call('session_cancel', { requestId });
-    // A job that shares its turn cannot be cancelled alone.
-    if (isError && value.code !== 'conflict') throw new Error(`cancel of ${requestId}: ${text}`);
-    if (value.status === 'cancelled') this.record.mustBeCancelled.add(requestId);
-  }
-
-  async #seeThrough(batch) {
-    const sessionId = this.#sessionId;
-    for (const deadline = Date.now() + PATIENCE_MS; Date.now() < deadline;) {
-      const requestIds = batch.map((job) => job.id).filter((id) => this.record.isOpen(id));
-      if (requestIds.length === 0) return;
-      const { requests } = await this.client.must('session_poll', { requestIds, waitMs: 5000 });
-      await this.record.see(requests.filter((row) => !isActive(row) && row.status !== 'parked'));
-      this.#canFork ||= requests.some((row) => row.status === 'completed');
-      for (const approval of requests.flatMap((row) => row.pendingApprovals ?? []))
-        await this.#answer(approval, batch);
-      if (requests.some((row) => row.status === 'parked')) {
-        const { total } = await this.client.must('session_queue', { sessionId, action: 'resume' });
-        this.record.resumed += total;
-      }
+/** Sends jobs with job_run to a checkout that another caller shares. Some wait for the one before. */
+export class RunCaller extends Caller {
+  async send(batch) {
+    for (const [at, { id: requestId, task, verify }] of batch.entries()) {
+      const after = at > 0 && this.random() < 0.4 ? [batch[at - 1].id] : undefined;
+      const args = { cwd: this.cwd, requestId, task, verify, after, retries: 1, waitMs: 0 };
+      // A repeat that finds the job failed is an error with the job's result in it.
+      const { text, value } = await this.client.call('job_run', args);
+      if (value.requestId !== requestId) throw new Error(`job_run of ${requestId}: ${text}`);
+      this.record.receipts.add(requestId);
     }
   }
 
-  async #answer({ approvalId, arguments: { command } }, batch) {
-    const { id, decision } = batch.find((job) => command.includes(` ${job.id} `));
-    if (decision === 'silence') return sleep(200);
-    if (decision === 'allow') this.record.allowed.add(id);
-    await this.client.call('approval_answer', { sessionId: this.#sessionId, approvalId, decision });
+  async interfere(batch) {
+    if (this.random() > 0.3) return;
+    await sleep(this.random() * 3000);
+    await this.cancel(pick(batch, this.random).id);
   }
 }
-
-const isActive = (row) => row.status === 'pending' || row.status === 'running';

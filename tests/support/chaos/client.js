@@ -6,6 +6,10 @@ import { messages, toolReply } from '../mcp.js';
 /** A job that has not settled after this long counts as stuck, and a call that has not succeeded ends the run. */
 export const PATIENCE_MS = 120_000;
 
+/** A failure with a status is a job's result, and will not pass. */
+const isPassing = ({ code, status }) =>
+  !status && ['host_unavailable', 'overloaded'].includes(code);
+
 export class RetryingClient {
   retries = 0;
   #host;
@@ -26,7 +30,7 @@ export class RetryingClient {
         .then(({ text }) => toolReply(messages(text).at(-1).result))
         .catch(() => {});
       this.#open.delete(request);
-      if (last && !['host_unavailable', 'overloaded'].includes(last.value.code)) return last;
+      if (last && !isPassing(last.value)) return last;
       await sleep(25);
     }
     throw new Error(`${name} never got through: ${last?.text}\n${this.#host.output}`);

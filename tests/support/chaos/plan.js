@@ -1,6 +1,7 @@
 // The jobs of a fault run. Each prompt starts with its job's id in brackets, and each command writes that id.
 
 import { subagent, tool } from '../script.js';
+import { Checkout } from '../checkout-jobs.js';
 
 /** Numbers from 0 to 1. The seed fixes the jobs and the faults; the scheduler still moves them against each other. */
 export function generator(seed) {
@@ -34,5 +35,16 @@ export function planJob(id, outside, random) {
     kind,
     task: `[${id}]\n@sleep ${Math.floor(random() * 60)}\n${ACTIONS[kind](id, outside)}`,
     decision: pick(['allow', 'allow', 'reject', 'silence'], random),
+  };
+}
+
+/** A job for job_run. One in five has a check that never passes. */
+export function planRun(id, random) {
+  const kind = random() < 0.2 ? 'failing run' : 'run';
+  return {
+    id,
+    kind,
+    task: `[${id}]\n@bash ${Checkout.change(id)}`,
+    verify: `sleep 0.2; ${kind === 'run' ? Checkout.check(id) : 'false'}`,
   };
 }

@@ -33,15 +33,15 @@ export class Record {
   mustBeCancelled = new Set();
   outlivedCancel = new Set();
   unknown = new Set();
-  /** For each settled job: its first final `row`, and how much had been `written` and `asked` by then. */
+  /** For each settled job: its first final `row`, and how much had been `written`, `asked` and `landed` by then. */
   settled = new Map();
   cancels = [];
   forks = 0;
   resumed = 0;
 
-  /** `folders` are those that jobs work in, and `outside` is the file that approved commands write. */
-  constructor(host, folders, outside) {
-    Object.assign(this, { host, folders, outside });
+  /** Jobs work in `folders`, or through job_run on `checkout`. Approved commands write the file `outside`. */
+  constructor(host, { folders, checkout, outside }) {
+    Object.assign(this, { host, folders, checkout, outside });
   }
 
   isOpen(id) {
@@ -63,8 +63,10 @@ export class Record {
     const asked = (await this.host.model.requests()).length;
     for (const row of rows) {
       const id = row.requestId;
+      const landed = this.checkout.has(id);
+      this.sessions.add(row.sessionId);
       if (row.status === 'not-found') this.unknown.add(id);
-      else this.settled.set(id, { row, written: count(written, id), asked });
+      else this.settled.set(id, { row, written: count(written, id), asked, landed });
     }
   }
 
@@ -112,9 +114,25 @@ export class Record {
           (this.mustBeCancelled.has(id) && row.status !== 'cancelled'),
       ),
       cancelledUnasked: settled(
-        ({ id, row }) => row.status === 'cancelled' && !this.mayBeCancelled.has(id),
+        ({ id, row }) =>
+          row.status === 'cancelled' &&
+          !this.mayBeCancelled.has(id) &&
+          !row.problems?.includes('dependency'),
       ),
       straySessions: this.#straySessions(),
+      halfChanged: [
+        ...settled(({ id, verify, row, landed }) => {
+          const due = row.ok ? 'all' : 'none';
+          return verify && (landed !== due || this.checkout.has(id) !== due);
+        }),
+        ...(this.checkout.isOtherwiseUnchanged() ? [] : ["the user's own files"]),
+      ],
+      wrongVerdict: settled(
+        ({ kind, verify, row }) =>
+          verify && row.status === 'completed' && row.ok !== (kind === 'run'),
+      ),
+      // The scripted model never fails in this run.
+      erroredByFault: settled(({ row }) => row.status === 'errored'),
       wroteAfterFinal: stopped((job) => count(written, job.id) > job.written),
       askedAfterFinal: stopped(({ id, asked }) => askedFor.includes(id, asked)),
     };

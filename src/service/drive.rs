@@ -49,6 +49,7 @@ impl Call {
     pub async fn stop_session(&self, id: &str) -> Result<SessionCancelled> {
         let session = self.controlled(id).await?;
         let stopped = session.cancel(self.guard()).await?;
+        self.parts().submissions.end_chores(&session.id).await?;
         let mut is_recorded = true;
         for job in self.parts().submissions.unfinished(&session.id) {
             is_recorded &= job.saved().await.is_ok();
@@ -152,7 +153,8 @@ impl Call {
         let resumed = session.resume(self.guard(), id).await?;
         for id in &resumed {
             if let Some(job) = self.parts().submissions.get(id) {
-                job.saved().await?;
+                // A status that cannot be written yet is written later.
+                let _ = job.saved().await;
                 job.delivered().await?;
             }
         }
@@ -236,6 +238,10 @@ impl Call {
         let was_archived = self.is_archived(&session.id);
         if stop {
             session.cancel(self.guard()).await?;
+            self.parts().submissions.end_chores(&session.id).await?;
+            for job in self.parts().submissions.unfinished(&session.id) {
+                job.saved().await?;
+            }
         }
         session.set_archived(self.guard(), archived, stop).await?;
         Ok((was_archived, self.parts().index.archived_count()))

@@ -14,12 +14,51 @@ use crate::store::sessions::Creation;
 use crate::workspace::Order;
 use futures_util::future::join_all;
 use std::path::PathBuf;
+use std::time::Duration;
+
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+
+impl Handle<Submission> {
+    /// Waits while the job's changes are being taken.
+    async fn captured(&self) {
+        self.told().await;
+        let is_taken = || !matches!(self.current.borrow().state.stage, Stage::Capturing { .. });
+        let is_stuck = || self.save_failure.borrow().is_some();
+        self.until(limits::HOST_DEADLINE, || is_taken() || is_stuck())
+            .await;
+    }
+}
 
 impl Submissions {
-    /// Does the chore of the job's stage.
+    /// Ends what rice still does for the jobs of a session whose agent has been stopped.
+    pub async fn end_chores(&self, session: &str) -> Result<()> {
+        for job in self.unfinished(session) {
+            job.captured().await;
+            if job.current.borrow().state.stage.has_chore() {
+                job.cancel().await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Does the chore of the job's stage. A dsh that stalls or stops is no verdict on the job, so
+    /// the chore is then done again, as it would be after a restart.
     pub(super) async fn do_chore(&self, job: &Job) -> Event {
+        let mut job = job.clone();
+        loop {
+            match self.try_chore(&job).await {
+                Err(error) if error.code == Code::HostUnavailable => {
+                    job.state.run.was_restarted = true;
+                    tokio::time::sleep(RETRY_PAUSE).await;
+                }
+                done => return done.unwrap_or_else(Event::Failed),
+            }
+        }
+    }
+
+    async fn try_chore(&self, job: &Job) -> Result<Event> {
         let folders = &self.deps().folders;
-        let done = match (job.state.stage, &job.plan, &job.state.changes) {
+        match (job.state.stage, &job.plan, &job.state.changes) {
             (Stage::Preparing, Some(plan), _) => self.prepare(job, plan).await.map(Event::Prepared),
             (Stage::Capturing { .. }, ..) => self.capture(job).await.map(Event::Captured),
             (Stage::Checking { .. }, Some(plan), _) => self.check(job, plan).await,
@@ -31,8 +70,7 @@ impl Submissions {
                 folders.land(&job.id, changes).await.map(Event::Landed)
             }
             _ => Err(Code::HostError.error("the job's record is not whole")),
-        };
-        done.unwrap_or_else(Event::Failed)
+        }
     }
 
     async fn order(&self, job: &Job, cwd: PathBuf, driver: &Driver) -> Order {
@@ -68,7 +106,10 @@ impl Submissions {
         };
         let changes = deps.folders.prepare(order).await?;
         let ready = self.set_up_session(job, plan, Some(&changes)).await;
-        if ready.is_err() {
+        // The next try needs the same copy.
+        if let Err(error) = &ready
+            && error.code != Code::HostUnavailable
+        {
             deps.folders.release(&job.id, &changes).await;
         }
         ready.map(|()| Some(changes))
@@ -153,14 +194,7 @@ impl Submissions {
         let can_write = session.fold().traits.sandbox.as_deref() != Some(Sandbox::ReadOnly.name());
         // The next turn's writes are no part of the job before it.
         for earlier in self.unfinished(&session.id) {
-            earlier.told().await;
-            let is_taken = || {
-                !matches!(
-                    earlier.current.borrow().state.stage,
-                    Stage::Capturing { .. }
-                )
-            };
-            earlier.until(limits::HOST_DEADLINE, is_taken).await;
+            earlier.captured().await;
         }
         for submission in jobs.filter_map(|id| self.get(id)).filter(|_| can_write) {
             self.snapshot(session, &submission).await?;

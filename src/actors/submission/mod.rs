@@ -124,7 +124,9 @@ impl Handle<Submission> {
     pub async fn cancel(&self) -> Result<()> {
         self.refusal.take();
         self.report(Event::Cancel);
-        let is_over = || self.current_status().is_settled();
+        // Its changes are taken only once the stop is on disk, and a cancel does not wait for room.
+        let is_stuck = || self.is_cancelled() && self.save_failure.borrow().is_some();
+        let is_over = || self.current_status().is_settled() || is_stuck();
         let is_refused = || self.refusal.borrow().is_some();
         self.until(limits::HOST_DEADLINE, || is_over() || is_refused())
             .await;
@@ -139,7 +141,12 @@ impl Handle<Submission> {
 
     /// Whether the machine has cancelled it, even if that could not be written yet.
     pub fn is_cancelled(&self) -> bool {
-        self.current_status() == Status::Cancelled
+        let job = self.current.borrow();
+        let status = match job.state.stage {
+            crate::domain::job::Stage::Capturing { status } => status,
+            _ => job.status(),
+        };
+        status == Status::Cancelled
     }
 }
 

@@ -129,7 +129,7 @@ for (const signal of ['SIGKILL', 'SIGTERM']) {
     fs.rmSync(`${cwd}/a.png`);
     await host.restart(signal);
 
-    assert.equal((await call('session_result', { requestId: cut })).status, 'interrupted');
+    assert.equal((await host.mcp.settle(cut))[0].status, 'interrupted');
     assert.deepEqual(
       (await host.mcp.settle(queued, delegated)).map((row) => row.status),
       ['parked', 'interrupted'],

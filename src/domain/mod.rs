@@ -1,7 +1,6 @@
 //! The rules, as pure functions and plain data: no I/O, no runtime and no clock.
 
 pub mod approval;
-#[allow(dead_code)]
 pub mod changes;
 pub mod config;
 pub mod confinement;

@@ -1,7 +1,6 @@
 //! The host link: one typed method for each call into dsh. `plugin/methods.js` is the other end.
 
 pub mod catalog;
-#[allow(dead_code)]
 pub mod confinement;
 mod failure;
 mod images;

@@ -43,6 +43,7 @@ pub fn free_bytes(path: &Path) -> io::Result<u64> {
 
 /// Whether `to` now shares the blocks of `from`.
 #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
 pub fn clone_file(from: &File, to: &File) -> bool {
     cfg_select! {
         target_os = "linux" => rustix::fs::ioctl_ficlone(to, from).is_ok(),

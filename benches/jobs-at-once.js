@@ -1,13 +1,13 @@
 // How many jobs one dsh holds at once: node benches/jobs-at-once.js [COUNT...]
 // Each job has a session of its own. All wait on the model together, and then each runs a sandboxed command.
 
-import fs from 'node:fs';
-import { Host } from '../tests/support/host.js';
-import { until } from '../tests/support/wait.js';
+import { residentKib } from './support/proc.js';
+import { Host, until } from './support/rig.js';
 
-const mebibytes = (pid) =>
-  Math.round(/VmRSS:\s+(\d+)/.exec(fs.readFileSync(`/proc/${pid}/status`, 'utf8'))[1] / 1024);
+/** @param {number} pid */
+const mebibytes = (pid) => Math.round(residentKib(pid) / 1024);
 
+/** @param {number} count */
 async function measure(count) {
   const host = new Host();
   try {

@@ -8,6 +8,7 @@ import { RICE, run } from './support/rig.js';
 import { markdown } from './support/table.js';
 
 const PARTS = [
+  'jobs',
   'reads',
   'stdio',
   'turns',

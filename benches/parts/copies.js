@@ -1,9 +1,9 @@
 // Copies, snapshots and landings on checkouts of two sizes, beside git's own commands.
 
 import assert from 'node:assert/strict';
-import { randomBytes } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
+import { checkout, git } from '../support/checkout.js';
 import { sized } from '../support/options.js';
 import { peakKib } from '../support/proc.js';
 import { MODEL, TASK, checkResult, run, startRig, until } from '../support/rig.js';
@@ -17,48 +17,6 @@ const WAIT = { waitMs: 600_000 };
 const COMMAND = `@bash date +%N >> src/0/0/0.c\n@then\n${TASK}`;
 
 /** @typedef {import('../support/rig.js').Rig} Rig */
-
-/** @type {(cwd: string, ...args: string[]) => Promise<number>} */
-async function git(cwd, ...args) {
-  const identity = [
-    '-c',
-    'user.name=Bench',
-    '-c',
-    'user.email=bench@example.com',
-    '-c',
-    'gc.auto=0',
-  ];
-  const { ms, value } = await timed(() => run('git', [...identity, ...args], { cwd }));
-  assert.equal(value.code, 0, value.stderr);
-  return ms;
-}
-
-/**
- * A packed repository, as a clone is, with an uncommitted edit. Its files are text, 16 to a folder and 8 KiB on average.
- * @param {Rig} rig
- * @param {number} files
- */
-async function checkout({ host }, files) {
-  const cwd = host.folder();
-  for (let n = 0; n < files; n++) {
-    const folder = path.join(cwd, `src/${n >> 9}/${(n >> 4) % 32}`);
-    fs.mkdirSync(folder, { recursive: true });
-    const line = () =>
-      `    total += lookup(table, "${randomBytes(8).toString('hex')}", fallback, flags);\n`;
-    fs.writeFileSync(
-      path.join(folder, `${n}.c`),
-      Array.from({ length: 1 + (n % 256) }, line).join(''),
-    );
-  }
-  fs.writeFileSync(path.join(cwd, '.gitignore'), '*.o\n/build\n.env\n');
-  await git(cwd, 'init', '-q');
-  await git(cwd, 'add', '-A');
-  await git(cwd, 'commit', '-qm', 'First');
-  await git(cwd, 'repack', '-adq', '--window=0');
-  fs.appendFileSync(path.join(cwd, 'src/0/0/1.c'), '// edited\n');
-  await git(cwd, 'status');
-  return cwd;
-}
 
 /**
  * Runs an isolated job that changes one file, and gives the times that rice logs for its copy and its landing.
@@ -89,7 +47,7 @@ async function isolatedJob({ host }, cwd) {
  */
 async function measureSize(rig, files) {
   const { host, probe } = rig;
-  const cwd = await checkout(rig, files);
+  const cwd = await checkout(host, files);
   /** Neither side should pay for writing out what the other left in the page cache. */
   const flush = () => run('sync', []);
   await flush();

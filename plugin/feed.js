@@ -3,6 +3,7 @@
 import { Encoded, encodeEvent } from './link.js';
 import { eventsElsewhere } from './elsewhere.js';
 import { member } from './methods.js';
+import { promptsTaken } from './prompts.js';
 import { relaySubagents } from './records.js';
 import { watching } from './watch.js';
 
@@ -138,6 +139,7 @@ export function feed(ctx, server) {
 
     // Reading never wakes a session.
     async 'session.read'({ sessionId, from, limit, bytes }, signal) {
+      await promptsTaken(sessionId);
       const seen = await member(
         ctx,
         'sessionQuery',

@@ -3,6 +3,7 @@
 
 import { checks } from './check.js';
 import { failure } from './link.js';
+import { prompting } from './prompts.js';
 import { driven, lineage, record } from './records.js';
 import { stopping } from './stop.js';
 
@@ -91,20 +92,21 @@ export function methods(ctx) {
     endpoints: () => member(ctx, 'typert', 'local', 'list')().map(describe),
 
     // dsh takes images only inline, and gives the same bytes the same id.
-    async 'session.prompt'({ sessionId, requestId, mode, text, images }) {
-      /** @type {object[]} */
-      const content = [{ type: 'text', text }];
-      for (const image of images) {
-        content.push({
-          type: 'image',
-          mediaType: image.mediaType,
-          data: await imageData(image),
-          ...(image.name && { name: image.name }),
-        });
-      }
-      driven.add((await agentOf(ctx, sessionId)).session);
-      await invoke('session/prompt', { request: { sessionId, requestId, mode, content } });
-    },
+    'session.prompt': ({ sessionId, requestId, mode, text, images }) =>
+      prompting(sessionId, async () => {
+        /** @type {object[]} */
+        const content = [{ type: 'text', text }];
+        for (const image of images) {
+          content.push({
+            type: 'image',
+            mediaType: image.mediaType,
+            data: await imageData(image),
+            ...(image.name && { name: image.name }),
+          });
+        }
+        driven.add((await agentOf(ctx, sessionId)).session);
+        await invoke('session/prompt', { request: { sessionId, requestId, mode, content } });
+      }),
 
     ...stopping(ctx),
     ...checks(ctx),

@@ -64,6 +64,10 @@ impl Lease {
         };
         let task = match prepared.await {
             Ok(task) => task,
+            // That is no verdict on a job which rice sees through by itself.
+            Err(error) if error.code == Code::HostUnavailable && job.plan.is_some() => {
+                return Err(error);
+            }
             Err(refusal) => {
                 submission.step(Event::Refused(refusal)).await;
                 return Ok(());

@@ -69,7 +69,9 @@ export class SessionCaller extends Caller {
     const move = pick(['create', 'fork', 'fork', ...Array(7).fill('stay')], this.random);
     if (move === 'fork' && this.#canFork) {
       const args = { sessionId: this.#sessionId, requestId: `fork-for-${batch[0].id}` };
+      const { dsh } = this.record.host;
       this.#enter(await this.client.must('session_fork', args));
+      if (this.record.host.dsh !== dsh) this.record.forkedInFault.push(args.sessionId);
       this.record.forks++;
     }
     for (const [at, { id: requestId, task }] of batch.entries()) {

@@ -37,6 +37,8 @@ export class Record {
   settled = new Map();
   cancels = [];
   forks = 0;
+  /** Sessions of which a fork was asked for while dsh died. dsh names a fork itself, so rice may never learn of that one. */
+  forkedInFault = [];
   resumed = 0;
 
   /** Jobs work in `folders`, or through job_run on `checkout`. Approved commands write the file `outside`. */
@@ -72,10 +74,15 @@ export class Record {
 
   /** Sessions that are nobody's subagent, and that no caller was given. */
   #straySessions() {
+    const excuses = [...this.forkedInFault];
     return fs
       .globSync(`${this.host.home}/sessions/*/*/*.jsonl.zstd`)
       .map((file) => readLog(file)[0])
       .filter((header) => !header.delegationDepth && !this.sessions.has(header.id))
+      .filter((header) => {
+        const excuse = excuses.indexOf(header.parentSession);
+        return excuse < 0 || !excuses.splice(excuse, 1);
+      })
       .map((header) => header.id);
   }
 

@@ -91,9 +91,9 @@ test('every revision lists the same tools, and ?toolset=core only those for dele
   for (const revision of REVISIONS)
     assert.equal(
       (await (await host.client(host.token, revision)).request('tools/list')).tools.length,
-      35,
+      39,
     );
-  assert.match(host.mcp.server.instructions, /session_create/);
+  assert.match(host.mcp.server.instructions, /job_run/);
   const { tools } = await (
     await host.client(host.token, undefined, '?toolset=core')
   ).request('tools/list');

@@ -355,7 +355,7 @@ test('the native tools follow their settings live', async (t) => {
     (await say(id, '@tools')).split(/[ ,]/).filter((name) => name.startsWith('rice_'));
   assert.equal((await offered()).length, 39);
   await host.configure(t, { selfToolset: 'core' });
-  assert.equal((await offered(await host.session())).length, 12);
+  assert.equal((await offered(await host.session())).length, 16);
   await host.configure(t, { selfToolsEnabled: false });
   assert.deepEqual(await offered(await host.session()), []);
   assert.match(await say(sessionId, directive('model_list', {})), /^tool-error/);

@@ -25,6 +25,10 @@ const BAD_INPUTS = {
   dsh_list_tools: [{ all: true }, 'invalid_argument'],
   dsh_status: [{ verbose: true }, 'invalid_argument'],
   echo: [{ text: ['a'] }, 'invalid_argument'],
+    job_apply: [{ requestId: 'never-sent' }, 'not_found'],
+  job_diff: [{ requestId: 'never-sent' }, 'not_found'],
+  job_run: [{ cwd: 'relative', task: 'hi' }, 'invalid_argument'],
+  job_undo: [{ requestId: 'never-sent' }, 'not_found'],
   model_list: [{ provider: 'nobody' }, 'invalid_argument'],
   permission_list: [{ sessionId: NONE }, 'invalid_argument'],
   question_answer: [

@@ -98,8 +98,15 @@ export const badge = (page) => page.getByRole('button', { name: /^Waiting for yo
 
 /** Opens the panel inside dsh's Settings. */
 export async function openInSettings(page) {
-  await press(page, 'Settings');
-  await page.getByRole('dialog').getByRole('button', { name: NAME }).click();
+  // A click on Settings while dsh's UI still loads does not always leave the dialog open.
+  const section = page.getByRole('dialog').getByRole('button', { name: NAME });
+  await until("rice's section in dsh's Settings", async () => {
+    if (!(await page.getByRole('dialog').count())) await press(page, 'Settings');
+    return section.click({ timeout: 5000 }).then(
+      () => true,
+      () => false,
+    );
+  });
   return frameOf(page, 'settings');
 }
 

@@ -5,7 +5,7 @@ import { alone } from '../support/table.js';
 
 export const title = '`tools/list`';
 
-const MOST_BYTES = { full: 17_000, core: 8000 };
+const MOST_BYTES = { full: 18_000, core: 11_000, jobs: 7000 };
 
 export async function measure() {
   const host = await (await newHost()).start();

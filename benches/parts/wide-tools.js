@@ -2,6 +2,7 @@
 
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
+import { checkout } from '../support/checkout.js';
 import { noiseImage } from '../support/images.js';
 import { sized } from '../support/options.js';
 import { ANSWER, MODEL, TASK, startRig } from '../support/rig.js';
@@ -218,12 +219,40 @@ async function jobs(host) {
   return cases.map((one) => ({ ...one, slow: true }));
 }
 
+/**
+ * @param {Host} host
+ * @returns {Promise<Case[]>}
+ */
+async function runs(host) {
+  const job = { cwd: await checkout(host, 16), task: '@bash date +%N >> log', verify: 'true' };
+  /** @param {boolean} apply */
+  const finished = async (apply) => ({
+    requestId: (await host.mcp.call('job_run', { ...job, apply })).requestId,
+  });
+  /** @type {(state: string) => (reply: {diff: {state: string}}) => boolean} */
+  const is = (state) => (reply) => reply.diff.state === state;
+  /** @type {Case[]} */
+  const cases = [
+    { tool: 'job_run', args: job, check: is('applied') },
+    {
+      tool: 'job_diff',
+      args: await finished(false),
+      check: ({ patch }) => patch.includes('b/log'),
+    },
+    { tool: 'job_apply', args: () => finished(false), check: is('applied') },
+    { tool: 'job_undo', args: () => finished(true), check: is('undone') },
+  ];
+  return cases.map((one) => ({ ...one, slow: true }));
+}
+
 export async function measure() {
   const rig = await startRig();
   const { host } = rig;
   const routes = await openRoutes(rig);
   // The reads come last here, since they expect their job to be the newest, but they are timed first.
-  const cases = [await jobs(host), await changes(host), await reads(host)].reverse().flat();
+  const cases = [await runs(host), await jobs(host), await changes(host), await reads(host)]
+    .reverse()
+    .flat();
   const { tools } = await host.mcp.request('tools/list');
   assert.deepEqual(
     new Set(cases.map(({ tool }) => tool)),

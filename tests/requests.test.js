@@ -101,7 +101,7 @@ test('every revision lists the same tools, and ?toolset=core only those for dele
     (name) => `session_${name}`,
   );
   assert.deepEqual(tools.map((tool) => tool.name).sort(), [
-        'approval_answer',
+    'approval_answer',
     'job_apply',
     'job_diff',
     'job_run',

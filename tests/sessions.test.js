@@ -25,7 +25,7 @@ const BAD_INPUTS = {
   dsh_list_tools: [{ all: true }, 'invalid_argument'],
   dsh_status: [{ verbose: true }, 'invalid_argument'],
   echo: [{ text: ['a'] }, 'invalid_argument'],
-    job_apply: [{ requestId: 'never-sent' }, 'not_found'],
+  job_apply: [{ requestId: 'never-sent' }, 'not_found'],
   job_diff: [{ requestId: 'never-sent' }, 'not_found'],
   job_run: [{ cwd: 'relative', task: 'hi' }, 'invalid_argument'],
   job_undo: [{ requestId: 'never-sent' }, 'not_found'],

@@ -43,6 +43,12 @@ export function stopping(ctx) {
     (ctx.get('jobs')?.list(agent.id) ?? []).filter(
       (/** @type {Dsh} */ job) => job.owner === agent.id && job.finishedAt === undefined,
     );
+  /** @type {WeakMap<object, number>} For each session, the last event by which a turn took in a message. */
+  const lastClaims = new WeakMap();
+  ctx.on('session/event', (/** @type {Dsh} */ session, /** @type {Dsh} */ { seq, type, data }) => {
+    if (type === 'agent/inbox/spliced' && data.removedCount > 0 && !data.outcome)
+      lastClaims.set(session, seq);
+  });
   const goalOf = (/** @type {Dsh} */ agent) => ctx.get('goals')?.get(agent);
 
   /** dsh sends no notice of a command that somebody is waiting for. */
@@ -106,8 +112,10 @@ export function stopping(ctx) {
   return {
     // Without a `requestId` it is all the session's work, whether or not a job started it.
     // It answers with the commands that it has ended.
-    async 'work.stop'({ sessionId, requestId, work }) {
+    async 'work.stop'({ sessionId, requestId, work, seen }) {
       const agent = await agentOf(ctx, sessionId);
+      // That message may be another job's. rice looks again.
+      if (requestId && (lastClaims.get(agent.session) ?? -1) >= seen) return [];
       const openTurn = agent.status === 'running' ? agent.phase.turn : null;
       const turn = requestId && work.turn !== openTurn ? null : openTurn;
       const commands = liveCommands(agent).filter(

@@ -9,9 +9,19 @@ import { useHost } from './support/host.js';
 import { frame, logFile, readLog } from './support/logs.js';
 import { until } from './support/wait.js';
 
+const holdFile = () => `${host.home}/hold`;
 const host = useHost({}, () =>
   host.patch([
     { insert: [{ id: 'slow', name: `${import.meta.dirname}/support/slow-command.js` }] },
+    {
+      insert: [
+        {
+          id: 'hold',
+          name: `${import.meta.dirname}/support/hold.js`,
+          config: { file: holdFile() },
+        },
+      ],
+    },
   ]),
 );
 const call = (name, args) => host.mcp.call(name, args);
@@ -57,6 +67,28 @@ test('a cancel by id does not wait for a slash command', async () => {
   fs.rmSync(marker);
   await reply;
   assert.deepEqual(await settled('one', 'one-next'), ['cancelled', 'completed']);
+});
+
+test('a cancel that reaches dsh after another job has joined the turn stops neither', async () => {
+  const task = '@gate first-step\n@bash true';
+  const sessionId = await host.session({ requestId: 'target', task });
+  await host.model.reached('@gate first-step');
+  await call('session_submit', {
+    sessionId,
+    requestId: 'joiner',
+    task: '@gate second-step',
+    mode: 'steer',
+  });
+
+  fs.writeFileSync(holdFile(), '');
+  const refused = host.mcp.refused('session_cancel', { requestId: 'target' }, 'conflict');
+  await until('the stop to reach dsh', () => fs.readFileSync(holdFile(), 'utf8') === 'held');
+  await host.model.open('first-step');
+  await host.model.reached('@gate second-step');
+  fs.rmSync(holdFile());
+  await refused;
+  await host.model.open('second-step');
+  assert.deepEqual(await settled('target', 'joiner'), ['completed', 'completed']);
 });
 
 test('cancels that a stalled dsh does not answer hold when it is back', async () => {

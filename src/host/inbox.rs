@@ -57,16 +57,25 @@ impl Host {
         Ok(())
     }
 
-    /// Stops `work` for a job, after which the other jobs go on. With no job it also stops whatever
-    /// turn and commands the session has. Gives the commands that were ended.
-    pub async fn stop_work(
+    /// Stops `work`, and whatever turn and commands the session has. Gives the commands that were
+    /// ended.
+    pub async fn stop_session(&self, session: &str, work: &Leftovers) -> Result<Vec<Command>> {
+        let params = json!({"sessionId": session, "work": work});
+        self.send(Deadline::None, "work.stop", params).await
+    }
+
+    /// Stops `work` for a job, after which the other jobs go on. `work` was its alone when the log
+    /// had `seen` events. If a turn has taken in a message since, another job may have a share in
+    /// it, so nothing is stopped.
+    pub async fn stop_job(
         &self,
         session: &str,
-        job: Option<&Id>,
+        job: &Id,
         work: &Leftovers,
-    ) -> Result<Vec<Command>> {
-        let params = json!({"sessionId": session, "requestId": job, "work": work});
-        self.send(Deadline::None, "work.stop", params).await
+        seen: u64,
+    ) -> Result<()> {
+        let params = json!({"sessionId": session, "requestId": job, "work": work, "seen": seen});
+        self.insist("work.stop", params).await
     }
 
     /// Logs that a slow command no longer holds its job.

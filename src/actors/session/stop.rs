@@ -6,6 +6,7 @@ use super::{Guard, Lease, Sessions};
 use crate::base::error::{Code, Error, Result};
 use crate::base::{Id, limits, now_ms, text};
 use crate::domain::fold::Fold;
+use crate::domain::fold::stopping::Leftovers;
 use crate::domain::fold::work::{Background, Work};
 use crate::domain::job::{Event, Job};
 use crate::host;
@@ -13,7 +14,7 @@ use std::rc::Rc;
 
 /// Work can start between rice's look at the log and the stop, so a stop is repeated. Each pass ends
 /// whatever could start more.
-const PASSES: usize = 10;
+const PASSES: usize = 30;
 
 /// What a caller is told when dsh has not answered its cancel in time.
 pub fn cancel_holds() -> Error {
@@ -65,9 +66,9 @@ impl Lease {
             // The fold has forgotten a job that left nothing else.
             let shell = session.fold().idle_shell();
             if !shell.is_empty() {
-                let host = &session.deps().host;
-                host.stop_work(&session.id, Some(&job), &shell).await?;
+                session.stop_if_unshared(&job, shell).await?;
             }
+
             Ok(named)
         });
         let in_time = tokio::time::timeout(limits::HOST_DEADLINE, ended).await;
@@ -84,7 +85,7 @@ impl Lease {
         if self.is_live() {
             let before = self.fold().clone();
             let work = before.all_work();
-            let ended = self.deps().host.stop_work(&self.id, None, &work).await?;
+            let ended = self.deps().host.stop_session(&self.id, &work).await?;
             let in_background = ended
                 .iter()
                 .filter(|command| !before.is_awaited(&command.job_id));
@@ -144,16 +145,21 @@ impl Lease {
                 }
                 fold.leftovers(job)
             };
-            self.deps()
-                .host
-                .stop_work(&self.id, Some(job), &work)
-                .await?;
+            self.stop_if_unshared(job, work).await?;
             self.sync().await?;
+
             if !self.has_leftovers(job) && !self.fold().is_running(job) {
                 return Ok(());
             }
         }
         Err(Code::HostError.error("dsh keeps starting work for the job"))
+    }
+
+    /// Stops `work`, which the fold has just named, unless dsh is ahead of the fold in a way that
+    /// may have given another job a share in it.
+    async fn stop_if_unshared(&self, job: &Id, work: Leftovers) -> Result<()> {
+        let seen = self.fold().cursor;
+        self.deps().host.stop_job(&self.id, job, &work, seen).await
     }
 
     /// The jobs that have failed or been cancelled, and whose work goes on.

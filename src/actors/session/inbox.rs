@@ -8,7 +8,7 @@ use crate::base::error::{Code, Result};
 use crate::base::{Id, text};
 use crate::domain::fold::Item;
 use crate::domain::fold::work::Status;
-use crate::domain::job::{Effect, Event};
+use crate::domain::job::{Effect, Event, Job};
 use std::rc::Rc;
 
 type Jobs = Vec<Rc<Handle<Submission>>>;
@@ -42,9 +42,7 @@ impl Lease {
         let deps = self.deps();
         let job = submission.job();
         let prepared = async {
-            let no_record = || Code::HostError.error("the job's record is not whole");
-            let sender = job.state.sender.clone().ok_or_else(no_record)?;
-            Guard(sender).pass(self).await?;
+            Guard(job.sender()?.clone()).pass(self).await?;
             self.check_not_archived()?;
             self.park_if_stalled().await?;
             if let Some(plan) = &job.plan {
@@ -59,7 +57,7 @@ impl Lease {
                 let error = Code::Conflict.error("the turn that was to be steered has ended");
                 return Err(error.hint("Send it without mode, as a follow-up."));
             }
-            let task = deps.store.task(&job.id)?.ok_or_else(no_record)?;
+            let task = deps.store.task(&job.id)?.ok_or_else(Job::not_whole)?;
             Ok(job.prompt(task, &deps.submissions.predecessors(&job)))
         };
         let task = match prepared.await {

@@ -69,7 +69,7 @@ impl Submissions {
             (Stage::Landing { .. }, _, Some(changes)) => {
                 folders.land(&job.id, changes).await.map(Event::Landed)
             }
-            _ => Err(Code::HostError.error("the job's record is not whole")),
+            _ => Err(Job::not_whole()),
         }
     }
 
@@ -137,9 +137,8 @@ impl Submissions {
                 original: changes.root.clone(),
             });
         }
-        let sender = job.state.sender.as_ref();
-        let sender =
-            sender.ok_or_else(|| Code::HostError.error("the job's record is not whole"))?;
+        let sender = job.sender()?;
+
         let sent = Sent {
             depth: job.depth,
             token: job.token.clone(),
@@ -253,10 +252,11 @@ impl Submissions {
             .filter_map(|id| self.get(id))
             .collect();
         join_all(delegated.iter().map(|child| child.cancel())).await;
-        // What the persistent shell of `minimal` has started with `&` is on no list.
-        if work.still_running().next().is_some() || work.preset.as_deref() == Some("minimal") {
-            let session = self.sessions().open(&job.session).await?;
-            session.end_work(job.id.clone()).await?;
+        let session = self.sessions().open(&job.session).await;
+        // What a persistent shell has started with `&` is on no list.
+        let has_shell = |session: &Lease| !session.fold().idle_shell().is_empty();
+        if work.still_running().next().is_some() || session.as_ref().is_ok_and(has_shell) {
+            session?.end_work(job.id.clone()).await?;
         }
         Ok(())
     }

@@ -116,27 +116,39 @@ impl Submissions {
 
     /// A settled job's work, or what an unfinished one has done so far.
     pub fn work_of(&self, job: &Job) -> Option<Arc<Work>> {
-        let with_open_round = self.open_round(job, |round| match &job.work {
-            Some(earlier) => earlier.followed_by(round),
-            None => round.clone(),
-        });
+        let with_open_round = self.open_round(job, |round| job.work_with(round.clone()));
         with_open_round.map(Arc::new).or_else(|| job.work.clone())
+    }
+
+    /// The jobs that this one has handed on so far.
+    fn delegated_by(&self, job: &Job) -> Vec<Id> {
+        let mut ids = job
+            .work
+            .as_ref()
+            .map(|work| work.delegated.clone())
+            .unwrap_or_default();
+        self.open_round(job, |round| ids.extend_from_slice(&round.delegated));
+        ids
     }
 
     pub fn spent(&self, job: &Job) -> Spent {
         let mut spent = Spent::default();
-        let mut delegated = Vec::new();
+
         let mut add = |work: &Work| {
             spent.tokens += work.usage.total_tokens;
             spent.steps += work.steps;
-            delegated.extend(work.delegated.iter().cloned());
+
             work.started_at
         };
         if let Some(earlier) = &job.work {
             add(earlier);
         }
         let round_started_at = self.open_round(job, add);
-        for child in delegated.iter().filter_map(|id| self.job(id).ok()?) {
+        for child in self
+            .delegated_by(job)
+            .iter()
+            .filter_map(|id| self.job(id).ok()?)
+        {
             // A job cannot be deeper than itself, so this ends.
             if child.depth > job.depth {
                 let of_child = self.spent(&child);
@@ -159,8 +171,7 @@ impl Submissions {
         }
         if let Some(limit) = job.limits.passed_by(self.spent(&job)) {
             submission.report(Event::OverLimit(limit));
-            let delegated = self.work_of(&job).map(|work| work.delegated.clone());
-            for child in delegated.iter().flatten().filter_map(|id| self.get(id)) {
+            for child in self.delegated_by(&job).iter().filter_map(|id| self.get(id)) {
                 child.report(Event::Cancel);
             }
         }

@@ -12,14 +12,18 @@ use crate::domain::fold::work::{Problem, REPORT_TOOL, Status, Work};
 use std::sync::{Arc, OnceLock};
 
 impl Job {
+    /// The work of its earlier rounds, followed by this one.
+    pub fn work_with(&self, round: Work) -> Work {
+        match &self.work {
+            Some(earlier) => earlier.followed_by(&round),
+            None => round,
+        }
+    }
+
     /// A round of the agent's work is over.
     pub(super) fn end_round(&mut self, status: Status, round: Work, now: i64) -> Vec<Effect> {
         self.state.run.feedback = None;
-        let work = match &self.work {
-            Some(earlier) => earlier.followed_by(&round),
-            None => round,
-        };
-        self.work = Some(Arc::new(work));
+        self.work = Some(Arc::new(self.work_with(round)));
         if self.plan.is_some() {
             self.state.run.rounds.extend(self.state.message.clone());
             let work = self.work_mut();

@@ -12,7 +12,7 @@ mod tests;
 pub use machine::{Effect, Event};
 pub use plan::{CheckRun, Limit, Limits, NewSession, OutputSchema, Plan, Spent, Verify};
 
-use crate::base::error::Error;
+use crate::base::error::{Code, Error};
 use crate::base::{Id, text};
 use crate::domain::changes::Changes;
 use crate::domain::event::Image;
@@ -275,6 +275,16 @@ impl Job {
             _ if self.state.run.rounds.is_empty() => Phase::Queued,
             _ => Phase::Working,
         })
+    }
+
+    /// The rights by which the job is judged when it is sent to dsh.
+    pub fn sender(&self) -> Result<&Rights, Error> {
+        self.state.sender.as_ref().ok_or_else(Self::not_whole)
+    }
+
+    /// For a record that lacks what its stage needs.
+    pub fn not_whole() -> Error {
+        Code::HostError.error("the job's record is not whole")
     }
 
     pub fn is_ok(&self) -> bool {

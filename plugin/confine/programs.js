@@ -1,7 +1,7 @@
 // Confines programs: a session's commands, its searches, and the git that dsh runs on its folder.
 
 import { mkdirSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { devNull, tmpdir } from 'node:os';
 import { basename, dirname } from 'node:path';
 import { handedIn } from './handed.js';
 import { isWithin, real } from './paths.js';
@@ -87,6 +87,15 @@ export function confinePrograms(confiner) {
     return { ...boundaries, ...nothingMore, hidden, folder, temporary: tmpdir() };
   }
 
+    /**
+   * Whether this is how dsh looks for the repository behind its card of changed files, in a copy.
+   * @param {Dsh} spec
+   */
+  const seeksRepositoryOfCopy = ({ argv }) =>
+    argv[1] === 'rev-parse' &&
+    argv.includes('--absolute-git-dir') &&
+    confiner.sandboxed(confiner.actor())?.copy;
+
   /** @param {Dsh} spec */
   function confinedSearch({ argv }) {
     const limits = confiner.sandboxed(confiner.actor());
@@ -126,6 +135,9 @@ export function confinePrograms(confiner) {
     spawn(spawn, spec) {
       if (confiner.sandboxProblem) return spawn(spec);
       const program = basename(spec.argv[0]);
+            // rice takes a copy's snapshots itself. dsh's would double the work, so it is shown no repository.
+      if (program === 'git' && seeksRepositoryOfCopy(spec))
+        return spawn({ ...spec, env: { ...spec.env, GIT_DIR: devNull } });
       let argv;
       if (program === 'git') argv = confinedGit(spec);
       else if (/(^|-)rg$/.test(program)) argv = confinedSearch(spec);

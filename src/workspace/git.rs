@@ -41,7 +41,9 @@ pub struct Output {
 
 impl Git {
     fn new(deadline: Duration) -> Self {
-        let mut command = Command::new("git");
+                // Given a bare name and an environment of its own, the standard library would fork, which
+        // costs several times what most of these commands do.
+        let mut command = Command::new(which::which("git").unwrap_or_else(|_| "git".into()));
         command.env_clear();
         command.env("GIT_LITERAL_PATHSPECS", "1");
         command.env("GIT_NO_REPLACE_OBJECTS", "1");

@@ -142,7 +142,7 @@ async fn look(link: &Link, home: &Home) -> Seen {
 
 async fn change(link: &Link, home: &Home, key: &str, value: Option<Value>) -> Result<Seen> {
     write(home, key, value.as_ref())?;
-    let applied = tokio::time::timeout(APPLY_DEADLINE, link.call::<()>("settings.follow", &()));
+    let applied = tokio::time::timeout(APPLY_DEADLINE, link.follow_settings());
     let _ = applied.await;
     let seen = look(link, home).await;
     if let Some(key) = meant(key) {

@@ -60,15 +60,12 @@ impl Page {
 }
 
 pub async fn run(link: &Link, Options { id, follow, json }: Options) -> Result<()> {
-    link.call::<()>("log.open", &Wanted { id, follow }).await?;
+    link.open_log(&Wanted { id, follow }).await?;
     let mut page = Page::default();
     let mut out = io::stdout();
-    while let Some(batch) = link
-        .call::<Option<Result<Vec<Line>>>>("log.next", &())
-        .await?
-    {
+    while let Some(batch) = link.next_of_log().await? {
         let mut shown = String::new();
-        for line in batch? {
+        for line in batch {
             shown += &match json {
                 true => text::printable_json(&text::json(&line)) + "\n",
                 false => page.add(&line),

@@ -192,7 +192,7 @@ async fn run(
             stdio::run(Link::new(home, &name, "rice stdio")?, toolset).await?
         }
         Command::Status(options) => status::run(&link("rice status")?, options).await?,
-        Command::Panel => show(&link("rice panel")?.call::<String>("panel", &()).await?),
+        Command::Panel => show(&link("rice panel")?.panel_link().await?),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "rice", &mut script);

@@ -1,16 +1,18 @@
 //! A command's end of the local link.
 
-use super::{ADDRESS_FILE, GREETING_DEADLINE, Greeting, PROOFS, WELCOME};
+use super::{ADDRESS_FILE, GREETING_DEADLINE, Greeting, PROOFS, WELCOME, method};
 use crate::base::error::{Code, Error, Result};
 use crate::base::home::Home;
 use crate::base::rpc::{Incoming, Peer};
 use crate::base::secret::{digest, mint};
-use crate::base::{Id, limits};
+use crate::base::{Id, limits, text};
+use crate::domain::fold::transcript::Line;
 use crate::mcp::Relay;
 use crate::service::clients::Subscribed;
 use crate::service::{BACKLOG, Change};
 use crate::store::tokens::check_name;
-use crate::tools::Tool;
+use crate::tools::operator::Done;
+use crate::tools::{Tool, logs};
 use crate::tools::dispatch::Request;
 use crate::tools::reply::{Content, Reply, unexpected};
 use futures_util::future::BoxFuture;
@@ -82,7 +84,8 @@ impl Link {
         }
     }
 
-    async fn connect(&self) -> Result<Peer> {
+    /// A stream to the server, once each end has shown that it can write the state folder.
+    async fn greet(&self) -> Result<TcpStream> {
         let port = fs::read_to_string(self.home.file(ADDRESS_FILE))
             .ok()
             .and_then(|port| port.parse::<u16>().ok());
@@ -100,7 +103,7 @@ impl Link {
             let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await.ok()?;
             stream.set_nodelay(true).ok()?;
             stream
-                .write_all((crate::base::text::json(&greeting) + "\n").as_bytes())
+                .write_all((text::json(&greeting) + "\n").as_bytes())
                 .await
                 .ok()?;
             let mut answer = [0; WELCOME.len()];
@@ -110,14 +113,14 @@ impl Link {
         let greeted = timeout(GREETING_DEADLINE, greet).await.ok().flatten();
         // Whatever holds a stale port now cannot have taken the proof away.
         let was_taken = fs::remove_file(proof).is_err();
-        let (input, output) = greeted
-            .filter(|_| was_taken)
-            .ok_or_else(|| self.down())?
-            .into_split();
+        greeted.filter(|_| was_taken).ok_or_else(|| self.down())
+    }
 
+    async fn connect(&self) -> Result<Peer> {
+        let (input, output) = self.greet().await?.into_split();
         let peer = Peer::new(output);
         if self.changes.receiver_count() > 0 {
-            peer.notify("watch", &());
+            peer.notify(method::WATCH, &());
         }
         let (reader, changes, hangup) = (peer.clone(), self.changes.clone(), self.hangup.clone());
         let mut subscribed = self.subscribed.watch();
@@ -129,25 +132,25 @@ impl Link {
             };
             let hang_up = async {
                 hangup.cancelled().await;
-                reader.notify("hangup", &());
+                reader.notify(method::HANGUP, &());
                 std::future::pending().await
             };
             let count = async {
                 subscribed.mark_changed();
                 while subscribed.changed().await.is_ok() {
-                    reader.notify("subscriptions", &*subscribed.borrow_and_update());
+                    reader.notify(method::SUBSCRIPTIONS, &*subscribed.borrow_and_update());
                 }
             };
             tokio::select! {
-            () = count => {}
-                            () = reader.read(input, limits::LINE_BYTES, pass_on) => {}
-                            () = hang_up => {}
-                        }
+                () = count => {}
+                () = reader.read(input, limits::LINE_BYTES, pass_on) => {}
+                () = hang_up => {}
+            }
         });
         Ok(peer)
     }
 
-    pub async fn call<T: DeserializeOwned>(
+    async fn call<T: DeserializeOwned>(
         &self,
         method: &str,
         params: &(impl Serialize + Sync),
@@ -165,13 +168,34 @@ impl Link {
     }
 
     /// Has the running server revoke a token, which it does even if the store cannot be written.
-    pub async fn revoke(&self, name: &str) -> Result<crate::tools::operator::Done> {
-        let reply: Result<Reply> = self.call("revoke", &name).await?;
+    pub async fn revoke(&self, name: &str) -> Result<Done> {
+        let reply: Result<Reply> = self.call(method::REVOKE, &name).await?;
         reply?.content()?.read()
     }
 
+    /// Makes a one-time link to the panel.
+    pub async fn panel_link(&self) -> Result<String> {
+        self.call(method::PANEL, &()).await
+    }
+
+    /// Returns once the server has applied the settings files as they are now.
+    pub async fn follow_settings(&self) -> Result<()> {
+        self.call(method::FOLLOW_SETTINGS, &()).await
+    }
+
+    /// A link reads one log at a time.
+    pub async fn open_log(&self, wanted: &logs::Wanted) -> Result<()> {
+        self.call(method::OPEN_LOG, wanted).await
+    }
+
+    /// `None` at the end of the log.
+    pub async fn next_of_log(&self) -> Result<Option<Vec<Line>>> {
+        let batch: Option<Result<_>> = self.call(method::NEXT_OF_LOG, &()).await?;
+        batch.transpose()
+    }
+
     pub async fn request(&self, request: &Request) -> Result<Reply> {
-        self.call::<Result<Reply>>("request", request).await?
+        self.call::<Result<Reply>>(method::REQUEST, request).await?
     }
 
     pub async fn named_tool(&self, name: &str, args: Map<String, Value>) -> Result<Content> {
@@ -201,10 +225,8 @@ impl Relay for Link {
         cancel: &'a CancellationToken,
     ) -> BoxFuture<'a, Result<Reply>> {
         Box::pin(async {
-            let asked = cancel
-                .run_until_cancelled(self.call("request", request))
-                .await;
-            asked.ok_or_else(|| Code::Denied.error("the call was cancelled"))??
+            let asked = cancel.run_until_cancelled(self.request(request)).await;
+            asked.ok_or_else(|| Code::Denied.error("the call was cancelled"))?
         })
     }
 }

@@ -17,6 +17,21 @@ const ADDRESS_FILE: &str = "link";
 const PROOFS: &str = "proofs";
 const GREETING_DEADLINE: Duration = Duration::from_secs(5);
 const WELCOME: &str = "welcome\n";
+
+/// What the two ends send each other after the greeting. A command may meet a server of another version.
+mod method {
+    pub const REQUEST: &str = "request";
+    pub const REVOKE: &str = "revoke";
+    pub const OPEN_LOG: &str = "log.open";
+    pub const NEXT_OF_LOG: &str = "log.next";
+    pub const PANEL: &str = "panel";
+    pub const FOLLOW_SETTINGS: &str = "settings.follow";
+    pub const SUBSCRIPTIONS: &str = "subscriptions";
+    pub const HANGUP: &str = "hangup";
+    pub const WATCH: &str = "watch";
+    pub const CHANGE: &str = "change";
+}
+
 /// The first line of a connection.
 #[derive(Serialize, Deserialize)]
 struct Greeting {

@@ -1,8 +1,7 @@
 //! The server's end of the local link.
 
-use super::{ADDRESS_FILE, GREETING_DEADLINE, Greeting, PROOFS, WELCOME};
-use crate::base::error::Code;
-use crate::base::error::Result;
+use super::{ADDRESS_FILE, GREETING_DEADLINE, Greeting, PROOFS, WELCOME, method};
+use crate::base::error::{Code, Result};
 use crate::base::home::{Home, replace_file};
 use crate::base::rpc::{Incoming, Peer, Responder};
 use crate::base::secret::digest;
@@ -49,7 +48,7 @@ pub fn serve(
     let service = service.clone();
     let gateway = gateway.clone();
     net::accept(socket, move |stream, _| {
-        converse(service.clone(), gateway.clone(), panel_link.clone(), stream)
+        serve_connection(service.clone(), gateway.clone(), panel_link.clone(), stream)
     });
     Ok(())
 }
@@ -63,7 +62,7 @@ pub fn withdraw(home: &Home) {
     let _ = fs::remove_file(home.file(ADDRESS_FILE));
 }
 
-async fn converse(
+async fn serve_connection(
     service: Rc<Service>,
     gateway: GatewayHandle,
     panel_link: PanelLink,
@@ -91,7 +90,7 @@ async fn converse(
 
     service.admit_local(&name);
     let client = service.clients().sessionless(&name, &program);
-    let visitor = Visitor {
+    let connection = Connection {
         log: RefCell::default(),
         share: client.subscribed.share(),
         client,
@@ -102,17 +101,18 @@ async fn converse(
         gateway,
         panel_link,
     };
-    let _gone = visitor.gone.clone().drop_guard();
-    visitor
+    let _gone = connection.gone.clone().drop_guard();
+    connection
         .peer
-        .read(input, REQUEST_BYTES, |incoming| visitor.receive(incoming))
+        .read(input, REQUEST_BYTES, |incoming| connection.receive(incoming))
         .await;
     Some(())
 }
 
 type Log = Option<LocalBoxStream<'static, Result<Vec<Line>>>>;
 
-struct Visitor {
+/// One command that has proved its right.
+struct Connection {
     service: Rc<Service>,
     gateway: GatewayHandle,
     panel_link: PanelLink,
@@ -127,7 +127,7 @@ struct Visitor {
     gone: CancellationToken,
 }
 
-impl Visitor {
+impl Connection {
     fn relay(&self, who: Who, request: Request, responder: Responder) {
         let cancel = self.gone.child_token();
         let reply = self.gateway.ask((who, request), cancel.clone());
@@ -141,7 +141,7 @@ impl Visitor {
 
     fn receive(&self, mut incoming: Incoming) {
         match (incoming.method, incoming.responder.take()) {
-            ("request", Some(responder)) => {
+            (method::REQUEST, Some(responder)) => {
                 self.client.touch();
                 match incoming.callers_params() {
                     Ok(request) => self.relay(self.who.clone(), request, responder),
@@ -149,7 +149,7 @@ impl Visitor {
                 }
             }
             // A command could write the store itself, so this gives it no new right.
-            ("revoke", Some(responder)) => {
+            (method::REVOKE, Some(responder)) => {
                 let caller = Caller {
                     standing: Standing::Operator,
                     ..Caller::trusted(&self.client.caller)
@@ -161,7 +161,7 @@ impl Visitor {
                     responder,
                 );
             }
-            ("log.open", Some(responder)) => {
+            (method::OPEN_LOG, Some(responder)) => {
                 if let Ok(wanted) = incoming.params() {
                     let log = logs::stream(&self.gateway, self.who.clone(), wanted).fuse();
                     self.log
@@ -169,7 +169,7 @@ impl Visitor {
                     responder.reply(&());
                 }
             }
-            ("log.next", Some(responder)) => {
+            (method::NEXT_OF_LOG, Some(responder)) => {
                 let log = self.log.borrow().clone();
                 actix::spawn(self.gone.clone().run_until_cancelled_owned(async move {
                     match &mut *log.lock().await {
@@ -181,24 +181,24 @@ impl Visitor {
                     }
                 }));
             }
-            ("panel", Some(responder)) => responder.reply(&(self.panel_link)()),
-            ("subscriptions", _) => self
+            (method::PANEL, Some(responder)) => responder.reply(&(self.panel_link)()),
+            (method::SUBSCRIPTIONS, _) => self
                 .share
                 .set(incoming.params::<u32>().unwrap_or_default() as usize),
-            ("settings.follow", Some(responder)) => {
+            (method::FOLLOW_SETTINGS, Some(responder)) => {
                 let service = self.service.clone();
                 actix::spawn(async move {
                     service.follow_settings().await;
                     responder.reply(&());
                 });
             }
-            ("hangup", _) => self.gone.cancel(),
-            ("watch", _) => {
+            (method::HANGUP, _) => self.gone.cancel(),
+            (method::WATCH, _) => {
                 let mut feed = self.service.changes().feed.subscribe();
                 let peer = self.peer.clone();
                 actix::spawn(self.gone.clone().run_until_cancelled_owned(async move {
                     loop {
-                        peer.notify("change", &feed.recv().await.unwrap_or(Change::List));
+                        peer.notify(method::CHANGE, &feed.recv().await.unwrap_or(Change::List));
                     }
                 }));
             }

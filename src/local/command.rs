@@ -11,7 +11,9 @@ use crate::mcp::Relay;
 use crate::service::clients::Subscribed;
 use crate::service::{BACKLOG, Change};
 use crate::store::tokens::check_name;
+use crate::tools::jobs::ReadResult;
 use crate::tools::operator::Done;
+use crate::tools::overflow::Page;
 use crate::tools::{Tool, logs};
 use crate::tools::dispatch::Request;
 use crate::tools::reply::{Content, Reply, unexpected};
@@ -198,16 +200,41 @@ impl Link {
         self.call::<Result<Reply>>(method::REQUEST, request).await?
     }
 
+    /// One reply, as an MCP client would get it.
     pub async fn named_tool(&self, name: &str, args: Map<String, Value>) -> Result<Content> {
         let name = name.to_owned();
         self.request(&Request::Tool { name, args }).await?.content()
     }
 
-    /// Runs a tool, for a command that prints its reply as it is or reads one of several forms.
-    pub async fn content<T: Tool + Serialize>(&self, tool: &T) -> Result<Content> {
+    async fn one_reply<T: Tool + Serialize>(&self, tool: &T) -> Result<Content> {
         let args = serde_json::to_value(tool).and_then(serde_json::from_value);
         self.named_tool(T::NAME, args.expect("a tool's arguments are a struct"))
             .await
+    }
+
+    /// A tool's whole output, with its pages joined if it is over the limit of one reply.
+    pub async fn content<T: Tool + Serialize>(&self, tool: &T) -> Result<Content> {
+        let mut content = self.one_reply(tool).await?;
+        let Ok(mut page) = content.read::<Page>() else {
+            return Ok(content);
+        };
+        content.text = page.text;
+        while let Some(offset) = page.next_offset {
+            let rest = ReadResult {
+                result_id: Some(page.result_id),
+                offset: Some(offset),
+                ..ReadResult::default()
+            };
+            page = match self.one_reply(&rest).await {
+                // Pages are kept in memory, so a restart has taken them and the call has to be made again.
+                Err(gone) if gone.code == Code::NotFound => {
+                    return Err(Code::HostUnavailable.error(gone.error));
+                }
+                read => read?.read()?,
+            };
+            content.text += &page.text;
+        }
+        Ok(content)
     }
 
     pub async fn tool<T>(&self, tool: &T) -> Result<T::Output>

@@ -1,4 +1,4 @@
-//! The server as `rice run` calls it: across restarts, and with every reply whole.
+//! The server as `rice run` calls it, across restarts.
 
 use crate::base::error::{Code, Result};
 use crate::base::home::Home;
@@ -7,9 +7,6 @@ use crate::cli::on_demand::{Lease, Starter};
 use crate::cli::wait::RESTART_GRACE;
 use crate::local::Link;
 use crate::tools::Tool;
-use crate::tools::jobs::ReadResult;
-use crate::tools::overflow::Page;
-use crate::tools::reply::Content;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::time::{Duration, Instant};
@@ -39,7 +36,7 @@ impl<'a> Server<'a> {
     pub async fn call<T: DeserializeOwned>(&self, tool: &(impl Tool + Serialize)) -> Result<T> {
         let mut lost_at = None;
         loop {
-            let error = match self.whole(tool).await {
+            let error = match self.link.content(tool).await {
                 Err(error) if error.code == Code::HostUnavailable => error,
                 outcome => return outcome?.read(),
             };
@@ -56,29 +53,5 @@ impl<'a> Server<'a> {
                 started.map_err(|cause| Code::HostUnavailable.error(format!("{cause:#}")))?;
             }
         }
-    }
-
-    async fn whole(&self, tool: &(impl Tool + Serialize)) -> Result<Content> {
-        let mut content = self.link.content(tool).await?;
-        let Ok(mut page) = content.read::<Page>() else {
-            return Ok(content);
-        };
-        content.text = page.text;
-        while let Some(offset) = page.next_offset {
-            let rest = ReadResult {
-                result_id: Some(page.result_id),
-                offset: Some(offset),
-                ..ReadResult::default()
-            };
-            page = match self.link.content(&rest).await {
-                // Pages are kept in memory, so a restart has taken them and the call has to be made again.
-                Err(gone) if gone.code == Code::NotFound => {
-                    return Err(Code::HostUnavailable.error(gone.error));
-                }
-                read => read?.read()?,
-            };
-            content.text += &page.text;
-        }
-        Ok(content)
     }
 }

@@ -42,7 +42,7 @@ struct Plain {
 pub async fn run(home: Home, options: Options) -> Result<ExitCode> {
     let Some(tool) = options.tool else {
         for tool in tools::all(Toolset::Full) {
-            show(&format!("{:<24}{}", tool.name, tool.about));
+            say!("{:<24}{}", tool.name, tool.about);
         }
         return Ok(ExitCode::SUCCESS);
     };

@@ -152,7 +152,7 @@ async fn change(link: &Link, home: &Home, key: &str, value: Option<Value>) -> Re
             " from dsh's next start"
         };
         let now = shown(&seen.config, key).join(", ");
-        eprintln!("{key} is {}{when}.", crate::base::text::quote(&now));
+        note!("{key} is {}{when}.", crate::base::text::quote(&now));
     }
     Ok(seen)
 }

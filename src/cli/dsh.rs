@@ -71,7 +71,7 @@ fn fetch(home: &Home) -> Result<Dsh> {
         return Ok(fetched_meanwhile);
     }
     let python = super::python::find()?;
-    eprintln!(
+    note!(
         "Installing dsh {OLDEST} from PyPI into {} ...",
         environment().display()
     );

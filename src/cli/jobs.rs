@@ -153,7 +153,7 @@ pub async fn jobs(link: &Link, home: &Home, options: Jobs) -> anyhow::Result<()>
     let head = ["ID", "STATUS", "SENT", "TOOK", "TOKENS", "CALLER", "TASK"];
     table::print(head, found.requests.into_iter().flatten().map(row));
     if found.more.next_cursor.is_some() {
-        eprintln!("There are older ones. Raise --limit to see them.");
+        super::note("There are older ones. Raise --limit to see them.");
     }
     Ok(())
 }

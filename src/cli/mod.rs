@@ -1,8 +1,16 @@
 //! The `rice` command.
 
+// `eprintln!` panics when it cannot write.
+#![deny(clippy::print_stderr)]
+
 /// `println!` by way of [`show`].
 macro_rules! say {
     ($($format:tt)*) => { $crate::cli::show(&format!($($format)*)) };
+}
+
+/// `eprintln!` by way of [`note`].
+macro_rules! note {
+    ($($format:tt)*) => { $crate::cli::note(&format!($($format)*)) };
 }
 
 mod call;
@@ -212,7 +220,7 @@ fn backup(home: &Home, file: &Path) -> Result<()> {
     let store = home.file("store.db");
     ensure!(store.exists(), "there is no store at {}", store.display());
     store::backup(home, file)?;
-    eprintln!("Wrote {}.", text::printable(&file.display().to_string()));
+    note!("Wrote {}.", file.display());
     Ok(())
 }
 
@@ -231,13 +239,13 @@ fn print_line(line: &str) {
     let _ = writeln!(std::io::stdout(), "{line}");
 }
 
-/// A line for the person, beside what a command prints as its result.
+/// A line for the person, beside what a command prints as its result. Losing it is no failure either.
 fn note(text: &str) {
     let _ = writeln!(std::io::stderr(), "{}", text::printable(text));
 }
 
 fn complain(fault: impl std::fmt::Display) {
-    eprintln!("rice: {}", text::printable(&fault.to_string()));
+    note!("rice: {fault}");
 }
 
 fn print_recipe(recipe: &setup::Recipe) {

@@ -57,7 +57,7 @@ fn print_table(tokens: &[tokens::Token]) {
         let created = chrono::DateTime::from_timestamp_millis(token.created_at);
         let created = created.unwrap_or_default().date_naive().to_string();
         let permission = token.scope.permission();
-        let folders = text::printable(&token.scope.folders());
+        let folders = token.scope.folders();
         say!(
             "{:<20} {permission:<19} {created:<11} {folders}",
             token.name
@@ -72,7 +72,8 @@ pub async fn run(home: &Home, action: Action) -> Result<()> {
             .revoke(name)
             .await
     {
-        eprintln!("Revoked {name}. {}", done.note.unwrap_or_default());
+        let warning = done.note.map(|note| format!(" {note}"));
+        note!("Revoked {name}.{}", warning.unwrap_or_default());
         return Ok(());
     }
     home.prepare()?;
@@ -94,7 +95,7 @@ pub async fn run(home: &Home, action: Action) -> Result<()> {
         Action::Revoke { name } => {
             tokens::revoke(&db, &name)?;
             audit::record(&db, now_ms(), ["local", "token_revoke", &name, "ok", ""])?;
-            eprintln!("Revoked {name}.");
+            note!("Revoked {name}.");
         }
     }
     Ok(())

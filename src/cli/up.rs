@@ -96,9 +96,11 @@ pub async fn run(home: Home, options: Options) -> Result<ExitCode> {
         .as_ref()
         .map(|scratch| scratch.path().join("workspace"));
     let mut child = boot(&dsh, &home, &options, workspace.as_deref()).await?;
-    let mut lines = BufReader::new(child.stdout.take().context("dsh has no output")?).lines();
+    let mut lines = BufReader::new(child.stdout.take().context("dsh has no output")?).split(b'\n');
     let relay = async {
-        while let Some(line) = lines.next_line().await? {
+        while let Some(line) = lines.next_segment().await? {
+            let line = String::from_utf8_lossy(&line);
+            let line = line.trim_end_matches('\r');
             match line.strip_prefix("dsh web: ") {
                 Some(ui) => announce(&home, &link, ui, workspace.as_deref()).await?,
                 None => say!("{line}"),

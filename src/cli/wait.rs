@@ -166,10 +166,10 @@ fn report(id: &str, row: &JobResult) {
         say!("not ok: {}", names.join(", "));
     }
     if let Some(error) = &row.error {
-        show(&format!("error: {error}"));
+        say!("error: {error}");
     }
     if let Some(denied) = &row.evidence.denied {
-        show(&format!("denied: {}", text::json(denied)));
+        say!("denied: {}", text::json(denied));
     }
     for asked in row.waits_on.iter() {
         let tool = if asked.question_id.is_some() {

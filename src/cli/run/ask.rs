@@ -4,7 +4,6 @@ use super::server::Server;
 use super::terminal::Terminal;
 use crate::base::error::{Code, Result};
 use crate::base::{Id, now_ms, text};
-use crate::cli::note;
 use crate::cli::table::span;
 use crate::domain::approval::{Answer, Question};
 use crate::tools::approvals::{AnswerApproval, AnswerQuestion, Decision};
@@ -44,21 +43,21 @@ pub fn announce(asked: &Asked) {
         format!(" (denied in {})", span(at - now_ms()))
     });
     let Some(tool) = asked.tool_name.as_ref().or(asked.endpoint.as_ref()) else {
-        return note(&format!("the agent has a question{deadline}"));
+        return note!("the agent has a question{deadline}");
     };
-    note(&format!("{tool} needs an approval{deadline}"));
+    note!("{tool} needs an approval{deadline}");
     match &asked.arguments {
         Some(Long::Whole(Value::Object(arguments))) => {
             for (name, value) in arguments {
-                note(&format!(
+                note!(
                     "  {}: {}",
                     one_line(&name.as_str().into()),
                     one_line(value)
-                ));
+                );
             }
         }
-        Some(other) => note(&format!("  {}", text::json(other))),
-        None => note(&format!("  {}", text::json(&asked.reason))),
+        Some(other) => note!("  {}", text::json(other)),
+        None => note!("  {}", text::json(&asked.reason)),
     }
 }
 
@@ -68,19 +67,19 @@ pub fn point_elsewhere(asked: &Asked, session: &str) {
         show_question(question);
     }
     let id = id_of(asked).map_or("", |id| id);
-    note(&format!(
+    note!(
         "no terminal to ask on: answer {id} of {session} in the panel, or with `rice call`"
-    ));
+    );
 }
 
 fn show_question(question: &Question) {
     for part in question.rest.values().filter_map(Value::as_str) {
-        note(&format!("  {}", part.replace('\n', "\n  ")));
+        note!("  {}", part.replace('\n', "\n  "));
     }
     for (number, option) in (1..).zip(&question.options) {
         let parts = ["label", "description"].map(|key| option.get(key).map(one_line));
         let parts: Vec<String> = parts.into_iter().flatten().collect();
-        note(&format!("    {number}. {}", parts.join(": ")));
+        note!("    {number}. {}", parts.join(": "));
     }
 }
 
@@ -171,7 +170,7 @@ impl Reply {
         };
         match sent {
             Err(error) if error.code == Code::HostUnavailable => return Err(error),
-            Err(error) => note(&format!("the answer was not taken: {error}")),
+            Err(error) => note!("the answer was not taken: {error}"),
             Ok(_) => {}
         }
         Ok(())

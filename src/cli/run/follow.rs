@@ -70,7 +70,7 @@ impl Display {
                 .get_or_insert_with(|| Progress::resume(&doing, self.began.elapsed()));
             line.say(&format!("{doing}{spent}"));
         } else if doing != self.said || self.said_at.elapsed() > REPEAT_EVERY {
-            note(&format!("[{}s] {doing}", self.began.elapsed().as_secs()));
+            note!("[{}s] {doing}", self.began.elapsed().as_secs());
             self.said = doing;
             self.said_at = Instant::now();
         }

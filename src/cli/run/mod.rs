@@ -109,7 +109,7 @@ async fn take_to_result(home: Home, options: &Options) -> anyhow::Result<u8> {
         });
     }
     if !options.json {
-        note(&format!("job {}", job.id));
+        note!("job {}", job.id);
     }
     let following = tokio::time::timeout(options.wait.unwrap_or(Duration::MAX), job.follow());
     let followed = tokio::select! {
@@ -128,7 +128,7 @@ async fn unless_interrupted(
     tokio::select! {
         status = work => status,
         () = interrupts.next() => {
-            note(&format!("\nto get the result: {}", line::of(&job.server.home, "wait", &[job.id])));
+            note!("\nto get the result: {}", line::of(&job.server.home, "wait", &[job.id]));
             Ok(INTERRUPTED)
         }
     }

@@ -33,10 +33,10 @@ pub fn print(home: &Home, id: &str, job: &JobResult) {
         print_check(verify);
     }
     for denied in job.evidence.denied.iter().flatten() {
-        note(&format!("denied: {} ({})", denied.tool, denied.cause));
+        note!("denied: {} ({})", denied.tool, denied.cause);
     }
     if let Some(error) = &job.error {
-        note(&format!("error: {error}"));
+        note!("error: {error}");
     }
     note(&verdict(job));
     print_next_steps(home, id, job);
@@ -44,18 +44,18 @@ pub fn print(home: &Home, id: &str, job: &JobResult) {
 
 fn print_unfinished(home: &Home, id: &str, job: &JobResult) {
     if job.status == Found::Job(Status::Parked) {
-        note(&format!(
+        note!(
             "the job is parked. {}",
             job.note.as_deref().unwrap_or_default()
-        ));
+        );
     } else {
         note("the job goes on");
-        note(&format!(
+        note!(
             "to wait for it: {}",
             line::of(home, "wait", &[id])
-        ));
+        );
     }
-    note(&format!("to stop it: {}", line::of(home, "cancel", &[id])));
+    note!("to stop it: {}", line::of(home, "cancel", &[id]));
 }
 
 fn counted(count: u64, noun: &str) -> String {
@@ -105,13 +105,13 @@ pub fn print_check(verify: &Verify) {
         Some(code) => format!("failed with exit code {code}"),
         None => "did not run to its end".to_owned(),
     };
-    note(&format!(
+    note!(
         "`{}` {how} on attempt {}",
         verify.command, verify.attempts
-    ));
+    );
     if !verify.has_passed() {
         for line in verify.output_tail.lines() {
-            note(&format!("  | {line}"));
+            note!("  | {line}");
         }
     }
 }
@@ -138,16 +138,16 @@ fn verdict(job: &JobResult) -> String {
 fn print_next_steps(home: &Home, id: &str, job: &JobResult) {
     let diff = job.diff.clone().unwrap_or_default();
     if !diff.conflicts.is_empty() {
-        note(&format!("in conflict: {}", text::json(&diff.conflicts)));
+        note!("in conflict: {}", text::json(&diff.conflicts));
     }
     if let Some(hint) = job.hint.as_ref().filter(|_| job.ok == Some(false)) {
-        note(&format!("hint: {hint}"));
+        note!("hint: {hint}");
     }
     let offer = |purpose: &str, command: &str, arguments: &[&str]| {
-        note(&format!(
+        note!(
             "to {purpose}: {}",
             line::of(home, command, arguments)
-        ));
+        );
     };
     match diff.state.filter(|_| diff.files > Some(0)) {
         Some(State::Applied) => offer("take it out again", "undo", &[id]),

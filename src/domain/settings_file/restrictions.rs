@@ -1,7 +1,7 @@
 //! What is done about a setting that is written but not in force.
 
 use crate::base::text;
-use crate::domain::config::Config;
+use crate::domain::config::{Config, Toolset};
 use serde_json::{Value, json};
 
 /// How like a setting's name an unknown key must be to count as a slip of it.
@@ -50,7 +50,7 @@ pub fn strictest(key: &str) -> Option<Value> {
         "authEnabled" | "requireConfinement" => json!(true),
         "host" => json!("127.0.0.1"),
         "authToken" => json!(""),
-        "selfToolset" => json!("core"),
+        "selfToolset" => json!(Toolset::Jobs),
         "maxDelegationDepth" => json!(0),
         "approvalControl" => json!("off"),
         "allowedHosts" | "bridgeWriteAllowlist" | "attachmentAllowedHosts" => json!([]),

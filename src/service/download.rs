@@ -33,17 +33,19 @@ fn is_internal(address: IpAddr) -> bool {
     INTERNAL.iter().any(|net| net.contains(&address))
 }
 
-/// An entry is a host, or a host and a port.
+/// An entry is a host, a host and a port, or an origin.
 fn is_listed(url: &Url, allowed: &[String]) -> bool {
     let host = url.host_str().unwrap_or_default();
-    let forms = [
-        host.to_owned(),
-        host.trim_matches(['[', ']']).to_owned(),
-        format!("{host}:{}", url.port_or_known_default().unwrap_or(0)),
-    ];
-    allowed
-        .iter()
-        .any(|entry| forms.iter().any(|form| form.eq_ignore_ascii_case(entry)))
+    let with_port = format!("{host}:{}", url.port_or_known_default().unwrap_or(0));
+    let is_match = |entry: &String| {
+        let entry = entry.trim_end_matches('/');
+        if entry.contains("://") {
+            return Url::parse(entry).is_ok_and(|listed| listed.origin() == url.origin());
+        }
+        let forms = [host, host.trim_matches(['[', ']']), &with_port];
+        forms.iter().any(|form| form.eq_ignore_ascii_case(entry))
+    };
+    allowed.iter().any(is_match)
 }
 
 fn failed(cause: impl Into<anyhow::Error>) -> Error {
@@ -174,6 +176,13 @@ mod tests {
                 && listed("http://[::1]/")
         );
         assert!(!listed("http://127.0.0.1:82/") && !listed("http://files.test.example/"));
+    }
+
+    #[test]
+    fn an_origin_in_the_allowlist_holds_to_its_scheme_and_port() {
+        let listed = |url: &str| is_listed(&url.parse().unwrap(), &["https://A.test/".into()]);
+        assert!(listed("https://a.test:443/a.png"));
+        assert!(!listed("http://a.test/") && !listed("https://a.test:8/"));
     }
 
     #[tokio::test]

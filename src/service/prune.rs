@@ -29,41 +29,50 @@ impl Call {
     pub async fn prune(&self, before: i64, dry_run: bool) -> Result<Vec<Pruned>> {
         self.decide(Action::Unbounded("pruning"))?;
         let is_old = |row: &Row| last_used_at(row) < before && !self.is_archived(&row.header.id);
-        let describe = |row: &&Row| Pruned {
-            session_id: row.header.id.clone(),
-            title: row.traits.title.clone(),
-            last_used_at: last_used_at(row),
-            error: None,
+        let describe = |row: &&Row| {
+            let session = Pruned {
+                session_id: row.header.id.clone(),
+                title: row.traits.title.clone(),
+                last_used_at: last_used_at(row),
+                error: None,
+            };
+            (session, row.live)
         };
-        let old: Vec<Pruned> = self
+        let old: Vec<_> = self
             .sessions(is_old, |rows| rows.iter().map(describe).collect())
             .await?;
         let mut pruned = Vec::new();
-        for mut session in old {
+        for (mut session, is_live) in old {
             if self.cancel.is_cancelled() {
                 break;
             }
             let id = &session.session_id;
-            let parts = self.parts();
-            if parts.store.creation_of(id)?.is_none()
-                || !parts.submissions.unfinished(id).is_empty()
-            {
+            let is_callers = self.parts().store.creation_of(id)?.is_some();
+            if !is_callers || self.has_work(id, is_live).await {
                 continue;
             }
             if !dry_run {
-                let archived = self.set_archived(id, true, false).await;
-                let freed = parts.folders.free_copy(id.clone()).await;
-                session.error = archived.and(freed).err();
+                match self.archive_and_free(id).await {
+                    // It has been set to work meanwhile.
+                    Err(error) if error.code == Code::Conflict => continue,
+                    outcome => session.error = outcome.err(),
+                }
             }
-            // It was at work, and so is not unused.
-            if session
-                .error
-                .as_ref()
-                .is_none_or(|error| error.code != Code::Conflict)
-            {
-                pruned.push(session);
-            }
+            pruned.push(session);
         }
         Ok(pruned)
+    }
+
+    /// A person's turn is work too, and is no job. Only a live session can be in one.
+    async fn has_work(&self, id: &Id, is_live: bool) -> bool {
+        if !self.parts().submissions.unfinished(id).is_empty() {
+            return true;
+        }
+        is_live && (self.session(id).await).is_ok_and(|session| session.fold().is_busy())
+    }
+
+    async fn archive_and_free(&self, id: &Id) -> Result<()> {
+        self.set_archived(id, true, false).await?;
+        self.parts().folders.free_copy(id.clone()).await
     }
 }

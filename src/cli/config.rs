@@ -4,7 +4,8 @@ use super::install::replace_through_link;
 use super::{complain, exit, show_json};
 use crate::base::error::{Code, Error};
 use crate::base::home::Home;
-use crate::domain::config::{Config, read_field};
+use crate::base::text;
+use crate::domain::config::{Config, PublicConfig, read_field};
 use crate::domain::settings_file::{Sources, edit, meant};
 use crate::local::Link;
 use crate::service::settings::files::{Files, PROFILE_FILE};
@@ -45,7 +46,7 @@ pub enum Action {
 
 /// The settings in force, or with no server, those that the files would give.
 struct Seen {
-    config: Value,
+    config: PublicConfig,
     problems: Vec<String>,
     is_live: bool,
 }
@@ -55,7 +56,7 @@ pub async fn run(link: &Link, home: &Home, action: Action) -> Result<ExitCode> {
         Action::List { json } => {
             let seen = look(link, home).await;
             if json {
-                show_json(&seen.config.to_string());
+                show_json(&text::json(&seen.config));
             } else {
                 for key in Config::fields().keys() {
                     say!("{key:<24} {}", shown(&seen.config, key).join(", "));
@@ -95,10 +96,10 @@ pub async fn run(link: &Link, home: &Home, action: Action) -> Result<ExitCode> {
     })
 }
 
-fn shown(config: &Value, key: &str) -> Vec<String> {
+fn shown(config: &PublicConfig, key: &str) -> Vec<String> {
     let word = |value: &Value| value.as_str().map_or(value.to_string(), str::to_owned);
-    match &config[key] {
-        _ if key == "authToken" && config["authTokenSet"] == true => vec!["(set)".into()],
+    match config.by_key.get(key).unwrap_or(&Value::Null) {
+        _ if key == "authToken" && config.auth_token_set => vec!["(set)".into()],
         Value::Null => Vec::new(),
         Value::Array(entries) => entries.iter().map(word).collect(),
         value => vec![word(value)],
@@ -152,7 +153,7 @@ async fn change(link: &Link, home: &Home, key: &str, value: Option<Value>) -> Re
             " from dsh's next start"
         };
         let now = shown(&seen.config, key).join(", ");
-        note!("{key} is {}{when}.", crate::base::text::quote(&now));
+        note!("{key} is {}{when}.", text::quote(&now));
     }
     Ok(seen)
 }

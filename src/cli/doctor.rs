@@ -238,7 +238,7 @@ fn port(status: &Status, home: &Home) -> Finding {
     }
     match &status.server.endpoint {
         None => Grade::Ok.found("HTTP is switched off; `rice stdio` still works"),
-        Some(url) if status.config["authEnabled"] == false => Grade::Warn
+        Some(url) if !status.config.settings().auth_enabled => Grade::Warn
             .found(format!(
                 "{url} has authEnabled: false, which lets a sandboxed session out of its sandbox"
             ))
@@ -261,11 +261,10 @@ async fn confinement(link: &Link, status: &Status) -> Finding {
                 .fix("Restart dsh.");
         }
     };
-    let meanwhile = match status.config["requireConfinement"].as_bool() {
-        Some(false) => "every caller's sessions can read every file, limited tokens' too",
-        _ => {
-            "limited tokens' jobs are refused (requireConfinement), and other callers' sessions can read every file"
-        }
+    let meanwhile = if status.config.settings().require_confinement {
+        "limited tokens' jobs are refused (requireConfinement), and other callers' sessions can read every file"
+    } else {
+        "every caller's sessions can read every file, limited tokens' too"
     };
     Grade::Warn.found(missing).fix(format!("Confinement needs Linux, bubblewrap 0.10 or later, and a dsh that rice knows. Until then {meanwhile}."))
 }

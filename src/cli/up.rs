@@ -224,7 +224,7 @@ async fn announce(home: &Home, link: &Link, ui: &str, demo_workspace: Option<&Pa
     say!("\nrice is up.\n");
     say!("  dsh and the panel  {ui}");
     say!("  MCP                {}", url.unwrap_or("not listening"));
-    if let Some(token) = first_token(home, status.config["authTokenSet"] == true)? {
+    if let Some(token) = first_token(home, status.config.auth_token_set)? {
         say!("  Token              {token}");
         say!("                     Shown only now. Send it as `Authorization: Bearer <token>`.");
     } else {

@@ -234,15 +234,38 @@ impl Config {
             .then_some(&self.allowed_models)
     }
 
-    /// The settings as callers and the panel see them: without the token.
-    pub fn public(&self) -> Value {
-        let mut shown = json!(self);
-        shown["allowedModelsEnabled"] = self.model_allowlist().is_some().into();
-        shown["authTokenSet"] = (!self.auth_token.is_empty()).into();
-        if let Some(members) = shown.as_object_mut() {
-            members.shift_remove("authToken");
+    pub fn allows_bridge_write(&self, endpoint: &str) -> bool {
+        let mut allowed = self.bridge_write_allowlist.iter();
+        allowed.any(|allowed| allowed == endpoint)
+    }
+
+    pub fn public(&self) -> PublicConfig {
+        let Value::Object(mut by_key) = json!(self) else {
+            unreachable!("a struct is an object")
+        };
+        by_key["allowedModelsEnabled"] = self.model_allowlist().is_some().into();
+        by_key.shift_remove("authToken");
+        PublicConfig {
+            by_key,
+            auth_token_set: !self.auth_token.is_empty(),
         }
-        shown
+    }
+}
+
+/// The settings as callers and the panel see them: without the token.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PublicConfig {
+    /// Not a [`Config`], since a command may be reading those of another version.
+    #[serde(flatten)]
+    pub by_key: Map<String, Value>,
+    pub auth_token_set: bool,
+}
+
+impl PublicConfig {
+    /// Those that this version knows.
+    pub fn settings(&self) -> Config {
+        Config::default().reload(&self.by_key).0
     }
 }
 

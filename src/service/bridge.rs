@@ -177,13 +177,7 @@ impl Call {
                 .await?;
             self.check_runnable(&session).await?;
         }
-        if class != Class::Read
-            && !self
-                .config()
-                .bridge_write_allowlist
-                .iter()
-                .any(|allowed| allowed == name)
-        {
+        if class != Class::Read && !self.config().allows_bridge_write(name) {
             self.hold(name, &args).await?;
         }
         let mut result: Value = self.parts().host.bridge(name, args).await?;

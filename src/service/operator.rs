@@ -1,10 +1,10 @@
 //! What only the operator can do.
 
 use super::setup::{self, Setup};
-use super::status::PublicConfig;
 use super::{Call, Service, Waiting};
 use crate::base::error::{Code, Result};
 use crate::domain::approval::{Answer, Outcome, Terms};
+use crate::domain::config::PublicConfig;
 use crate::domain::policy::Standing;
 use crate::store::audit::{Filter, Record};
 use serde::Deserialize;

@@ -5,15 +5,13 @@ use super::metrics::JobCounts;
 use super::{Call, Service};
 use crate::actors::supervisor::Observed;
 use crate::base::{Id, NAME, VERSION, now_ms};
+use crate::domain::config::PublicConfig;
 use crate::domain::fold::work::Status as JobStatus;
 use crate::domain::policy::Rights;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 pub use crate::actors::supervisor::Snapshot;
-
-/// The settings by key, without the token.
-pub type PublicConfig = serde_json::Value;
 
 #[skip_serializing_none]
 #[derive(Debug, Serialize, Deserialize)]

@@ -59,7 +59,7 @@ pub fn standing(endpoint: &Endpoint, config: &Config) -> Standing {
         Class::Dedicated(_) => Some(Block::Dedicated),
         _ if endpoint.stream => Some(Block::Stream),
         Class::Read => None,
-        _ if config.bridge_write_allowlist.contains(&endpoint.endpoint) => None,
+        _ if config.allows_bridge_write(&endpoint.endpoint) => None,
         _ => Some(Block::Approval),
     };
     let sentence = endpoint.description.split_inclusive(". ").next();

@@ -7,10 +7,10 @@ use super::status::{DshStatus, GetStarted, ListTools, ModelList};
 use super::{Tool, paging};
 use crate::base::error::{Code, Error, Result};
 use crate::base::{Id, limits, text};
-use crate::service::Call;
-use crate::service::Change;
+use crate::domain::config::PublicConfig;
+use crate::service::{Call, Change};
 use crate::service::clients::Connection;
-use crate::service::status::{PublicConfig, Stats, Status};
+use crate::service::status::{Stats, Status};
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 

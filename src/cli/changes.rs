@@ -1,5 +1,6 @@
 //! `rice diff`, `rice apply` and `rice undo`.
 
+use super::table::counted;
 use super::{show, show_json};
 use crate::base::text;
 use crate::domain::changes::State;
@@ -113,10 +114,7 @@ fn report(moved: &Moved, branch: Option<&str>, json: bool) {
         return show_json(&text::json(moved));
     }
     let diff = &moved.diff;
-    let files = match diff.files.unwrap_or(0) {
-        1 => "1 file".to_owned(),
-        count => format!("{count} files"),
-    };
+    let files = counted(diff.files.unwrap_or(0), "file");
     match (branch, diff.state) {
         (Some(branch), _) => say!("Committed the changes to {files} on the new branch {branch}."),
         (None, Some(State::Undone)) => say!("Undid the changes to {files}."),

@@ -1,6 +1,6 @@
 //! `rice config`: the settings, read and changed without opening their file.
 
-use super::install::replace_through_link;
+use super::system::replace_through_link;
 use super::{complain, exit, show_json};
 use crate::base::error::{Code, Error};
 use crate::base::home::Home;

@@ -1,7 +1,6 @@
 //! `rice connect`: prints a client's set-up, or makes it.
 
-use super::dsh::output;
-use super::install::replace_through_link;
+use super::system::{output, replace_through_link};
 use super::{print_recipe, show_json};
 use crate::base::error::Code;
 use crate::base::home::{Home, expand_tilde};

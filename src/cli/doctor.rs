@@ -285,7 +285,7 @@ pub fn sandbox() -> Finding {
         "/proc",
         "true",
     ];
-    let Err(fault) = super::dsh::output(std::process::Command::new("bwrap").args(trial)) else {
+    let Err(fault) = super::system::output(std::process::Command::new("bwrap").args(trial)) else {
         return Grade::Ok.found("bubblewrap works");
     };
     let modules = std::fs::read_to_string("/sys/kernel/security/lsm");

@@ -1,8 +1,11 @@
 //! Finding dsh, and fetching it where there is none.
 
+use super::system::output;
+use super::values;
 use crate::base::home::{Home, cache};
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use semver::Version;
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -13,8 +16,32 @@ const REQUIREMENT: &str = "deepseek-harness-runtime-bin==0.2.1rc2";
 #[derive(clap::Args)]
 pub struct Choice {
     /// The dsh to use [default: the one on PATH if it is 0.2.1-rc.2 or later, or else one fetched from PyPI]
-    #[arg(long, value_name = "PATH", value_parser = super::path)]
+    #[arg(long, value_name = "PATH", value_parser = values::path)]
     dsh: Option<PathBuf>,
+}
+
+// The options of every command that starts dsh. A doc comment here would become their help.
+#[derive(clap::Args)]
+pub struct Launch {
+    #[command(flatten)]
+    pub dsh: Choice,
+    /// An overlay to pass to dsh. May be repeated
+    #[arg(long, value_name = "FILE", value_parser = values::path)]
+    pub patch: Vec<PathBuf>,
+}
+
+impl Launch {
+    /// The overlays as arguments that hold in any folder. Each must be there.
+    pub fn patch_arguments(&self) -> Result<Vec<OsString>> {
+        let mut arguments = Vec::new();
+        for patch in &self.patch {
+            let unreadable = || format!("cannot read --patch {}", patch.display());
+            let found = fs::metadata(patch).with_context(unreadable)?;
+            ensure!(!found.is_dir(), unreadable());
+            arguments.extend(["--patch".into(), std::path::absolute(patch)?.into()]);
+        }
+        Ok(arguments)
+    }
 }
 
 pub struct Dsh {
@@ -134,16 +161,3 @@ fn command(path: &Path, home: &Home) -> Command {
     command
 }
 
-pub fn output(command: &mut Command) -> Result<String> {
-    let program = command.get_program().display().to_string();
-    let output = command
-        .output()
-        .with_context(|| format!("cannot run {program}"))?;
-    if !output.status.success() {
-        bail!(
-            "{program} failed: {}",
-            String::from_utf8_lossy(&output.stderr).trim()
-        );
-    }
-    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
-}

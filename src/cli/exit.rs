@@ -17,3 +17,12 @@ pub fn of_call(error: &Error) -> u8 {
         FAILED
     }
 }
+
+/// Of a command that ended in an error.
+pub fn of_failure(failure: &anyhow::Error) -> u8 {
+    match failure.downcast_ref::<Error>() {
+        Some(error) if error.code == Code::InvalidArgument => WRONG_USAGE,
+        Some(error) => of_call(error),
+        None => FAILED,
+    }
+}

@@ -1,6 +1,7 @@
 //! `rice install` and `rice uninstall`: what `dsh plugin add link:...` would do, without pnpm or Node.
 
 use super::dsh::{self, Choice, Dsh};
+use super::system::{output, replace_through_link};
 use crate::base::NAME;
 use crate::base::home::{Home, replace_file};
 use crate::base::package::{Package, binary_in, installed_binary, module_path, platform};
@@ -53,17 +54,16 @@ pub fn manifest_fault(home: &Home) -> Option<(String, &'static str)> {
     Some((format!("dsh cannot read {}: {fault}", path.display()), fix))
 }
 
-/// A file of the user's may be a link into their dotfiles, and must stay one.
-pub fn replace_through_link(path: &Path, content: &[u8]) -> std::io::Result<()> {
-    replace_file(&dunce::canonicalize(path).unwrap_or(path.into()), content)
-}
-
 fn manifest_path(home: &Home) -> PathBuf {
     home.profile_dir().join("package.json")
 }
 
 pub fn run(home: &Home, choice: &Choice) -> Result<()> {
-    install(home, || choice.find_or_fetch(home))?;
+    // dsh is needed only to create the profile.
+    if !manifest_path(home).exists() {
+        create_profile(home, &choice.find_or_fetch(home)?)?;
+    }
+    install(home)?;
     say!(
         "Installed into profile {} of {}. It runs from dsh's next start.",
         home.profile,
@@ -75,15 +75,16 @@ pub fn run(home: &Home, choice: &Choice) -> Result<()> {
     Ok(())
 }
 
-/// `dsh` is needed only to create a missing profile.
-pub fn install<D: std::borrow::Borrow<Dsh>>(
-    home: &Home,
-    dsh: impl FnOnce() -> Result<D>,
-) -> Result<()> {
+/// Has dsh create the profile, unless it is there.
+pub fn create_profile(home: &Home, dsh: &Dsh) -> Result<()> {
     if !manifest_path(home).exists() {
-        dsh::output(dsh()?.borrow().command(home).arg("--dump-config"))
+        output(dsh.command(home).arg("--dump-config"))
             .with_context(|| format!("cannot create profile {}", home.profile))?;
     }
+    Ok(())
+}
+
+pub fn install(home: &Home) -> Result<()> {
     // A manifest that cannot be edited stops the install before it has changed anything.
     edit_manifest(home, |_, _| {})?;
     home.prepare()?;
@@ -99,16 +100,16 @@ pub fn install<D: std::borrow::Borrow<Dsh>>(
 
     let module = module_path(home);
     if dunce::canonicalize(&module).ok() != Some(dunce::canonicalize(&plugin)?) {
+        let modules = home.profile_dir().join("node_modules");
         let was_unpacked = fs::symlink_metadata(&module).is_ok_and(|found| found.is_dir());
         remove(&module)?;
         // While pnpm's records list a tarball here, it would not put that back. It remakes them.
-        for record in [".modules.yaml", ".pnpm/lock.yaml"]
-            .iter()
-            .filter(|_| was_unpacked)
-        {
-            let _ = fs::remove_file(home.profile_dir().join("node_modules").join(record));
+        if was_unpacked {
+            for record in [".modules.yaml", ".pnpm/lock.yaml"] {
+                let _ = fs::remove_file(modules.join(record));
+            }
         }
-        fs::create_dir_all(home.profile_dir().join("node_modules"))?;
+        fs::create_dir_all(modules)?;
         link(&plugin, &module).with_context(|| format!("cannot link {}", module.display()))?;
     }
     edit_manifest(home, |dependencies, bundles| {

@@ -1,7 +1,7 @@
 //! `rice jobs` and `rice usage`.
 
 use super::offline::Offline;
-use super::{complain, show_json, table};
+use super::{complain, show_json, table, values};
 use crate::base::error::Result;
 use crate::base::home::Home;
 use crate::base::{now_ms, text};
@@ -9,7 +9,6 @@ use crate::domain::fold::work::Status;
 use crate::local::Link;
 use crate::store::search::{Grouping, Totals};
 use crate::tools::requests::{MOST, RequestList, RequestRow, Requests};
-use serde::de::{Deserialize, IntoDeserializer, value};
 use std::path::PathBuf;
 
 const TASK_CHARS: usize = 60;
@@ -17,7 +16,7 @@ const TASK_CHARS: usize = 60;
 #[derive(clap::Args)]
 struct Filters {
     /// Only jobs with this status, such as running or errored
-    #[arg(long, value_parser = status)]
+    #[arg(long, value_parser = values::status)]
     status: Option<Status>,
     /// Only jobs that ended ok
     #[arg(long)]
@@ -32,13 +31,13 @@ struct Filters {
     #[arg(long, value_name = "ID")]
     session: Option<String>,
     /// Only jobs in this folder or below
-    #[arg(long, value_name = "DIR", value_parser = super::path)]
+    #[arg(long, value_name = "DIR", value_parser = values::path)]
     cwd: Option<PathBuf>,
     /// Only jobs sent since then: so long ago (2h, 7d), or a date or time in UTC (2027-01-31)
-    #[arg(long, value_name = "WHEN", value_parser = time)]
+    #[arg(long, value_name = "WHEN", value_parser = values::time)]
     since: Option<i64>,
     /// Only jobs sent before then
-    #[arg(long, value_name = "WHEN", value_parser = time)]
+    #[arg(long, value_name = "WHEN", value_parser = values::time)]
     until: Option<i64>,
     /// Only jobs whose task or id has this text, in any case
     #[arg(long)]
@@ -64,22 +63,6 @@ pub struct Usage {
     by: Grouping,
     #[command(flatten)]
     filters: Filters,
-}
-
-fn status(given: &str) -> Result<Status, value::Error> {
-    Status::deserialize(given.into_deserializer())
-}
-
-/// A time in epoch milliseconds.
-pub fn time(given: &str) -> Result<i64, &'static str> {
-    if let Ok(ago) = humantime::parse_duration(given) {
-        return Ok(now_ms().saturating_sub(ago.as_millis().try_into().unwrap_or(i64::MAX)));
-    }
-    let midnight = |_| humantime::parse_rfc3339_weak(&format!("{given} 00:00:00"));
-    match humantime::parse_rfc3339_weak(given).or_else(midnight) {
-        Ok(time) => Ok(chrono::DateTime::<chrono::Utc>::from(time).timestamp_millis()),
-        Err(_) => Err("give a time ago such as 2h or 7d, or a date such as 2027-01-31"),
-    }
 }
 
 impl Filters {

@@ -33,13 +33,14 @@ mod run;
 mod service;
 mod status;
 mod stdio;
+mod system;
 mod table;
 mod token;
 mod up;
+mod values;
 mod wait;
 
-use crate::base::error::{Code, Error};
-use crate::base::home::{Home, expand_tilde};
+use crate::base::home::Home;
 use crate::base::text;
 use crate::demo;
 use crate::domain::config::Toolset;
@@ -61,7 +62,7 @@ struct Cli {
     #[arg(long, global = true, default_value = "web", display_order = 100)]
     profile: String,
     /// dsh's home folder [default: $DSH_HOME, or ~/.dsh]
-    #[arg(long, global = true, value_name = "DIR", value_parser = path, display_order = 101)]
+    #[arg(long, global = true, value_name = "DIR", value_parser = values::path, display_order = 101)]
     home: Option<PathBuf>,
     #[command(subcommand)]
     command: Command,
@@ -119,7 +120,7 @@ enum Command {
     Prune(prune::Options),
     /// Copy the store, with every job and token, to a new file. dsh may be running
     Backup {
-        #[arg(value_parser = path)]
+        #[arg(value_parser = values::path)]
         file: PathBuf,
     },
     /// Summarise the running server
@@ -138,23 +139,12 @@ enum Command {
     ScriptedModel,
 }
 
-/// Every option that takes a path reads it so. A client that starts us has no shell to expand `~`.
-fn path(given: &str) -> Result<PathBuf, std::convert::Infallible> {
-    Ok(expand_tilde(given))
-}
-
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let system = actix::System::new();
     let code = system.block_on(run(cli)).unwrap_or_else(|error| {
         complain(format_args!("{error:#}"));
-        ExitCode::from(
-            match error.downcast_ref::<Error>().map(|error| error.code) {
-                Some(Code::InvalidArgument) => exit::WRONG_USAGE,
-                Some(Code::HostUnavailable) => exit::UNAVAILABLE,
-                _ => exit::FAILED,
-            },
-        )
+        exit::of_failure(&error).into()
     });
     // Dropping the runtime would wait for a blocked read of standard input.
     std::mem::forget(system);

@@ -4,7 +4,7 @@
 //! The process holds [`ALIVE`] for its whole life, so there is never a second. Each command shares [`IN_USE`] while it
 //! needs the server, and the process takes it whole before it stops, so no command meets a server that is stopping.
 
-use super::dsh::Choice;
+use super::dsh::Launch;
 use crate::base::error::{Code, Error};
 use crate::base::home::{self, Home, replace_file};
 use crate::base::secret::digest;
@@ -15,7 +15,7 @@ use crate::tools::status::DshStatus;
 use anyhow::{Context, Result};
 use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 use tokio::process::{Child, Command};
@@ -44,10 +44,7 @@ pub struct Starter {
     #[arg(long, value_name = "DURATION", default_value = "5m")]
     idle: humantime::Duration,
     #[command(flatten)]
-    dsh: Choice,
-    /// An overlay to pass to dsh. May be repeated
-    #[arg(long, value_name = "FILE", value_parser = super::path)]
-    patch: Vec<PathBuf>,
+    launch: Launch,
 }
 
 /// Keeps a server that was started on demand from stopping.
@@ -117,7 +114,7 @@ impl Starter {
         let variables: BTreeMap<_, _> = std::env::vars_os()
             .filter(|(name, _)| SHELL_VARIABLES.iter().all(|own| name != own))
             .collect();
-        digest(&format!("{variables:?} {:?}", self.patch))
+        digest(&format!("{variables:?} {:?}", self.launch.patch))
     }
 
     /// Starts a server unless one runs or is on its way, and waits until `link` reaches it.
@@ -125,7 +122,7 @@ impl Starter {
         if link.connected().await.is_ok() {
             return Ok(());
         }
-        let dsh = self.dsh.find_or_fetch(home)?;
+        let dsh = self.launch.dsh.find_or_fetch(home)?;
         let began = Instant::now();
         let mut process: Option<Child> = None;
         while link.connected().await.is_err() {
@@ -161,7 +158,8 @@ impl Starter {
         command.args(["--until-idle", &self.idle.to_string()]);
         command.arg("--home").arg(&home.dsh);
         command.arg("--dsh").arg(std::path::absolute(dsh)?);
-        for patch in &self.patch {
+        // `rice up` checks them, and its log then says what is wrong.
+        for patch in &self.launch.patch {
             command.arg("--patch").arg(std::path::absolute(patch)?);
         }
         command.current_dir(neutral).stdin(Stdio::from(alive));

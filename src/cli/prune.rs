@@ -1,7 +1,7 @@
 //! `rice prune`.
 
 use super::progress::Progress;
-use super::{complain, exit, jobs, show_json, table};
+use super::{complain, exit, show_json, table, values};
 use crate::base::{now_ms, text};
 use crate::local::Link;
 use crate::tools::dispatch::Request;
@@ -12,7 +12,7 @@ use std::process::ExitCode;
 #[derive(clap::Args)]
 pub struct Options {
     /// Take sessions that have not been used for so long (12h, 30d), or since a date
-    #[arg(long, value_name = "WHEN", default_value = "7d", value_parser = jobs::time)]
+    #[arg(long, value_name = "WHEN", default_value = "7d", value_parser = values::time)]
     older_than: i64,
     /// List them, and change nothing
     #[arg(long)]
@@ -54,12 +54,7 @@ pub async fn run(link: &Link, options: Options) -> Result<ExitCode> {
     } else {
         "Archived"
     };
-    let noun = if done.len() == 1 {
-        "session"
-    } else {
-        "sessions"
-    };
-    say!("{verb} {} {noun}.", done.len());
+    say!("{verb} {}.", table::counted(done.len() as u64, "session"));
     for session in failed {
         if let Some(error) = &session.error {
             complain(format_args!("{} stays: {error}", session.session_id));

@@ -1,6 +1,6 @@
 //! Finding a Python that dsh's package on PyPI can be installed with.
 
-use super::dsh::output;
+use super::system::output;
 use anyhow::{Result, bail};
 use std::path::PathBuf;
 use std::process::Command;

@@ -1,12 +1,14 @@
 //! `rice service`: a systemd user unit that keeps `rice up`, and so dsh and rice, running.
 
-use super::dsh::{Choice, output};
+use super::dsh::Launch;
+use super::system::output;
 use super::{config, install};
 use crate::base::home::{Home, expand_tilde, replace_file};
 use crate::base::package::installed_binary;
 use crate::base::secret::digest;
 use crate::local::Link;
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -26,10 +28,7 @@ pub enum Action {
 #[derive(clap::Args)]
 pub struct Options {
     #[command(flatten)]
-    dsh: Choice,
-    /// An overlay to pass to dsh. May be repeated
-    #[arg(long, value_name = "FILE", value_parser = super::path)]
-    patch: Vec<PathBuf>,
+    launch: Launch,
     /// The port of dsh's web UI [default: dsh's own]
     #[arg(long)]
     port: Option<u16>,
@@ -120,23 +119,22 @@ fn unit_name(home: &Home) -> Result<String> {
 
 /// It runs the profile's own copy of rice, which `rice install` upgrades and no rebuild moves.
 fn command_line(home: &Home, options: &Options) -> Result<Vec<String>> {
-    let text = |path: PathBuf| match std::path::absolute(&path)?.to_str() {
-        Some(text) => Ok(text.to_owned()),
-        None => bail!("{} is not UTF-8, which systemd needs", path.display()),
+    let utf8 = |word: OsString| {
+        word.into_string()
+            .map_err(|word| anyhow!("{} is not UTF-8, which systemd needs", word.display()))
     };
-    let mut patches = Vec::new();
-    for patch in &options.patch {
-        ensure!(patch.is_file(), "cannot read --patch {}", patch.display());
-        patches.extend(["--patch".into(), text(patch.clone())?]);
-    }
-    let dsh = options.dsh.find_or_fetch(home)?;
-    install::install(home, || Ok(&dsh))?;
+    let text = |path: PathBuf| utf8(std::path::absolute(path)?.into());
+    let patches = options.launch.patch_arguments()?.into_iter();
+    let patches: Vec<String> = patches.map(utf8).collect::<Result<_>>()?;
+    let dsh = options.launch.dsh.find_or_fetch(home)?;
+    install::create_profile(home, &dsh)?;
+    install::install(home)?;
     let binary = installed_binary(home).context("the plugin has no rice binary")?;
     let mut words = vec![text(binary)?, "up".into()];
     words.extend(["--home".into(), text(home.dsh.clone())?]);
     words.extend(["--profile".into(), home.profile.clone()]);
     // Otherwise `rice up` chooses at each start, and so follows an upgrade.
-    if options.dsh.is_given() {
+    if options.launch.dsh.is_given() {
         words.extend(["--dsh".into(), text(dsh.path)?]);
     }
     words.extend(patches);

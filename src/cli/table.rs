@@ -1,4 +1,4 @@
-//! Rows of text in columns.
+//! Rows in columns, and the times and counts that people read.
 
 use std::time::Duration;
 
@@ -25,4 +25,9 @@ pub fn span(ms: i64) -> String {
     let whole = Duration::from_secs(ms.max(0) as u64 / 1000);
     let written = humantime::format_duration(whole).to_string();
     written.split(' ').take(2).collect::<Vec<_>>().join(" ")
+}
+
+/// As in `1 file` and `2 files`.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -2,7 +2,7 @@
 
 use crate::base::home::Home;
 use crate::base::{now_ms, text};
-use crate::domain::policy::{Rights, Sandbox};
+use crate::domain::policy::Sandbox;
 use crate::local;
 use crate::store::tokens::Scope;
 use crate::store::{self, audit, tokens};
@@ -35,11 +35,7 @@ pub enum Action {
     Revoke { name: String },
 }
 
-pub fn create(db: &Connection, name: &str, rights: &Rights) -> Result<String> {
-    create_scoped(db, name, &rights.clone().into())
-}
-
-fn create_scoped(db: &Connection, name: &str, scope: &Scope) -> Result<String> {
+pub fn create(db: &Connection, name: &str, scope: &Scope) -> Result<String> {
     let token = tokens::create(db, name, scope)?;
     let columns = ["local", "token_create", name, "ok", &scope.to_string()];
     audit::record(db, now_ms(), columns)?;
@@ -88,7 +84,7 @@ pub async fn run(home: &Home, action: Action) -> Result<()> {
             metrics,
         } => {
             let scope = Scope::new(permission, &root, metrics)?;
-            say!("{}", create_scoped(&db, &name, &scope)?);
+            say!("{}", create(&db, &name, &scope)?);
         }
         Action::List { json: true } => super::show_json(&text::json(&tokens::list(&db)?)),
         Action::List { json: false } => print_table(&tokens::list(&db)?),

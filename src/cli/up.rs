@@ -1,6 +1,6 @@
 //! `rice up`: from nothing to a running server in one command.
 
-use super::dsh::{Choice, Dsh, OLDEST};
+use super::dsh::{Dsh, Launch, OLDEST};
 use super::{config, doctor, install, print_recipe};
 use crate::base::NAME;
 use crate::base::home::{Home, cache, replace_file};
@@ -14,7 +14,7 @@ use crate::tools::status::DshStatus;
 use anyhow::{Context, Result, bail};
 use futures_util::FutureExt;
 use std::io::IsTerminal;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{ExitCode, Stdio};
 use std::time::Duration;
 use tokio::io::{AsyncBufReadExt, BufReader};
@@ -42,10 +42,7 @@ pub struct Options {
     #[arg(long)]
     demo: bool,
     #[command(flatten)]
-    dsh: Choice,
-    /// An overlay to pass to dsh. May be repeated
-    #[arg(long, value_name = "FILE", value_parser = super::path)]
-    patch: Vec<PathBuf>,
+    launch: Launch,
     /// The port of dsh's web UI; 0 picks a free one [default: dsh's own, or a free one with --demo]
     #[arg(long)]
     port: Option<u16>,
@@ -58,10 +55,8 @@ pub struct Options {
 }
 
 pub async fn run(home: Home, options: Options) -> Result<ExitCode> {
-    for patch in &options.patch {
-        std::fs::metadata(patch)
-            .with_context(|| format!("cannot read --patch {}", patch.display()))?;
-    }
+    // Checked before anything is fetched or installed.
+    options.launch.patch_arguments()?;
     // Listening from here on, so that a signal at any moment still removes the demo's home.
     let mut asked_to_stop = std::pin::pin!(signalled().fuse());
     let _ = asked_to_stop.as_mut().now_or_never();
@@ -88,8 +83,9 @@ pub async fn run(home: Home, options: Options) -> Result<ExitCode> {
     if let Some(fault) = config::unreadable(&home) {
         bail!("{fault} The profile is in {}", home.profile_dir().display());
     }
-    let dsh = options.dsh.find_or_fetch(&home)?;
-    install::install(&home, || Ok(&dsh))?;
+    let dsh = options.launch.dsh.find_or_fetch(&home)?;
+    install::create_profile(&home, &dsh)?;
+    install::install(&home)?;
     store::open_checked(&home)?;
 
     let workspace = scratch
@@ -146,9 +142,7 @@ async fn boot(
         replace_file(&home.file(name), content.as_bytes())?;
         command.arg("--patch").arg(home.file(name));
     }
-    for patch in &options.patch {
-        command.arg("--patch").arg(std::path::absolute(patch)?);
-    }
+    command.args(options.launch.patch_arguments()?);
     command.arg("--no-open");
     if let Some(port) = options.port.or(options.demo.then_some(0)) {
         command.args(["--port", &port.to_string()]);
@@ -205,7 +199,7 @@ fn first_token(home: &Home, has_configured_token: bool) -> Result<Option<String>
     if !is_first_run || has_configured_token || !tokens::list(&db)?.is_empty() {
         return Ok(None);
     }
-    super::token::create(&db, FIRST_TOKEN, &Rights::FULL).map(Some)
+    super::token::create(&db, FIRST_TOKEN, &Rights::FULL.into()).map(Some)
 }
 
 async fn announce(home: &Home, link: &Link, ui: &str, demo_workspace: Option<&Path>) -> Result<()> {
@@ -248,12 +242,10 @@ async fn announce(home: &Home, link: &Link, ui: &str, demo_workspace: Option<&Pa
     }
     say!("\nConnect Claude Code (no token needed; `rice connect --help` has the other clients).");
     print_recipe(&setup::of(setup::Client::ClaudeCode, home, url).stdio);
-    if demo_workspace.is_some() {
+    if let Some(workspace) = demo_workspace {
         say!(
             "  That entry ends with the demo. Remove it then with `claude mcp remove --scope user rice`."
         );
-    }
-    if let Some(workspace) = demo_workspace {
         super::run::invite(home, workspace);
     }
     say!("\nCtrl-C stops dsh and rice.");

@@ -22,12 +22,28 @@ const NAMES_COMPARED: usize = 10_000;
 /// Images in memory at once, over all calls.
 static LOADING: Semaphore = Semaphore::const_new(2 * AT_ONCE);
 
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Attachment {
     /// Absolute, or relative to the session's folder
     path: Option<String>,
     url: Option<String>,
     name: Option<String>,
+}
+
+impl Attachment {
+    pub fn at_path(path: String) -> Self {
+        Self {
+            path: Some(path),
+            ..Self::default()
+        }
+    }
+
+    pub fn at_url(url: String) -> Self {
+        Self {
+            url: Some(url),
+            ..Self::default()
+        }
+    }
 }
 
 pub(super) fn too_large() -> Error {

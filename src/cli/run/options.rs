@@ -4,10 +4,10 @@ use crate::base::error::{Code, Error, Result};
 use crate::base::home::expand_tilde;
 use crate::base::{limits, new_id};
 use crate::cli::on_demand::Starter;
+use crate::cli::values;
 use crate::service::Attachment;
 use crate::tools::run::Run;
 use clap::ValueHint;
-use serde_json::json;
 use std::io::{IsTerminal, Read};
 use std::time::Duration;
 
@@ -58,7 +58,7 @@ pub struct Options {
     no_apply: bool,
 
     /// Stop the job after this long, such as 90s or 10m
-    #[arg(long, value_name = "DURATION", value_parser = duration, help_heading = "Limits and rights")]
+    #[arg(long, value_name = "DURATION", value_parser = values::duration, help_heading = "Limits and rights")]
     timeout: Option<Duration>,
     /// Stop the job after this many tokens
     #[arg(long, value_name = "COUNT", help_heading = "Limits and rights")]
@@ -76,7 +76,7 @@ pub struct Options {
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, help_heading = "Limits and rights")]
     writable: Vec<String>,
     /// How long an approval waits before it is denied [default: the `approvalTimeoutMs` setting]
-    #[arg(long, value_name = "DURATION", value_parser = duration, help_heading = "Limits and rights")]
+    #[arg(long, value_name = "DURATION", value_parser = values::duration, help_heading = "Limits and rights")]
     approval_timeout: Option<Duration>,
 
     /// Print the result as JSON, whole
@@ -86,7 +86,7 @@ pub struct Options {
     #[arg(long, short, conflicts_with = "wait", help_heading = "This command")]
     pub detach: bool,
     /// Stop waiting after this long. The job goes on
-    #[arg(long, value_name = "DURATION", value_parser = duration, help_heading = "This command")]
+    #[arg(long, value_name = "DURATION", value_parser = values::duration, help_heading = "This command")]
     pub wait: Option<Duration>,
     /// The job's id. The same line with the same id joins the same job [default: a new one]
     #[arg(long, value_name = "ID", help_heading = "This command")]
@@ -97,14 +97,6 @@ pub struct Options {
 
     #[command(flatten)]
     pub starter: Starter,
-}
-
-/// A number alone is seconds, as it is for `rice wait`.
-fn duration(given: &str) -> Result<Duration, humantime::DurationError> {
-    match given.parse() {
-        Ok(seconds) => Ok(Duration::from_secs(seconds)),
-        Err(_) => humantime::parse_duration(given),
-    }
 }
 
 /// Rounds up, since 0 means no limit.
@@ -146,12 +138,10 @@ fn schema(given: &str) -> Result<String> {
 }
 
 fn attachment(given: &str) -> Result<Attachment> {
-    let source = if given.starts_with("http://") || given.starts_with("https://") {
-        json!({"url": given})
-    } else {
-        json!({"path": real_path("--attach", given)?})
-    };
-    serde_json::from_value(source).map_err(|cause| unusable("--attach", cause))
+    if given.starts_with("http://") || given.starts_with("https://") {
+        return Ok(Attachment::at_url(given.to_owned()));
+    }
+    real_path("--attach", given).map(Attachment::at_path)
 }
 
 fn each<T>(given: &[String], read: impl Fn(&str) -> Result<T>) -> Result<Option<Vec<T>>> {

@@ -3,7 +3,7 @@
 use super::line;
 use crate::base::home::Home;
 use crate::base::text;
-use crate::cli::table::span;
+use crate::cli::table::{counted, span};
 use crate::cli::{note, show, show_json};
 use crate::domain::changes::{State, Summary};
 use crate::domain::fold::work::Status;
@@ -56,10 +56,6 @@ fn print_unfinished(home: &Home, id: &str, job: &JobResult) {
         );
     }
     note!("to stop it: {}", line::of(home, "cancel", &[id]));
-}
-
-fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 fn changed_files(job: &JobResult) -> Vec<String> {

@@ -5,7 +5,7 @@
 
 use crate::base::Id;
 use crate::domain::config::Config;
-use crate::domain::policy::{Rights, Sandbox};
+use crate::domain::policy::{Rights, Sandbox, is_within};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -169,16 +169,14 @@ impl Driver {
     /// A token, a local command or the operator. A session drives as whoever drives it.
     pub fn holding(rights: &Rights) -> Self {
         Self {
-            roots: (!rights.roots.is_empty()).then(|| rights.roots.clone()),
+            roots: rights.folders().map(<[PathBuf]>::to_vec),
             limited: !rights.is_full(),
             lent: None,
         }
     }
 
     pub fn reaches(&self, path: &Path) -> bool {
-        self.roots
-            .as_ref()
-            .is_none_or(|roots| roots.iter().any(|root| path.starts_with(root)))
+        is_within(self.roots.as_deref(), path)
     }
 
     /// What both may do.
@@ -255,10 +253,9 @@ impl Confinement {
         self.driver
             .lent
             .take_if(|copy| !folder.starts_with(&copy.root));
-        let holder = Driver::holding(rights);
         let copy = self.copy.as_ref();
         self.writable.retain(|path| {
-            holder.reaches(path) || copy.is_some_and(|copy| path.starts_with(&copy.root))
+            rights.reaches(path) || copy.is_some_and(|copy| path.starts_with(&copy.root))
         });
         self
     }

@@ -65,9 +65,19 @@ impl Rights {
         *self == Self::FULL
     }
 
-    fn reaches(&self, path: &Path) -> bool {
-        self.roots.is_empty() || self.roots.iter().any(|root| path.starts_with(root))
+    /// The folders that it is kept to, if it is.
+    pub fn folders(&self) -> Option<&[PathBuf]> {
+        (!self.roots.is_empty()).then_some(&self.roots)
     }
+
+    pub fn reaches(&self, path: &Path) -> bool {
+        is_within(self.folders(), path)
+    }
+}
+
+/// Whether `path` lies in one of `roots`, where `None` is everywhere.
+pub fn is_within(roots: Option<&[PathBuf]>, path: &Path) -> bool {
+    roots.is_none_or(|roots| roots.iter().any(|root| path.starts_with(root)))
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -171,13 +181,12 @@ impl Caller {
     fn read_roots(&self) -> Option<&[PathBuf]> {
         match &self.standing {
             Standing::Session { driver, .. } => driver.roots.as_deref(),
-            _ => Some(&self.rights.roots[..]).filter(|roots| !roots.is_empty()),
+            _ => self.rights.folders(),
         }
     }
 
     pub fn may_read(&self, path: &Path) -> bool {
-        let roots = self.read_roots();
-        roots.is_none_or(|roots| roots.iter().any(|root| path.starts_with(root)))
+        is_within(self.read_roots(), path)
     }
 
     pub fn reads_everything(&self) -> bool {
@@ -250,12 +259,12 @@ impl Rules<'_> {
         match action {
             Action::Read(path) if caller.may_read(path) => Ok(()),
             Action::Read(_) => outside(caller.read_roots().unwrap_or_default()),
-            Action::Control(target) => self.control(rights, target),
+            Action::Control(target) => Self::control_in(self.home, rights, target),
             Action::Regrant(target) if caller.lineage().contains(&target.id) => refuse(
                 "a session cannot change its own permission",
                 "Ask the user to change it.",
             ),
-            Action::Regrant(target) => self.control(rights, target),
+            Action::Regrant(target) => Self::control_in(self.home, rights, target),
             Action::Run(_) if caller.child_depth() > self.max_depth => refuse(
                 format!(
                     "delegation is at its depth limit (maxDelegationDepth is {})",
@@ -292,16 +301,6 @@ impl Rules<'_> {
         }
     }
 
-    /// Whether `rights` cover driving `target`, which does not depend on the settings.
-    pub fn control_in(home: &Path, rights: &Rights, target: &Target) -> Result<()> {
-        let rules = Rules {
-            home,
-            models: None,
-            max_depth: 0,
-        };
-        rules.control(rights, target)
-    }
-
     pub fn allows(&self, provider: &str, model: &str) -> bool {
         self.models.is_none_or(|list| {
             list.iter()
@@ -310,9 +309,9 @@ impl Rules<'_> {
     }
 
     /// Why a session is not confined to its folder, if it is not.
-    fn escape(&self, target: &Target) -> Option<&'static str> {
+    fn escape(home: &Path, target: &Target) -> Option<&'static str> {
         let over_home =
-            self.home.starts_with(target.folder()) || target.folder().starts_with(self.home);
+            home.starts_with(target.folder()) || target.folder().starts_with(home);
         match target.sandbox {
             None => Some("a session whose sandbox mode is unknown"),
             Some(Sandbox::DangerFullAccess) => Some("a danger-full-access session"),
@@ -324,7 +323,8 @@ impl Rules<'_> {
         }
     }
 
-    fn control(&self, rights: &Rights, target: &Target) -> Result<()> {
+    /// Whether `rights` cover driving `target`, which does not depend on the settings.
+    pub fn control_in(home: &Path, rights: &Rights, target: &Target) -> Result<()> {
         if rights.is_full() {
             return Ok(());
         }
@@ -332,7 +332,7 @@ impl Rules<'_> {
         if !folders.any(|folder| rights.reaches(folder)) {
             return outside(&rights.roots);
         }
-        if let Some(what) = self.escape(target) {
+        if let Some(what) = Self::escape(home, target) {
             return needs_full(what);
         }
         if target.sandbox > Some(rights.ceiling) {

@@ -165,11 +165,7 @@ fn an_edit_keeps_the_rest_of_the_file() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(crate::testing::seeded(256))]
 
     #[test]
     fn any_text_that_is_set_reads_back(token in "\\PC{1,12}|[ -~\n]{1,6}") {

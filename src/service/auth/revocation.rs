@@ -84,17 +84,12 @@ impl Review {
             ..self.sessions.open(&job.session).await?.target().await
         };
         Rules::control_in(&self.home, rights, &target)?;
-        let driver = Driver::holding(rights);
-        if job
-            .plan
-            .iter()
-            .flat_map(|plan| &plan.writable)
-            .any(|folder| !driver.reaches(folder))
-        {
-            return Err(
-                Code::Forbidden.error("its token could no longer grant its writable folders")
-            );
+        let mut writable = job.plan.iter().flat_map(|plan| &plan.writable);
+        if !writable.all(|folder| rights.reaches(folder)) {
+            let why = "its token could no longer grant its writable folders";
+            return Err(Code::Forbidden.error(why));
         }
+        let driver = Driver::holding(rights);
         let confinements = Confinements::at(&self.home);
         let narrowed = confinements.amend(&job.session, |old| old.driven_by(&driver, rights));
         narrowed.await

@@ -5,8 +5,8 @@
 
 pub mod checkout;
 mod input;
-mod plan;
 mod script;
+mod steps;
 
 use crate::http::listener;
 use actix_web::http::StatusCode;

@@ -2,7 +2,7 @@
 //! lists them. With none due, it echoes the prompt; after a tool call, it repeats the result.
 
 use super::input::Input;
-use super::plan;
+use super::steps;
 use serde::Serialize;
 use serde_json::{Value, json};
 use std::collections::HashSet;
@@ -159,7 +159,7 @@ pub async fn follow(input: &Input, gates: &Gates) -> Result<Reply, u16> {
         reply.blocks.push(say("Scripted summary".into()));
         return Ok(reply);
     }
-    for directive in plan::due(input.exchanges()) {
+    for directive in steps::due(input.exchanges()) {
         let (verb, rest) = directive.split_once(' ').unwrap_or((&directive, ""));
         let argument = rest.split(' ').next().unwrap_or_default();
         match verb {

@@ -25,7 +25,7 @@ const CONFIGURED: &str = "config";
 
 /// A token with one set of rights.
 #[derive(Clone)]
-struct Grant {
+struct Credential {
     caller: Arc<Caller>,
     /// Fires when the token is revoked, or its rights change.
     ended: CancellationToken,
@@ -33,7 +33,7 @@ struct Grant {
 
 pub(super) struct Tokens {
     store: Rc<Store>,
-    by_digest: RefCell<HashMap<String, Grant>>,
+    by_digest: RefCell<HashMap<String, Credential>>,
     read_at: Cell<Option<Instant>>,
     /// The jobs from before this start have been checked against the tokens.
     is_reconciled: Cell<bool>,
@@ -82,9 +82,9 @@ impl Tokens {
         self.revoked.borrow().is_empty()
     }
 
-    fn find(&self, is_it: impl Fn(&Arc<Caller>) -> bool) -> Option<Grant> {
-        let grants = self.by_digest.borrow();
-        grants.values().find(|grant| is_it(&grant.caller)).cloned()
+    fn find(&self, is_it: impl Fn(&Arc<Caller>) -> bool) -> Option<Credential> {
+        let credentials = self.by_digest.borrow();
+        credentials.values().find(|credential| is_it(&credential.caller)).cloned()
     }
 }
 
@@ -109,17 +109,17 @@ impl Service {
 
         let mut former = tokens.by_digest.take();
         for (caller, digest) in callers {
-            let is_same = |grant: &Grant| *grant.caller == caller;
+            let is_same = |credential: &Credential| *credential.caller == caller;
             let kept = former.get(&digest).is_some_and(is_same);
-            let grant = kept.then(|| former.remove(&digest)).flatten();
-            let grant = grant.unwrap_or_else(|| Grant {
+            let credential = kept.then(|| former.remove(&digest)).flatten();
+            let credential = credential.unwrap_or_else(|| Credential {
                 caller: Arc::new(caller),
                 ended: CancellationToken::new(),
             });
-            tokens.by_digest.borrow_mut().insert(digest, grant);
+            tokens.by_digest.borrow_mut().insert(digest, credential);
         }
         tokens.read_at.set(Some(Instant::now()));
-        self.end_grants(former.into_values().collect());
+        self.end_credentials(former.into_values().collect());
         Ok(())
     }
 
@@ -134,8 +134,8 @@ impl Service {
         let digest = digest(token);
         let find = || -> Result<_> {
             self.refresh_tokens()?;
-            let grants = self.tokens.by_digest.borrow();
-            Ok(grants.get(&digest).map(|grant| grant.caller.clone()))
+            let credentials = self.tokens.by_digest.borrow();
+            Ok(credentials.get(&digest).map(|credential| credential.caller.clone()))
         };
         if let Some(caller) = find()? {
             return Ok(Some(caller));
@@ -148,8 +148,8 @@ impl Service {
     /// Fires, or has fired, when the token that gave `caller` no longer gives the same rights.
     pub fn end_of(&self, caller: &Caller) -> CancellationToken {
         let _ = self.refresh_tokens();
-        let grant = self.tokens.find(|known| std::ptr::eq(&**known, caller));
-        grant.map(|grant| grant.ended).unwrap_or_else(|| {
+        let credential = self.tokens.find(|known| std::ptr::eq(&**known, caller));
+        credential.map(|credential| credential.ended).unwrap_or_else(|| {
             let ended = CancellationToken::new();
             ended.cancel();
             ended
@@ -172,8 +172,8 @@ impl Service {
             return Some(Rights::of_session(&session.target().await));
         }
         let _ = self.refresh_tokens();
-        if let Some(grant) = self.tokens.find(|caller| *caller.key() == *key) {
-            return Some(grant.caller.rights.clone());
+        if let Some(credential) = self.tokens.find(|caller| *caller.key() == *key) {
+            return Some(credential.caller.rights.clone());
         }
         let is_local = self.tokens.local_names.borrow().contains(key);
         (is_local || ["local", "operator"].contains(&key)).then_some(Rights::FULL)

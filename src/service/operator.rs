@@ -17,7 +17,7 @@ pub struct Operator<'a> {
 
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Verdict {
+pub enum Choice {
     Allow,
     Reject,
     Answer,
@@ -26,7 +26,7 @@ pub enum Verdict {
 #[derive(Debug, Deserialize)]
 pub struct Decision {
     pub id: String,
-    pub decision: Verdict,
+    pub decision: Choice,
     #[serde(default)]
     pub answers: Vec<Answer>,
     #[serde(default)]
@@ -71,9 +71,9 @@ impl Operator<'_> {
             return Err(Code::Forbidden.error(why));
         }
         let outcome = match (given.decision, held.approval.is_question()) {
-            (Verdict::Reject, _) => Outcome::Rejected,
-            (Verdict::Allow, false) => Outcome::Allowed,
-            (Verdict::Answer, true) => Outcome::Answered(given.answers),
+            (Choice::Reject, _) => Outcome::Rejected,
+            (Choice::Allow, false) => Outcome::Allowed,
+            (Choice::Answer, true) => Outcome::Answered(given.answers),
             _ => {
                 let why = "a question takes answer or reject, and a call takes allow or reject";
                 return Err(Code::InvalidArgument.error(why));

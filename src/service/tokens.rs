@@ -66,7 +66,7 @@ impl Operator<'_> {
             return Err(error.hint("Revoke it, and make another."));
         }
         self.call.explains(format!("{old} -> {scope}"));
-        // The grant that is about to end must be one that we know.
+        // The credential that is about to end must be one that we know.
         self.service().watch_tokens();
         let store = &self.call.parts().store;
         let limited = store.commit(move |db| tokens::limit(db, &name, &scope.rights));

@@ -20,7 +20,7 @@ const SEARCH_HITS: usize = 30;
 #[derive(Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[cfg_attr(test, derive(ts_rs::TS), ts(rename = "Endpoint", optional_fields))]
-pub struct Standing {
+pub struct EndpointRow {
     endpoint: String,
     class: &'static str,
     read_only: bool,
@@ -45,7 +45,8 @@ enum Block {
     Approval,
 }
 
-pub fn standing(endpoint: &Endpoint, config: &Config) -> Standing {
+impl EndpointRow {
+pub fn of(endpoint: &Endpoint, config: &Config) -> Self {
     let class = classify(&endpoint.endpoint);
     let (name, reason) = match class {
         Class::Never(reason) => ("never", Some(reason.to_owned())),
@@ -63,7 +64,7 @@ pub fn standing(endpoint: &Endpoint, config: &Config) -> Standing {
         _ => Some(Block::Approval),
     };
     let sentence = endpoint.description.split_inclusive(". ").next();
-    Standing {
+    Self {
         endpoint: endpoint.endpoint.clone(),
         class: name,
         read_only: class == Class::Read,
@@ -75,12 +76,12 @@ pub fn standing(endpoint: &Endpoint, config: &Config) -> Standing {
         summary: text::head(sentence.unwrap_or_default().trim(), 90).to_owned(),
     }
 }
+}
 
 fn namespace_of(endpoint: &Endpoint) -> &str {
     endpoint.endpoint.split('/').next().unwrap_or_default()
 }
 
-#[skip_serializing_none]
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Counts {
@@ -89,8 +90,8 @@ struct Counts {
     approval_required: usize,
 }
 
-fn counts(rows: &[Standing]) -> Counts {
-    let count = |wanted: fn(&Standing) -> bool| rows.iter().filter(|row| wanted(row)).count();
+fn counts(rows: &[EndpointRow]) -> Counts {
+    let count = |wanted: fn(&EndpointRow) -> bool| rows.iter().filter(|row| wanted(row)).count();
     Counts {
         readable: count(|row| row.read_only && row.blocked_by.is_none()),
         writable: count(|row| row.writable),
@@ -117,7 +118,7 @@ pub enum Description {
 #[derive(Serialize)]
 pub struct Contract {
     #[serde(flatten)]
-    standing: Standing,
+    row: EndpointRow,
     service: String,
     description: String,
     parameters: Vec<Parameter>,
@@ -134,7 +135,7 @@ pub struct Found {
     #[serde(flatten)]
     counts: Counts,
     namespaces: Option<Vec<Namespace>>,
-    endpoints: Option<Vec<Standing>>,
+    endpoints: Option<Vec<EndpointRow>>,
     truncated_to: Option<usize>,
     note: &'static str,
 }
@@ -164,7 +165,7 @@ impl Tool for Describe {
             }
             let endpoint = Call::find_endpoint(&endpoints, name.trim())?;
             return Ok(Description::Contract(Contract {
-                standing: standing(endpoint, &config),
+                row: EndpointRow::of(endpoint, &config),
                 service: endpoint.service.clone(),
                 description: endpoint.description.clone(),
                 parameters: endpoint.parameters.clone(),
@@ -177,12 +178,12 @@ impl Tool for Describe {
             .flat_map(|query| query.split_whitespace())
             .map(str::to_lowercase)
             .collect();
-        let mut groups = BTreeMap::<&str, Vec<Standing>>::new();
+        let mut groups = BTreeMap::<&str, Vec<EndpointRow>>::new();
         for endpoint in endpoints.iter() {
             let group = groups.entry(namespace_of(endpoint)).or_default();
             let text = format!("{} {}", endpoint.endpoint, endpoint.description).to_lowercase();
             if words.iter().all(|word| text.contains(word)) {
-                group.push(standing(endpoint, &config));
+                group.push(EndpointRow::of(endpoint, &config));
             }
         }
         let mut rows = match self.namespace.as_deref().map(str::trim) {

@@ -1,6 +1,6 @@
 //! The operator's requests, which are no tools: no token and no session can make them.
 
-use super::bridge::{Standing, standing};
+use super::bridge::EndpointRow;
 use super::pending::Asked;
 use super::reply::{Content, Reply};
 use crate::base::Id;
@@ -116,7 +116,7 @@ struct AuditPage {
 
 #[derive(Serialize)]
 struct Endpoints {
-    endpoints: Vec<Standing>,
+    endpoints: Vec<EndpointRow>,
 }
 
 #[derive(Serialize)]
@@ -164,7 +164,7 @@ pub async fn serve(call: &Call, request: OperatorRequest) -> Result<Reply> {
         OperatorRequest::Endpoints => {
             let config = call.config();
             let all = call.endpoints().await?;
-            let endpoints = all.iter().map(|each| standing(each, &config)).collect();
+            let endpoints = all.iter().map(|each| EndpointRow::of(each, &config)).collect();
             Content::json(&Endpoints { endpoints })
         }
         OperatorRequest::Setup => Content::json(&Setups {

@@ -7,7 +7,7 @@ use crate::service::panel::{Live, WholeJob};
 use crate::service::setup::Setup;
 use crate::store::audit::Record;
 use crate::testing::assert_generated;
-use crate::tools::bridge::Standing;
+use crate::tools::bridge::EndpointRow;
 use crate::tools::operator::Card;
 use crate::tools::status::ProviderRow;
 use std::any::TypeId;
@@ -42,7 +42,7 @@ fn the_panels_types_are_current() {
     all.visit::<WholeJob>();
     all.visit::<Line>();
     all.visit::<Card>();
-    all.visit::<Standing>();
+    all.visit::<EndpointRow>();
     all.visit::<ProviderRow>();
     all.visit::<Setup>();
     all.visit::<Record>();

@@ -1,6 +1,6 @@
 //! Ending what a token has started, once it is revoked or limited.
 
-use super::Grant;
+use super::Credential;
 use crate::actors::session::{Guard, Sessions};
 use crate::actors::submission::Submission;
 use crate::actors::supervisor::Handle;
@@ -16,14 +16,14 @@ use std::rc::Rc;
 
 impl Service {
     /// The first call also finds the jobs of tokens that were revoked while rice was down.
-    pub(super) fn end_grants(&self, ended: Vec<Grant>) {
+    pub(super) fn end_credentials(&self, ended: Vec<Credential>) {
         let is_first = !self.tokens.is_reconciled.replace(true);
         if ended.is_empty() && !is_first {
             return;
         }
-        for grant in &ended {
-            grant.ended.cancel();
-            self.clients.unsubscribe(&grant.caller.name);
+        for credential in &ended {
+            credential.ended.cancel();
+            self.clients.unsubscribe(&credential.caller.name);
         }
         for submission in self.parts.submissions.all() {
             let job = submission.job();
@@ -31,11 +31,11 @@ impl Service {
                 continue;
             };
             let present = self.tokens.find(|caller| caller.token() == Some(token));
-            let has_changed = |grant: &Grant| grant.caller.token() == Some(token);
+            let has_changed = |credential: &Credential| credential.caller.token() == Some(token);
             if present.is_none() || ended.iter().any(has_changed) {
                 let review = Review {
                     submission,
-                    rights: present.map(|grant| grant.caller.rights.clone()),
+                    rights: present.map(|credential| credential.caller.rights.clone()),
                     sessions: self.parts.sessions.clone(),
                     store: self.parts.store.clone(),
                     home: self.parts.home.dsh.clone(),

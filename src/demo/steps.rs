@@ -19,7 +19,7 @@ struct Part {
     steps: Vec<Step>,
 }
 
-struct Plan {
+struct Script {
     parts: Vec<Part>,
     /// The part being followed, and its step.
     at: Option<(usize, usize)>,
@@ -29,15 +29,15 @@ struct Plan {
 
 /// The step that answers the last exchange. It is empty where the script has nothing to say.
 pub fn due<'a>(exchanges: impl Iterator<Item = &'a Exchange>) -> Step {
-    let mut plan: Option<Plan> = None;
+    let mut script: Option<Script> = None;
     for exchange in exchanges {
-        match (exchange.prompt().and_then(Plan::read), &mut plan) {
-            (Some(new), _) => plan = Some(new),
-            (None, Some(plan)) => plan.advance(exchange),
+        match (exchange.prompt().and_then(Script::read), &mut script) {
+            (Some(new), _) => script = Some(new),
+            (None, Some(script)) => script.advance(exchange),
             (None, None) => {}
         }
     }
-    plan.and_then(|plan| plan.step().cloned())
+    script.and_then(|script| script.step().cloned())
         .unwrap_or_default()
 }
 
@@ -46,7 +46,7 @@ fn field<'a>(text: &'a str, label: &str) -> Option<&'a str> {
     text.lines().find_map(|line| line.strip_prefix(label))
 }
 
-impl Plan {
+impl Script {
     /// `None` if the message has no directive.
     fn read(message: &str) -> Option<Self> {
         // dsh quotes a goal in the turns that it starts for it.
@@ -72,16 +72,16 @@ impl Plan {
             }
         }
 
-        let mut plan = Self {
+        let mut script = Self {
             parts,
             at: None,
             used: 0,
         };
         for _ in 1..goal.and(round).unwrap_or(1) {
-            plan.take_next_part();
+            script.take_next_part();
         }
-        plan.at = Some((plan.used, 0));
-        Some(plan)
+        script.at = Some((script.used, 0));
+        Some(script)
     }
 
     fn step(&self) -> Option<&Step> {

@@ -10,7 +10,8 @@ use crate::service::status::Status;
 use crate::store;
 use crate::tools::dispatch::Request;
 use crate::tools::reply::{Reply, unexpected};
-use crate::tools::status::{DshStatus, ModelList};
+use crate::tools::offers::ModelList;
+use crate::tools::status::DshStatus;
 use serde::Serialize;
 use std::process::ExitCode;
 

@@ -26,6 +26,32 @@ pub struct Evidence {
     pub evidence_truncated: Option<String>,
 }
 
+/// How much a level of detail shows, whatever the budget.
+struct Most {
+    calls: usize,
+    call_chars: usize,
+    results: usize,
+    result_chars: usize,
+    command_chars: usize,
+}
+
+impl Most {
+    fn at(detail: Detail) -> Self {
+        let of = |summary, normal| match detail {
+            Detail::Summary => summary,
+            Detail::Normal => normal,
+            Detail::Full => usize::MAX,
+        };
+        Self {
+            calls: of(0, 15),
+            call_chars: of(0, 250),
+            results: of(0, 6),
+            result_chars: of(0, 400),
+            command_chars: of(200, 400),
+        }
+    }
+}
+
 /// Cuts lists to a shared budget, and remembers whether anything was cut.
 struct Lists {
     budget: usize,
@@ -58,24 +84,20 @@ impl Lists {
 
 impl Evidence {
     pub fn of(work: &Work, detail: Detail, budget: usize) -> Self {
-        let (calls, call_chars, results, result_chars, command_chars) = match detail {
-            Detail::Summary => (0, 0, 0, 0, 200),
-            Detail::Normal => (15, 250, 6, 400, 400),
-            Detail::Full => (usize::MAX, usize::MAX, usize::MAX, usize::MAX, usize::MAX),
-        };
+        let most = Most::at(detail);
         let head = |text: &str, chars| text::head(text, chars).to_owned();
-        let calls = work.tool_calls.iter().take(calls).map(|call| Call {
+        let calls = work.tool_calls.iter().take(most.calls).map(|call| Call {
             name: call.name.clone(),
-            args: head(&call.args, call_chars),
+            args: head(&call.args, most.call_chars),
         });
         let results = work
             .tool_results
             .iter()
-            .take(results)
-            .map(|result| head(result, result_chars));
+            .take(most.results)
+            .map(|result| head(result, most.result_chars));
         let mut commands = work.commands.clone();
         for ran in &mut commands {
-            ran.command = head(&ran.command, command_chars);
+            ran.command = head(&ran.command, most.command_chars);
         }
         let names: &[String] = if detail == Detail::Summary {
             &work.tool_names

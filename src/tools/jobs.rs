@@ -10,7 +10,7 @@ use crate::base::error::{Code, Result};
 use crate::base::limits::{IMAGES, NATIVE_WAIT_MS, WAIT_MS};
 use crate::domain::config::{Detail, Toolset};
 use crate::domain::event::Model;
-use crate::domain::fold::work::Status;
+use crate::domain::fold::work::{Background, Status};
 use crate::domain::job::Job;
 use crate::service::{Attachment, Call, JobView, Permit, Task};
 use schemars::JsonSchema;
@@ -320,7 +320,7 @@ pub struct Cancelled {
     pub parked: Option<usize>,
     /// What had been running in the background.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub stopped: Vec<crate::domain::fold::work::Background>,
+    pub stopped: Vec<Background>,
     pub note: Option<String>,
 }
 

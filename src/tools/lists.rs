@@ -82,7 +82,7 @@ impl SessionRow {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct ArchiveList {
+pub struct SessionFilter {
     #[schemars(range(min = 1, max = 100))]
     limit: Option<usize>,
     /// This folder or below
@@ -92,8 +92,8 @@ pub struct ArchiveList {
     cursor: Option<String>,
 }
 
-impl ArchiveList {
-    pub fn unfiltered(limit: usize, cursor: Option<String>) -> Self {
+impl SessionFilter {
+    pub fn none(limit: usize, cursor: Option<String>) -> Self {
         Self {
             limit: Some(limit),
             cwd: None,
@@ -145,6 +145,12 @@ impl ArchiveList {
     }
 }
 
+#[derive(Deserialize, JsonSchema)]
+pub struct ArchiveList {
+    #[serde(flatten)]
+    filter: SessionFilter,
+}
+
 impl Tool for ArchiveList {
     const NAME: &'static str = "session_archive_list";
     const ABOUT: &'static str = "List archived sessions, newest first.";
@@ -152,14 +158,14 @@ impl Tool for ArchiveList {
     type Output = Sessions;
 
     async fn run(self, call: &Call) -> Result<Sessions> {
-        self.list(call, Some(true)).await
+        self.filter.list(call, Some(true)).await
     }
 }
 
 #[derive(Deserialize, JsonSchema)]
 pub struct SessionList {
     #[serde(flatten)]
-    filter: ArchiveList,
+    filter: SessionFilter,
     archived: Option<bool>,
 }
 
@@ -297,9 +303,7 @@ impl Tool for WorkspaceList {
 
     async fn run(self, call: &Call) -> Result<Workspaces> {
         call.workspaces(|all| {
-            let (workspaces, more) = page(all, self.cursor.as_deref(), usize::MAX, |one| {
-                WorkspaceRow::of(one)
-            })?;
+            let (workspaces, more) = page(all, self.cursor.as_deref(), usize::MAX, |one| WorkspaceRow::of(one))?;
             Ok(Workspaces {
                 total: all.len(),
                 workspaces,

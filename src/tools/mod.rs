@@ -8,10 +8,12 @@ pub mod changes;
 mod command;
 pub mod dispatch;
 mod evidence;
+mod guide;
 mod history;
 pub mod jobs;
 pub mod lists;
 pub mod logs;
+pub mod offers;
 pub mod operator;
 pub mod overflow;
 mod paging;
@@ -29,7 +31,7 @@ pub mod task;
 pub mod unsaid;
 pub mod watch;
 
-pub use status::INSTRUCTIONS;
+pub use guide::INSTRUCTIONS;
 
 use crate::base::error::{Code, Error, Result};
 use crate::base::schema;
@@ -124,9 +126,9 @@ fn entry<T: Tool>() -> Entry {
 static CATALOGUE: LazyLock<Vec<Entry>> = LazyLock::new(|| {
     vec![
         entry::<run::Run>(),
-        entry::<status::GetStarted>(),
-        entry::<status::ModelList>(),
-        entry::<status::PermissionList>(),
+        entry::<guide::GetStarted>(),
+        entry::<offers::ModelList>(),
+        entry::<offers::PermissionList>(),
         entry::<changes::JobDiff>(),
         entry::<changes::JobApply>(),
         entry::<changes::JobUndo>(),
@@ -159,7 +161,7 @@ static CATALOGUE: LazyLock<Vec<Entry>> = LazyLock::new(|| {
         entry::<sessions::Unarchive>(),
         entry::<bridge::Describe>(),
         entry::<bridge::BridgeCall>(),
-        entry::<status::ListTools>(),
+        entry::<offers::ListTools>(),
         entry::<status::DshStatus>(),
         entry::<status::Echo>(),
     ]

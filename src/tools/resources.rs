@@ -1,9 +1,11 @@
 //! The `dsh://` resources. Most are a tool's reply under an address.
 
 use super::history::{History, Meta};
-use super::lists::{ArchiveList, WorkspaceList, WorkspaceRow};
+use super::lists::{SessionFilter, WorkspaceList, WorkspaceRow};
 use super::reply::Content;
-use super::status::{DshStatus, GetStarted, ListTools, ModelList};
+use super::guide::GetStarted;
+use super::offers::{ListTools, ModelList};
+use super::status::DshStatus;
 use super::{Tool, paging};
 use crate::base::error::{Code, Error, Result};
 use crate::base::{Id, limits, text};
@@ -167,7 +169,7 @@ pub async fn read(call: &Call, uri: &str) -> Result<Content> {
             found.await?.ok_or_else(|| unknown(uri))
         }
         ["sessions"] => {
-            let listed = ArchiveList::unfiltered(100, cursor)
+            let listed = SessionFilter::none(100, cursor)
                 .list(call, None)
                 .await?;
             Ok(Content::json(&listed))

@@ -9,7 +9,7 @@ use crate::store::audit::Record;
 use crate::testing::assert_generated;
 use crate::tools::bridge::EndpointRow;
 use crate::tools::operator::Card;
-use crate::tools::status::ProviderRow;
+use crate::tools::offers::ProviderRow;
 use std::any::TypeId;
 use std::collections::BTreeMap;
 use ts_rs::{Config, TS, TypeVisitor};

@@ -54,7 +54,7 @@ fn the_catalogue_is_small_enough_for_every_client() {
     );
     let bytes = |toolset| text::json(&tool_list(toolset)).len();
     assert!(
-        bytes(Toolset::Full) <= 18_500
+        bytes(Toolset::Full) <= 18_000
             && bytes(Toolset::Core) <= 10_900
             && bytes(Toolset::Jobs) <= 6_900,
         "{:?}",

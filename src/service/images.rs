@@ -24,7 +24,7 @@ static LOADING: Semaphore = Semaphore::const_new(2 * AT_ONCE);
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Attachment {
-    /// Absolute, or relative to the session's folder
+    /// Absolute, or from the session's folder
     path: Option<String>,
     url: Option<String>,
     name: Option<String>,

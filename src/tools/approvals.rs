@@ -40,7 +40,7 @@ struct SessionRow {
 
 impl Tool for List {
     const NAME: &'static str = "approval_list";
-    const ABOUT: &'static str = "List the approvals and questions that sessions wait on, in full.";
+    const ABOUT: &'static str = "List pending approvals and questions, in full.";
 
     type Output = Listed;
 
@@ -208,7 +208,7 @@ pub struct PolicyState {
 
 impl Tool for Policy {
     const NAME: &'static str = "approval_policy";
-    const ABOUT: &'static str = "Get or set whether a session asks for approvals. never refuses them all; it allows nothing.";
+    const ABOUT: &'static str = "Get or set whether a session asks for approvals. With never, all are refused.";
     const EFFECT: Effect = Effect::Writes;
 
     type Output = PolicyState;

@@ -102,7 +102,6 @@ fn counts(rows: &[EndpointRow]) -> Counts {
 #[derive(Deserialize, JsonSchema)]
 pub struct Describe {
     namespace: Option<String>,
-    /// Words to search for
     query: Option<String>,
     /// namespace/method, for its contract
     endpoint: Option<String>,
@@ -151,7 +150,7 @@ struct Namespace {
 impl Tool for Describe {
     const NAME: &'static str = "bridge_describe";
     const ABOUT: &'static str =
-        "Explore dsh's other endpoints for bridge_call. With no arguments, lists the namespaces.";
+        "Find dsh's endpoints for bridge_call. With no arguments, lists namespaces.";
 
     type Output = Description;
 
@@ -229,14 +228,14 @@ pub struct BridgeCall {
     endpoint: Option<String>,
     /// JSON object, keyed by the contract's wire names
     args: Option<String>,
-    /// With offset, reads on in a truncated reply
+    /// With offset, reads on in a cut reply
     result_id: Option<String>,
     offset: Option<usize>,
 }
 
 impl Tool for BridgeCall {
     const NAME: &'static str = "bridge_call";
-    const ABOUT: &'static str = "Call a dsh endpoint. Reads run at once; a write waits for a person unless it is allowlisted.";
+    const ABOUT: &'static str = "Call a dsh endpoint. Reads run at once; a write waits for a person unless allowlisted.";
     const EFFECT: Effect = Effect::Writes;
 
     /// Whatever dsh answered.

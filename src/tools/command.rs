@@ -19,10 +19,10 @@ enum CommandAction {
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Command {
-    /// A dsh session may leave out its own
+    /// Default in dsh: yours
     session_id: Option<String>,
     action: CommandAction,
-    /// The command, for run
+    /// For run
     name: Option<String>,
     args: Option<String>,
 }
@@ -50,7 +50,7 @@ pub enum Commanded {
 impl Tool for Command {
     const NAME: &'static str = "session_command";
     const ABOUT: &'static str =
-        "List or run a session's slash commands, such as compact, plan or goal.";
+        "List or run slash commands, such as compact, plan or goal.";
     const EFFECT: Effect = Effect::Writes;
 
     type Output = Commanded;

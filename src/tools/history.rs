@@ -18,7 +18,7 @@ use serde_with::skip_serializing_none;
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Meta {
-    /// A dsh session may leave out its own
+    /// Default in dsh: yours
     pub session_id: Option<String>,
 }
 
@@ -69,7 +69,7 @@ struct Context {
 impl Tool for Meta {
     const NAME: &'static str = "session_meta";
     const ABOUT: &'static str =
-        "Read a session's state, model, permission, turn counts and context use.";
+        "Read a session's state, model, permission, turns and context use.";
 
     type Output = SessionMeta;
 
@@ -125,10 +125,10 @@ pub struct History {
     limit: Option<usize>,
     /// Default: user, assistant
     roles: Option<Vec<Role>>,
-    /// For older entries: nextBeforeIndex
+    /// nextBeforeIndex, for older ones
     before_index: Option<u64>,
     detail: Option<Depth>,
-    /// Reads on in the newest entry: its nextOffset
+    /// nextOffset of the newest entry
     offset: Option<usize>,
 }
 
@@ -277,7 +277,7 @@ struct Hit {
 
 impl Tool for Search {
     const NAME: &'static str = "session_search";
-    const ABOUT: &'static str = "Find sessions whose messages contain a phrase, in any case.";
+    const ABOUT: &'static str = "Find sessions whose messages have a phrase, in any case.";
 
     type Output = Hits;
 
@@ -311,11 +311,11 @@ impl Tool for Search {
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct AttachmentRead {
-    /// A dsh session may leave out its own
+    /// Default in dsh: yours
     session_id: Option<String>,
     /// From session_history or a receipt
     attachment_id: String,
-    /// Also return the image itself
+    /// Also return the image
     inline: Option<bool>,
 }
 
@@ -334,7 +334,7 @@ pub struct Attached {
 
 impl Tool for AttachmentRead {
     const NAME: &'static str = "attachment_read";
-    const ABOUT: &'static str = "Describe an image in a session and give its path on disk.";
+    const ABOUT: &'static str = "Describe a session's image, with its path on disk.";
 
     type Output = Attached;
 

@@ -113,7 +113,7 @@ pub struct Submitted {
 
 impl Tool for Submit {
     const NAME: &'static str = "session_submit";
-    const ABOUT: &'static str = "Send a job to a session and return at once with its requestId. Wait for it with session_poll.";
+    const ABOUT: &'static str = "Send a job and return its requestId at once. Wait with session_poll.";
     const EFFECT: Effect = Effect::Writes;
     const TOOLSET: Toolset = Toolset::Core;
 
@@ -141,7 +141,7 @@ pub struct Prompt {
     job: Submit,
     /// normal adds tool calls; full has every message
     detail: Option<Detail>,
-    /// How long to wait; the job goes on after it
+    /// The job goes on after it
     #[schemars(range(max = WAIT_MS))]
     timeout_ms: Option<u64>,
 }
@@ -181,8 +181,8 @@ pub(super) async fn wait_for(
 
 impl Tool for Prompt {
     const NAME: &'static str = "session_prompt";
-    const ABOUT: &'static str = "Send a job and wait for its result. Returns pending: true on timeout, or when the job \
-                                 needs an approval or an answer; then go on with session_poll.";
+    const ABOUT: &'static str = "Send a job and wait for its result. On pending: true (a timeout, an approval or a \
+        question), go on with session_poll.";
     const EFFECT: Effect = Effect::Writes;
     const TOOLSET: Toolset = Toolset::Core;
 
@@ -255,7 +255,7 @@ impl ReadResult {
 
 impl Tool for ReadResult {
     const NAME: &'static str = "session_result";
-    const ABOUT: &'static str = "Read a job's status and result without waiting: answer, files changed, commands, denials, usage.";
+    const ABOUT: &'static str = "Read a job's status and result without waiting: answer, files, commands, denials, usage.";
     const TOOLSET: Toolset = Toolset::Jobs;
 
     type Output = Read;

@@ -216,7 +216,7 @@ struct SubagentRow {
 
 impl Tool for SubagentList {
     const NAME: &'static str = "subagent_list";
-    const ABOUT: &'static str = "List the subagents that a session started.";
+    const ABOUT: &'static str = "List a session's subagents.";
 
     type Output = Subagents;
 

@@ -25,7 +25,7 @@ pub struct HostTools {
 
 impl Tool for ListTools {
     const NAME: &'static str = "dsh_list_tools";
-    const ABOUT: &'static str = "List the tools registered in dsh for every session.";
+    const ABOUT: &'static str = "List the tools that every dsh session has.";
 
     type Output = HostTools;
 
@@ -91,7 +91,7 @@ struct Allowlist {
 impl Tool for ModelList {
     const NAME: &'static str = "model_list";
     const ABOUT: &'static str =
-        "List the providers, models and agent presets that session_create takes.";
+        "List providers, models and agent presets for session_create.";
     const TOOLSET: Toolset = Toolset::Core;
 
     type Output = Models;
@@ -157,7 +157,7 @@ pub struct Permissions {
 
 impl Tool for PermissionList {
     const NAME: &'static str = "permission_list";
-    const ABOUT: &'static str = "List the permission presets (sandboxes) that a session can have.";
+    const ABOUT: &'static str = "List the permission presets: a session's sandboxes.";
     const TOOLSET: Toolset = Toolset::Core;
 
     type Output = Permissions;

@@ -42,19 +42,19 @@ impl From<ModelChoice> for Model {
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Create {
-    /// An existing absolute folder
+    /// Existing absolute folder
     cwd: String,
     #[serde(flatten)]
     model: ModelChoice,
-    /// Agent preset from model_list, such as standard
+    /// From model_list, such as standard
     preset: String,
-    /// From permission_list; by default dsh's, usually workspace-write
+    /// From permission_list. Default: dsh's, usually workspace-write
     permission: Option<String>,
     #[schemars(length(max = 1000))]
     title: Option<String>,
-    /// A first job, self-contained. Wait for it with session_poll
+    /// A first job, self-contained. Wait with session_poll
     task: Option<String>,
-    /// Images for the task, each by path or url
+    /// Images, each by path or url
     #[schemars(length(max = IMAGES))]
     attachments: Option<Vec<Attachment>>,
     /// Your unique id; makes a retry safe and names the first job
@@ -89,7 +89,7 @@ enum FirstJob {
 impl Tool for Create {
     const NAME: &'static str = "session_create";
     const ABOUT: &'static str =
-        "Start a session of the dsh coding agent in a folder, optionally with its first job.";
+        "Start a dsh coding agent session in a folder, optionally with a first job.";
     const EFFECT: Effect = Effect::Writes;
     const TOOLSET: Toolset = Toolset::Core;
 
@@ -239,7 +239,7 @@ impl Tool for Rename {
 #[serde(rename_all = "camelCase")]
 pub struct Fork {
     session_id: String,
-    /// A history index; default: the last finished turn
+    /// History index. Default: last finished turn
     at_seq: Option<u64>,
     /// Makes a retry safe
     #[schemars(length(max = 200))]
@@ -324,7 +324,7 @@ pub struct Unarchive {
 
 impl Tool for Unarchive {
     const NAME: &'static str = "session_unarchive";
-    const ABOUT: &'static str = "Bring an archived session back.";
+    const ABOUT: &'static str = "Unarchive a session.";
     const EFFECT: Effect = Effect::Adds;
 
     type Output = Archived;

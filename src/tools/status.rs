@@ -35,7 +35,7 @@ pub struct DshStatus {}
 
 impl Tool for DshStatus {
     const NAME: &'static str = "dsh_status";
-    const ABOUT: &'static str = "Read the server's state and settings, and your own rights.";
+    const ABOUT: &'static str = "Read the server's state and settings, and your rights.";
 
     type Output = Status;
 

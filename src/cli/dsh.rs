@@ -160,4 +160,3 @@ fn command(path: &Path, home: &Home) -> Command {
     command.env("DSH_HOME", &home.dsh).stdin(Stdio::null());
     command
 }
-

@@ -13,8 +13,8 @@ use crate::http::listener;
 use actix_web::http::StatusCode;
 use actix_web::{HttpRequest, HttpResponse, web};
 use bytes::Bytes;
-use futures_util::{StreamExt, stream};
 use frames::frames;
+use futures_util::{StreamExt, stream};
 use input::Input;
 use script::{Gates, Usage};
 use serde::Serialize;
@@ -140,4 +140,3 @@ impl Model {
             .streaming(frames)
     }
 }
-

@@ -37,7 +37,8 @@ pub fn due<'a>(exchanges: impl Iterator<Item = &'a Exchange>) -> Step {
             (None, None) => {}
         }
     }
-    script.and_then(|script| script.step().cloned())
+    script
+        .and_then(|script| script.step().cloned())
         .unwrap_or_default()
 }
 

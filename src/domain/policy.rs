@@ -310,8 +310,7 @@ impl Rules<'_> {
 
     /// Why a session is not confined to its folder, if it is not.
     fn escape(home: &Path, target: &Target) -> Option<&'static str> {
-        let over_home =
-            home.starts_with(target.folder()) || target.folder().starts_with(home);
+        let over_home = home.starts_with(target.folder()) || target.folder().starts_with(home);
         match target.sandbox {
             None => Some("a session whose sandbox mode is unknown"),
             Some(Sandbox::DangerFullAccess) => Some("a danger-full-access session"),

@@ -104,7 +104,9 @@ async fn serve_connection(
     let _gone = connection.gone.clone().drop_guard();
     connection
         .peer
-        .read(input, REQUEST_BYTES, |incoming| connection.receive(incoming))
+        .read(input, REQUEST_BYTES, |incoming| {
+            connection.receive(incoming)
+        })
         .await;
     Some(())
 }

@@ -84,7 +84,10 @@ impl Tokens {
 
     fn find(&self, is_it: impl Fn(&Arc<Caller>) -> bool) -> Option<Credential> {
         let credentials = self.by_digest.borrow();
-        credentials.values().find(|credential| is_it(&credential.caller)).cloned()
+        credentials
+            .values()
+            .find(|credential| is_it(&credential.caller))
+            .cloned()
     }
 }
 
@@ -135,7 +138,9 @@ impl Service {
         let find = || -> Result<_> {
             self.refresh_tokens()?;
             let credentials = self.tokens.by_digest.borrow();
-            Ok(credentials.get(&digest).map(|credential| credential.caller.clone()))
+            Ok(credentials
+                .get(&digest)
+                .map(|credential| credential.caller.clone()))
         };
         if let Some(caller) = find()? {
             return Ok(Some(caller));
@@ -149,11 +154,13 @@ impl Service {
     pub fn end_of(&self, caller: &Caller) -> CancellationToken {
         let _ = self.refresh_tokens();
         let credential = self.tokens.find(|known| std::ptr::eq(&**known, caller));
-        credential.map(|credential| credential.ended).unwrap_or_else(|| {
-            let ended = CancellationToken::new();
-            ended.cancel();
-            ended
-        })
+        credential
+            .map(|credential| credential.ended)
+            .unwrap_or_else(|| {
+                let ended = CancellationToken::new();
+                ended.cancel();
+                ended
+            })
     }
 
     /// Whether a token still gives `caller` the rights that it had.

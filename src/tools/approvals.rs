@@ -208,7 +208,8 @@ pub struct PolicyState {
 
 impl Tool for Policy {
     const NAME: &'static str = "approval_policy";
-    const ABOUT: &'static str = "Get or set whether a session asks for approvals. With never, all are refused.";
+    const ABOUT: &'static str =
+        "Get or set whether a session asks for approvals. With never, all are refused.";
     const EFFECT: Effect = Effect::Writes;
 
     type Output = PolicyState;

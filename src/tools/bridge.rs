@@ -46,36 +46,36 @@ enum Block {
 }
 
 impl EndpointRow {
-pub fn of(endpoint: &Endpoint, config: &Config) -> Self {
-    let class = classify(&endpoint.endpoint);
-    let (name, reason) = match class {
-        Class::Never(reason) => ("never", Some(reason.to_owned())),
-        Class::Dedicated(tool) => ("dedicated", Some(format!("use {tool}"))),
-        Class::Read => ("read", None),
-        Class::Unlisted => ("unlisted", None),
-        Class::Write | Class::Drives(_) => ("write", None),
-    };
-    let blocked_by = match class {
-        Class::Never(_) => Some(Block::Never),
-        Class::Dedicated(_) => Some(Block::Dedicated),
-        _ if endpoint.stream => Some(Block::Stream),
-        Class::Read => None,
-        _ if config.allows_bridge_write(&endpoint.endpoint) => None,
-        _ => Some(Block::Approval),
-    };
-    let sentence = endpoint.description.split_inclusive(". ").next();
-    Self {
-        endpoint: endpoint.endpoint.clone(),
-        class: name,
-        read_only: class == Class::Read,
-        writable: class != Class::Read && blocked_by.is_none(),
-        approval_required: flag(blocked_by == Some(Block::Approval)),
-        blocked_by,
-        reason,
-        stream: flag(endpoint.stream),
-        summary: text::head(sentence.unwrap_or_default().trim(), 90).to_owned(),
+    pub fn of(endpoint: &Endpoint, config: &Config) -> Self {
+        let class = classify(&endpoint.endpoint);
+        let (name, reason) = match class {
+            Class::Never(reason) => ("never", Some(reason.to_owned())),
+            Class::Dedicated(tool) => ("dedicated", Some(format!("use {tool}"))),
+            Class::Read => ("read", None),
+            Class::Unlisted => ("unlisted", None),
+            Class::Write | Class::Drives(_) => ("write", None),
+        };
+        let blocked_by = match class {
+            Class::Never(_) => Some(Block::Never),
+            Class::Dedicated(_) => Some(Block::Dedicated),
+            _ if endpoint.stream => Some(Block::Stream),
+            Class::Read => None,
+            _ if config.allows_bridge_write(&endpoint.endpoint) => None,
+            _ => Some(Block::Approval),
+        };
+        let sentence = endpoint.description.split_inclusive(". ").next();
+        Self {
+            endpoint: endpoint.endpoint.clone(),
+            class: name,
+            read_only: class == Class::Read,
+            writable: class != Class::Read && blocked_by.is_none(),
+            approval_required: flag(blocked_by == Some(Block::Approval)),
+            blocked_by,
+            reason,
+            stream: flag(endpoint.stream),
+            summary: text::head(sentence.unwrap_or_default().trim(), 90).to_owned(),
+        }
     }
-}
 }
 
 fn namespace_of(endpoint: &Endpoint) -> &str {
@@ -235,7 +235,8 @@ pub struct BridgeCall {
 
 impl Tool for BridgeCall {
     const NAME: &'static str = "bridge_call";
-    const ABOUT: &'static str = "Call a dsh endpoint. Reads run at once; a write waits for a person unless allowlisted.";
+    const ABOUT: &'static str =
+        "Call a dsh endpoint. Reads run at once; a write waits for a person unless allowlisted.";
     const EFFECT: Effect = Effect::Writes;
 
     /// Whatever dsh answered.

@@ -49,8 +49,7 @@ pub enum Commanded {
 
 impl Tool for Command {
     const NAME: &'static str = "session_command";
-    const ABOUT: &'static str =
-        "List or run slash commands, such as compact, plan or goal.";
+    const ABOUT: &'static str = "List or run slash commands, such as compact, plan or goal.";
     const EFFECT: Effect = Effect::Writes;
 
     type Output = Commanded;

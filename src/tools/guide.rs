@@ -59,4 +59,3 @@ impl Tool for GetStarted {
         Content::plain(text)
     }
 }
-

@@ -68,8 +68,7 @@ struct Context {
 
 impl Tool for Meta {
     const NAME: &'static str = "session_meta";
-    const ABOUT: &'static str =
-        "Read a session's state, model, permission, turns and context use.";
+    const ABOUT: &'static str = "Read a session's state, model, permission, turns and context use.";
 
     type Output = SessionMeta;
 

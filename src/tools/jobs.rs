@@ -113,7 +113,8 @@ pub struct Submitted {
 
 impl Tool for Submit {
     const NAME: &'static str = "session_submit";
-    const ABOUT: &'static str = "Send a job and return its requestId at once. Wait with session_poll.";
+    const ABOUT: &'static str =
+        "Send a job and return its requestId at once. Wait with session_poll.";
     const EFFECT: Effect = Effect::Writes;
     const TOOLSET: Toolset = Toolset::Core;
 
@@ -255,7 +256,8 @@ impl ReadResult {
 
 impl Tool for ReadResult {
     const NAME: &'static str = "session_result";
-    const ABOUT: &'static str = "Read a job's status and result without waiting: answer, files, commands, denials, usage.";
+    const ABOUT: &'static str =
+        "Read a job's status and result without waiting: answer, files, commands, denials, usage.";
     const TOOLSET: Toolset = Toolset::Jobs;
 
     type Output = Read;

@@ -303,7 +303,9 @@ impl Tool for WorkspaceList {
 
     async fn run(self, call: &Call) -> Result<Workspaces> {
         call.workspaces(|all| {
-            let (workspaces, more) = page(all, self.cursor.as_deref(), usize::MAX, |one| WorkspaceRow::of(one))?;
+            let (workspaces, more) = page(all, self.cursor.as_deref(), usize::MAX, |one| {
+                WorkspaceRow::of(one)
+            })?;
             Ok(Workspaces {
                 total: all.len(),
                 workspaces,

@@ -90,8 +90,7 @@ struct Allowlist {
 
 impl Tool for ModelList {
     const NAME: &'static str = "model_list";
-    const ABOUT: &'static str =
-        "List providers, models and agent presets for session_create.";
+    const ABOUT: &'static str = "List providers, models and agent presets for session_create.";
     const TOOLSET: Toolset = Toolset::Core;
 
     type Output = Models;

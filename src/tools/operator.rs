@@ -164,7 +164,10 @@ pub async fn serve(call: &Call, request: OperatorRequest) -> Result<Reply> {
         OperatorRequest::Endpoints => {
             let config = call.config();
             let all = call.endpoints().await?;
-            let endpoints = all.iter().map(|each| EndpointRow::of(each, &config)).collect();
+            let endpoints = all
+                .iter()
+                .map(|each| EndpointRow::of(each, &config))
+                .collect();
             Content::json(&Endpoints { endpoints })
         }
         OperatorRequest::Setup => Content::json(&Setups {

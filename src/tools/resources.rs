@@ -1,18 +1,18 @@
 //! The `dsh://` resources. Most are a tool's reply under an address.
 
+use super::guide::GetStarted;
 use super::history::{History, Meta};
 use super::lists::{SessionFilter, WorkspaceList, WorkspaceRow};
-use super::reply::Content;
-use super::guide::GetStarted;
 use super::offers::{ListTools, ModelList};
+use super::reply::Content;
 use super::status::DshStatus;
 use super::{Tool, paging};
 use crate::base::error::{Code, Error, Result};
 use crate::base::{Id, limits, text};
 use crate::domain::config::PublicConfig;
-use crate::service::{Call, Change};
 use crate::service::clients::Connection;
 use crate::service::status::{Stats, Status};
+use crate::service::{Call, Change};
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
@@ -169,9 +169,7 @@ pub async fn read(call: &Call, uri: &str) -> Result<Content> {
             found.await?.ok_or_else(|| unknown(uri))
         }
         ["sessions"] => {
-            let listed = SessionFilter::none(100, cursor)
-                .list(call, None)
-                .await?;
+            let listed = SessionFilter::none(100, cursor).list(call, None).await?;
             Ok(Content::json(&listed))
         }
         ["sessions", id] => {

@@ -43,4 +43,3 @@ impl Tool for DshStatus {
         Ok(call.status())
     }
 }
-

@@ -49,11 +49,7 @@ pub fn announce(asked: &Asked) {
     match &asked.arguments {
         Some(Long::Whole(Value::Object(arguments))) => {
             for (name, value) in arguments {
-                note!(
-                    "  {}: {}",
-                    one_line(&name.as_str().into()),
-                    one_line(value)
-                );
+                note!("  {}: {}", one_line(&name.as_str().into()), one_line(value));
             }
         }
         Some(other) => note!("  {}", text::json(other)),
@@ -67,9 +63,7 @@ pub fn point_elsewhere(asked: &Asked, session: &str) {
         show_question(question);
     }
     let id = id_of(asked).map_or("", |id| id);
-    note!(
-        "no terminal to ask on: answer {id} of {session} in the panel, or with `rice call`"
-    );
+    note!("no terminal to ask on: answer {id} of {session} in the panel, or with `rice call`");
 }
 
 fn show_question(question: &Question) {

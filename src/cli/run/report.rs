@@ -50,10 +50,7 @@ fn print_unfinished(home: &Home, id: &str, job: &JobResult) {
         );
     } else {
         note("the job goes on");
-        note!(
-            "to wait for it: {}",
-            line::of(home, "wait", &[id])
-        );
+        note!("to wait for it: {}", line::of(home, "wait", &[id]));
     }
     note!("to stop it: {}", line::of(home, "cancel", &[id]));
 }
@@ -101,10 +98,7 @@ pub fn print_check(verify: &Verify) {
         Some(code) => format!("failed with exit code {code}"),
         None => "did not run to its end".to_owned(),
     };
-    note!(
-        "`{}` {how} on attempt {}",
-        verify.command, verify.attempts
-    );
+    note!("`{}` {how} on attempt {}", verify.command, verify.attempts);
     if !verify.has_passed() {
         for line in verify.output_tail.lines() {
             note!("  | {line}");
@@ -140,10 +134,7 @@ fn print_next_steps(home: &Home, id: &str, job: &JobResult) {
         note!("hint: {hint}");
     }
     let offer = |purpose: &str, command: &str, arguments: &[&str]| {
-        note!(
-            "to {purpose}: {}",
-            line::of(home, command, arguments)
-        );
+        note!("to {purpose}: {}", line::of(home, command, arguments));
     };
     match diff.state.filter(|_| diff.files > Some(0)) {
         Some(State::Applied) => offer("take it out again", "undo", &[id]),

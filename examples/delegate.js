@@ -1,4 +1,5 @@
-// Hands one job to dsh with the official TypeScript SDK, and prints its result.
+// Hands one job to dsh with the official TypeScript SDK, and prints its result. The job works in a copy of FOLDER,
+// and its changes land there if it ends ok.
 //
 //   npm install
 //   RICE_TOKEN=rice_... node examples/delegate.js FOLDER [TASK]
@@ -35,14 +36,11 @@ async function call(name, args) {
 
 // With an id of our own, the call can be retried after any failure, and the job still runs once.
 const requestId = randomUUID();
-const { provider, model } = (await call('model_list', {})).default;
-const { sessionId } = await call('session_create', {
+const { sessionId } = await call('job_run', {
   cwd: path.resolve(folder),
-  provider,
-  model,
-  preset: 'standard',
   task,
   requestId,
+  waitMs: 0,
 });
 
 let job;
@@ -64,4 +62,4 @@ do {
 
 console.log(JSON.stringify(job, null, 2));
 await client.close();
-process.exitCode = job.status === 'completed' ? 0 : 1;
+process.exitCode = job.ok ? 0 : 1;

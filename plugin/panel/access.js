@@ -1,21 +1,10 @@
 // The Access tab: the set-up for each client, and tokens.
 
 import { get, post } from './api.js';
+import { act, button, confirm, copyable, form, select, textInput } from './controls.js';
 import { h } from './dom.js';
 import { closeDialog, openDialog } from './overlays.js';
-import {
-  act,
-  button,
-  confirm,
-  copyable,
-  empty,
-  fault,
-  form,
-  section,
-  select,
-  table,
-  textInput,
-} from './parts.js';
+import { empty, fault, section, table } from './parts.js';
 import { changing, Fetched } from './state.js';
 import { clock, t, word } from './words.js';
 

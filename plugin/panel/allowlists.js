@@ -2,9 +2,10 @@
 
 import { get, tool } from './api.js';
 import { saveEntries, setting } from './config.js';
+import { checkbox, confirm, textInput } from './controls.js';
 import { h } from './dom.js';
 import { kept } from './kept.js';
-import { checkbox, confirm, fault, textInput } from './parts.js';
+import { fault } from './parts.js';
 import { changing, Fetched } from './state.js';
 import { isChinese, t, word } from './words.js';
 import { ENDPOINTS_ZH } from './zh-reference.js';

@@ -1,9 +1,10 @@
 // The Audit tab. It holds still while it is read: it loads when it is opened, filtered or refreshed.
 
 import { get, query } from './api.js';
+import { button, filterInput, pager, select } from './controls.js';
 import { h } from './dom.js';
 import { kept } from './kept.js';
-import { button, empty, fault, filterInput, pager, select, status, table } from './parts.js';
+import { empty, fault, status, table } from './parts.js';
 import { Fetched } from './state.js';
 import { clock, plain, t, word } from './words.js';
 

@@ -1,10 +1,11 @@
 // One thing that waits for a person: what it asks, in full, and the ways to answer it.
 
 import { post } from './api.js';
+import { act, checkbox, form, textInput } from './controls.js';
 import { h } from './dom.js';
 import { jobLink } from './job-parts.js';
 import { markdown } from './markdown.js';
-import { act, checkbox, facts, form, textInput } from './parts.js';
+import { facts } from './parts.js';
 import { sessionLink } from './sessions.js';
 import { now } from './state.js';
 import { clock, duration, plain, t } from './words.js';

@@ -2,9 +2,10 @@
 // the screen are drawn, so the size of a diff costs nothing until it is read.
 
 import { tool } from './api.js';
+import { button, textInput } from './controls.js';
 import { h } from './dom.js';
 import { lazy } from './lazy.js';
-import { button, empty, fault, textInput } from './parts.js';
+import { empty, fault } from './parts.js';
 import { Patch } from './patch.js';
 import { changing, redraw } from './state.js';
 import { count, plain, t, word } from './words.js';

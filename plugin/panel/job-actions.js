@@ -1,7 +1,7 @@
 // What the operator can do to a job, from its row or from its view.
 
 import { tool } from './api.js';
-import { confirm } from './parts.js';
+import { confirm } from './controls.js';
 import { withSession } from './sessions.js';
 import { plain, t, word } from './words.js';
 

@@ -1,10 +1,11 @@
 // The part of a job's view where its changes are reviewed, and put into the folder or taken out.
 
 import { tool } from './api.js';
+import { act, button } from './controls.js';
 import { Diff, tally } from './diff.js';
 import { h } from './dom.js';
 import { notify } from './overlays.js';
-import { act, button, section } from './parts.js';
+import { section } from './parts.js';
 import { count, plain, t } from './words.js';
 
 /**

@@ -1,7 +1,7 @@
 // What a job's row and its view both say, so that they cannot disagree.
 
+import { act } from './controls.js';
 import { h } from './dom.js';
-import { act } from './parts.js';
 import { cancel, resume } from './job-actions.js';
 import { now } from './state.js';
 import { UNFINISHED } from './statuses.js';
@@ -39,7 +39,7 @@ export const marks = ({ status, ok, waits, holdsChanges }) => [
 ];
 
 /** @param {Panel.Job} job */
-export const controls = (job) => [
+export const jobButtons = (job) => [
   job.status === 'parked' && act(t('Resume'), () => resume(job)),
   UNFINISHED.includes(job.status) && act(t('Cancel'), () => cancel(job)),
 ];

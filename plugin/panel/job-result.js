@@ -1,10 +1,11 @@
 // The parts of a job's view that say how it went.
 
 import { tool } from './api.js';
+import { button } from './controls.js';
 import { h } from './dom.js';
 import { elapsed, jobLink } from './job-parts.js';
 import { markdown } from './markdown.js';
-import { button, section } from './parts.js';
+import { section } from './parts.js';
 import { count, duration, isChinese, plain, t, word } from './words.js';
 
 /** @returns {Record<string, string>} */

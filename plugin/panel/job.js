@@ -5,7 +5,7 @@ import { h } from './dom.js';
 import { isFramed } from './frame.js';
 import { Changes } from './job-changes.js';
 import { answer, check, evidence, meters, problems } from './job-result.js';
-import { controls, headline, jobLink, marks } from './job-parts.js';
+import { headline, jobButtons, jobLink, marks } from './job-parts.js';
 import { Log } from './log.js';
 import { facts, fault, section, status } from './parts.js';
 import { sessionLink } from './sessions.js';
@@ -94,7 +94,7 @@ function whole(job, followed) {
       'div.heading',
       null,
       h('h2', null, headline(row), marks(row)),
-      h('div.actions', null, controls(row)),
+      h('div.actions', null, jobButtons(row)),
     ),
     facts([
       [

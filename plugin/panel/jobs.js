@@ -1,11 +1,12 @@
 // The table of jobs, with its filters.
 
 import { tool } from './api.js';
+import { button, filterInput, pager, select } from './controls.js';
 import { h } from './dom.js';
 import { followJobs } from './feed.js';
-import { controls, elapsed, headline, jobLink, marks } from './job-parts.js';
+import { elapsed, headline, jobButtons, jobLink, marks } from './job-parts.js';
 import { kept } from './kept.js';
-import { button, empty, filterInput, pager, section, select, status, table } from './parts.js';
+import { empty, section, status, table } from './parts.js';
 import { sessionLink } from './sessions.js';
 import { Fetched } from './state.js';
 import { SETTLED, UNFINISHED } from './statuses.js';
@@ -51,7 +52,7 @@ function row(job) {
       status(job.status),
       clock(job.createdAt),
       took === undefined ? '–' : duration(took),
-      controls(job),
+      jobButtons(job),
     ],
   };
 }

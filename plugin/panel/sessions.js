@@ -1,9 +1,9 @@
 // The way from the panel to a session in dsh, which may have been archived meanwhile.
 
 import { tool } from './api.js';
+import { button, confirm } from './controls.js';
 import { h } from './dom.js';
 import { isFramed, tellDsh } from './frame.js';
-import { button, confirm } from './parts.js';
 import { plain, t } from './words.js';
 
 /**

@@ -2,9 +2,10 @@
 
 import { bridgeList, endpoints, modelList, providers } from './allowlists.js';
 import { refusals, save, setting } from './config.js';
+import { act, checkbox, select, textInput } from './controls.js';
 import { h } from './dom.js';
 import { withdraw } from './overlays.js';
-import { act, checkbox, fault, section, select, textInput } from './parts.js';
+import { fault, section } from './parts.js';
 import { redraw } from './state.js';
 import { duration, isChinese, t } from './words.js';
 import { SETTINGS_ZH } from './zh-reference.js';

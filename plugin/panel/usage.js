@@ -1,9 +1,10 @@
 // The Usage tab: the tokens of jobs, day by day, as a plot and a table.
 
 import { tool } from './api.js';
+import { button, select } from './controls.js';
 import { h } from './dom.js';
 import { kept } from './kept.js';
-import { button, empty, fault, section, select, table } from './parts.js';
+import { empty, fault, section, table } from './parts.js';
 import { ceiling } from './plots.js';
 import { Fetched, now } from './state.js';
 import { compact, count, plain, t } from './words.js';

@@ -2,9 +2,10 @@
 
 import { get, query } from './api.js';
 import { card } from './card.js';
+import { button } from './controls.js';
 import { h } from './dom.js';
 import { kept } from './kept.js';
-import { button, empty, fault } from './parts.js';
+import { empty, fault } from './parts.js';
 import { Fetched } from './state.js';
 import { t } from './words.js';
 

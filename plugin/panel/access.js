@@ -79,7 +79,6 @@ function edit(existing) {
   openDialog(existing ? t('Limit {0}', existing.name) : t('New token'), () =>
     form(
       submit,
-      {},
       !existing &&
         field(
           t('Name'),
@@ -95,7 +94,6 @@ function edit(existing) {
           draft.permission,
           Object.entries(permissions()).filter(([name]) => !existing || name !== METRICS),
           (permission) => (draft.permission = permission),
-          {},
         ),
       ),
       draft.permission in withoutFolders()

@@ -2,11 +2,11 @@
 
 import { get, tool } from './api.js';
 import { saveEntries, setting } from './config.js';
-import { checkbox, confirm, textInput } from './controls.js';
+import { checkbox, confirm, foldButton, labelledInput } from './controls.js';
 import { h } from './dom.js';
 import { kept } from './kept.js';
 import { fault } from './parts.js';
-import { changing, Fetched } from './state.js';
+import { Fetched } from './state.js';
 import { isChinese, t, word } from './words.js';
 import { ENDPOINTS_ZH } from './zh-reference.js';
 
@@ -115,15 +115,11 @@ function checklist(key, offered, filterLabel, startsOpen) {
     const id = `${key} ${filter} ${name}`;
     const isOpen = opened.get(id) ?? (startsOpen || filter !== '' || name === gone);
     const { box, tally } = tickAll(key, members, t('All of {0}', name));
-    const twist = h(
-      'button.twist',
-      { type: 'button', 'aria-expanded': isOpen, onclick: changing(() => opened.set(id, !isOpen)) },
-      name,
-    );
+    const heading = foldButton(name, isOpen, (wanted) => opened.set(id, wanted));
     return h(
       'div.group',
       { key: name },
-      h('div.choice', null, box, twist, tally),
+      h('div.choice', null, box, heading, tally),
       isOpen &&
         h(
           'div.items',
@@ -133,10 +129,7 @@ function checklist(key, offered, filterLabel, startsOpen) {
     );
   });
   const { box, tally } = tickAll(key, shown, t('All that are shown'));
-  const search = textInput(filters[key] ?? '', (text) => (filters[key] = text), {
-    placeholder: filterLabel,
-    'aria-label': filterLabel,
-  });
+  const search = labelledInput(filterLabel, filters[key] ?? '', (text) => (filters[key] = text));
   return h(
     'div.checklist',
     null,

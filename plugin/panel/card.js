@@ -1,7 +1,7 @@
 // One thing that waits for a person: what it asks, in full, and the ways to answer it.
 
 import { post } from './api.js';
-import { act, checkbox, form, textInput } from './controls.js';
+import { act, checkbox, form, labelledInput } from './controls.js';
 import { h } from './dom.js';
 import { jobLink } from './job-parts.js';
 import { markdown } from './markdown.js';
@@ -67,10 +67,7 @@ function question(request, { id, question: text, options = [], multiSelect, ...r
         h('span.hint', null, description),
       ),
     ),
-    textInput(answer.custom, write, {
-      placeholder: t('Your own answer'),
-      'aria-label': t('Your own answer'),
-    }),
+    labelledInput(t('Your own answer'), answer.custom, write),
   );
 }
 
@@ -104,11 +101,7 @@ function decide({ id }, verdict) {
  * @param {string} label
  */
 const reasonInput = (draft, label) =>
-  textInput(draft.reason, (text) => (draft.reason = text), {
-    placeholder: label,
-    'aria-label': label,
-    maxlength: 1000,
-  });
+  labelledInput(label, draft.reason, (text) => (draft.reason = text), { maxlength: 1000 });
 
 /**
  * @param {Panel.Waiting} request
@@ -181,7 +174,6 @@ function body(request, draft) {
     });
   return form(
     send,
-    {},
     /** @type {Page.Question[]} */ (request.questions).map((asked) =>
       question(request, asked, draft.answers),
     ),

@@ -39,6 +39,12 @@ function expected(key) {
     : t('Give a whole number from {0} to {1}.', minimum, maximum);
 }
 
+/**
+ * @param {string} key
+ * @param {string} cause
+ */
+export const notSaved = (key, cause) => t('{0} was not saved: {1}', key, cause);
+
 /** @param {string} key */
 const meanings = (key) => ({
   invalid_argument: expected(key),
@@ -66,7 +72,7 @@ export function save(key, value, more) {
       const { message } = /** @type {Error} */ (error);
       refusals.set(key, message);
       // Its field may be out of sight by now.
-      notify(t('{0} was not saved: {1}', key, message), true);
+      notify(notSaved(key, message), true);
       return false;
     } finally {
       unsaved.shift();
@@ -78,11 +84,10 @@ export function save(key, value, more) {
 
 // Closing dsh's dialog both leaves a field, which saves it, and drops this page before the answer can be read.
 window.addEventListener('pagehide', () => {
-  const lead = (/** @type {string} */ key) => t('{0} was not saved: {1}', key, '');
   leaveWithDsh([
-    ...[...refusals].map(([key, cause]) => ({ lead: lead(key), cause })),
+    ...[...refusals].map(([key, cause]) => ({ lead: notSaved(key, ''), cause })),
     ...unsaved.map(({ key, values }) => ({
-      lead: lead(key),
+      lead: notSaved(key, ''),
       values,
       meanings: isChinese() ? meanings(key) : {},
     })),

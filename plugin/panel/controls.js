@@ -47,16 +47,28 @@ export function button(label, action, props) {
 export const act = (label, action, props) => button(label, action, { 'data-acts': true, ...props });
 
 /**
+ * A button that folds and unfolds what follows it.
+ * @param {string} label
+ * @param {boolean} isOpen
+ * @param {(isOpen: boolean) => unknown} set
+ */
+export const foldButton = (label, isOpen, set) =>
+  h(
+    'button.fold',
+    { type: 'button', 'aria-expanded': isOpen, onclick: changing(() => set(!isOpen)) },
+    label,
+  );
+
+/**
  * @param {() => unknown} action
- * @param {Props} props
  * @param {Content[]} content
  */
-export function form(action, props, ...content) {
+export function form(action, ...content) {
   const onsubmit = (/** @type {SubmitEvent} */ event) => {
     event.preventDefault();
     run(event.submitter ?? /** @type {Element} */ (event.target), action);
   };
-  return h('form', { onsubmit, ...props }, content);
+  return h('form', { onsubmit }, content);
 }
 
 /**
@@ -73,6 +85,16 @@ export const textInput = (value, set, props) =>
     oninput: changing((input) => set(input.value)),
     ...props,
   });
+
+/**
+ * A text field whose placeholder is its only label.
+ * @param {string} label
+ * @param {string} value
+ * @param {(value: string) => unknown} set
+ * @param {Props} [props]
+ */
+export const labelledInput = (label, value, set, props) =>
+  textInput(value, set, { placeholder: label, 'aria-label': label, ...props });
 
 let typing = 0;
 
@@ -91,14 +113,14 @@ export function filterInput(filter, name, label, load, props) {
     clearTimeout(typing);
     typing = window.setTimeout(load, TYPING_MS);
   };
-  return textInput(filter[name], set, { placeholder: label, 'aria-label': label, ...props });
+  return labelledInput(label, filter[name], set, props);
 }
 
 /**
  * @param {string} value
  * @param {string[][]} options Each a value and its label.
  * @param {(value: string) => unknown} set
- * @param {Props} props
+ * @param {Props} [props]
  */
 export const select = (value, options, set, props) =>
   h(

@@ -2,12 +2,12 @@
 // the screen are drawn, so the size of a diff costs nothing until it is read.
 
 import { tool } from './api.js';
-import { button, textInput } from './controls.js';
+import { button, foldButton, labelledInput } from './controls.js';
 import { h } from './dom.js';
 import { lazy } from './lazy.js';
 import { empty, fault } from './parts.js';
 import { Patch } from './patch.js';
-import { changing, redraw } from './state.js';
+import { redraw } from './state.js';
 import { count, plain, t, word } from './words.js';
 
 /** @import { Place } from './lazy.js' */
@@ -50,7 +50,7 @@ class File {
   }
 
   /** @param {boolean} isOpen */
-  fold(isOpen) {
+  setOpen(isOpen) {
     this.isOpen = isOpen;
     this.place.height = undefined;
   }
@@ -79,13 +79,12 @@ class File {
       ? 0
       : LINE_PX * Math.max(1, added + removed + CONTEXT_LINES - lines.length);
     const estimate = HEADING_PX + (this.isOpen ? LINE_PX * lines.length + unread : 0);
-    const onclick = changing(() => this.fold(!this.isOpen));
     const name = plain(from === undefined ? path : `${from} → ${path}`);
     return lazy('div.file', { key, place: this.place, estimate }, () => [
       h(
         'div.path-bar',
         null,
-        h('button.twist', { type: 'button', 'aria-expanded': this.isOpen, onclick }, name),
+        foldButton(name, this.isOpen, (isOpen) => this.setOpen(isOpen)),
         h('span.hint', null, word(change)),
         tally(this.change),
       ),
@@ -140,16 +139,12 @@ export class Diff {
   /** @param {File[]} shown */
   #tools(shown) {
     const isAnyOpen = shown.some((file) => file.isOpen);
-    const label = t('Filter files');
     return h(
       'div.filters',
       null,
-      textInput(this.#filter, (text) => (this.#filter = text), {
-        placeholder: label,
-        'aria-label': label,
-      }),
+      labelledInput(t('Filter files'), this.#filter, (text) => (this.#filter = text)),
       button(isAnyOpen ? t('Fold all') : t('Unfold all'), () => {
-        for (const file of shown) file.fold(!isAnyOpen);
+        for (const file of shown) file.setOpen(!isAnyOpen);
       }),
     );
   }

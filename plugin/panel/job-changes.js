@@ -5,7 +5,7 @@ import { act, button } from './controls.js';
 import { Diff, tally } from './diff.js';
 import { h } from './dom.js';
 import { notify } from './overlays.js';
-import { section } from './parts.js';
+import { dotted, section } from './parts.js';
 import { count, plain, t } from './words.js';
 
 /**
@@ -65,7 +65,7 @@ export class Changes {
     const undo = state === 'held' ? t('Discard') : t('Undo');
     // With keys, a button is never relabelled under the pointer or the keyboard's focus.
     return [
-      h('span.status', { 'data-tone': state === 'applied' ? 'good' : 'wait' }, states[state ?? '']),
+      dotted(state === 'applied' ? 'good' : 'wait', states[state ?? '']),
       state !== 'undone' && act(undo, move('job_undo', t('Undone')), { key: undo }),
       state !== 'applied' &&
         act(t('Apply'), move('job_apply', t('Applied')), { class: 'primary', key: 'apply' }),

@@ -3,9 +3,10 @@
 import { act } from './controls.js';
 import { h } from './dom.js';
 import { cancel, resume } from './job-actions.js';
+import { mark } from './parts.js';
 import { now } from './state.js';
 import { UNFINISHED } from './statuses.js';
-import { plain, t } from './words.js';
+import { plain, t, wholeSeconds } from './words.js';
 
 /** @param {string} requestId */
 export const jobLink = (requestId) => `#${new URLSearchParams({ job: requestId })}`;
@@ -19,14 +20,8 @@ export const headline = ({ task, requestId }) => plain(task.trim().split('\n')[0
  */
 export function elapsed({ status, createdAt, settledAt }) {
   if (status === 'parked') return undefined;
-  return settledAt ? settledAt - createdAt : Math.floor((now() - createdAt) / 1000) * 1000;
+  return settledAt ? settledAt - createdAt : wholeSeconds(now() - createdAt);
 }
-
-/**
- * @param {string} tone
- * @param {string} text
- */
-const mark = (tone, text) => h('span.mark', { 'data-tone': tone }, text);
 
 /**
  * What a status does not tell.

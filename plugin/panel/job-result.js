@@ -5,7 +5,7 @@ import { button } from './controls.js';
 import { h } from './dom.js';
 import { elapsed, jobLink } from './job-parts.js';
 import { markdown } from './markdown.js';
-import { section } from './parts.js';
+import { details, dotted, section } from './parts.js';
 import { count, duration, isChinese, plain, t, word } from './words.js';
 
 /** @returns {Record<string, string>} */
@@ -72,8 +72,8 @@ export const meters = ({ row, used, limits }) =>
 /** @param {number | null | undefined} code */
 const exit = (code) =>
   typeof code === 'number'
-    ? h('span.status', { 'data-tone': code === 0 ? 'good' : 'bad' }, t('exit {0}', code))
-    : h('span.status', null, t('no exit code'));
+    ? dotted(code === 0 ? 'good' : 'bad', t('exit {0}', code))
+    : dotted(undefined, t('no exit code'));
 
 /** @param {[text: string, outcome: import('./dom.js').Content][]} rows */
 const listing = (rows) =>
@@ -97,10 +97,8 @@ export function evidence({
       : t('Commands: {0}', count(commands.length));
   return [
     commands.length > 0 &&
-      h(
-        'details',
-        null,
-        h('summary', null, title),
+      details(
+        title,
         listing(
           commands.map((ran) => [
             ran.command,
@@ -109,17 +107,13 @@ export function evidence({
         ),
       ),
     toolErrors &&
-      h(
-        'details',
-        null,
-        h('summary', null, t('Failed tool calls: {0}', count(toolErrors.count))),
+      details(
+        t('Failed tool calls: {0}', count(toolErrors.count)),
         h('pre', null, plain(`${toolErrors.last.tool}: ${toolErrors.last.error}`)),
       ),
     delegated.length > 0 &&
-      h(
-        'details',
-        null,
-        h('summary', null, t('Delegated jobs: {0}', delegated.length)),
+      details(
+        t('Delegated jobs: {0}', delegated.length),
         delegated.map((id) => h('a.path', { href: jobLink(id) }, plain(id))),
       ),
     isEvidenceCut &&
@@ -143,12 +137,9 @@ export const check = ({ verify }) =>
     h('span.hint', null, t('Attempts: {0}', verify.attempts)),
     listing([[verify.command, exit(verify.exitCode)]]),
     verify.outputTail &&
-      h(
-        'details',
-        { open: verify.exitCode !== 0 },
-        h('summary', null, t('The end of its output')),
-        h('pre', null, plain(verify.outputTail)),
-      ),
+      details(t('The end of its output'), h('pre', null, plain(verify.outputTail)), {
+        open: verify.exitCode !== 0,
+      }),
   );
 
 /** @param {string} requestId */
@@ -171,8 +162,7 @@ export const answer = ({ row, answer: nodes, earlier, isTextCut, result: { outpu
     t('Answer'),
     isTextCut && button(t('Download all of it'), () => saveText(row.requestId)),
     isTextCut && h('p.hint', null, t('This is only the end of a long text.')),
-    earlier.length > 0 &&
-      h('details', null, h('summary', null, t('What it said before')), markdown(earlier)),
+    earlier.length > 0 && details(t('What it said before'), markdown(earlier)),
     markdown(nodes),
     output !== undefined && h('pre', null, plain(JSON.stringify(output, null, 2))),
   );

@@ -7,14 +7,16 @@ import { Changes } from './job-changes.js';
 import { answer, check, evidence, meters, problems } from './job-result.js';
 import { headline, jobButtons, jobLink, marks } from './job-parts.js';
 import { Log } from './log.js';
-import { facts, fault, section, status } from './parts.js';
+import { details, facts, fault, mark, section, status } from './parts.js';
 import { sessionLink } from './sessions.js';
 import { Fetched } from './state.js';
 import { UNFINISHED } from './statuses.js';
-import { clock, duration, plain, t, word } from './words.js';
+import { clock, duration, plain, t, wholeSeconds, word } from './words.js';
 
 /** A settled job changes only when its changes are moved, or a background command ends. */
 const SETTLED_EVERY_MS = 5000;
+/** A shorter silence is not worth a mention. */
+const QUIET_MS = 5000;
 
 /** @param {string} requestId */
 function reader(requestId) {
@@ -67,9 +69,7 @@ const translated = (doing) =>
  */
 function activity({ result: { phase, activity: doing } }, log) {
   const quiet =
-    doing &&
-    doing.quietMs >= 5000 &&
-    t('Quiet for {0}', duration(doing.quietMs - (doing.quietMs % 1000)));
+    doing && doing.quietMs >= QUIET_MS && t('Quiet for {0}', duration(wholeSeconds(doing.quietMs)));
   return section(
     t('Now'),
     h('span.hint', null, quiet),
@@ -97,10 +97,7 @@ function whole(job, followed) {
       h('div.actions', null, jobButtons(row)),
     ),
     facts([
-      [
-        t('Status'),
-        [status(row.status), result.ok && h('span.mark', { 'data-tone': 'good' }, word('ok'))],
-      ],
+      [t('Status'), [status(row.status), result.ok && mark('good', t('ok'))]],
       [t('Id'), h('a', link, plain(row.requestId))],
       [t('Caller'), row.caller],
       [t('Session'), sessionLink(row.sessionId, row.title)],
@@ -110,8 +107,7 @@ function whole(job, followed) {
     ]),
     problems(result),
     meters(job),
-    isTaskLonger &&
-      h('details', null, h('summary', null, t('The whole task')), h('pre', null, plain(task))),
+    isTaskLonger && details(t('The whole task'), h('pre', null, plain(task))),
     evidence(job),
     row.settledAt !== undefined && followed.log.folded(),
     row.status !== 'parked' && UNFINISHED.includes(row.status) && activity(job, followed.log),

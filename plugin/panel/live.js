@@ -1,26 +1,21 @@
 // The Live tab: plots, jobs, the tree of actors, and clients.
 
+import { foldButton } from './controls.js';
 import { h } from './dom.js';
 import { jobs } from './jobs.js';
 import { empty, section, status, table } from './parts.js';
 import { plots } from './plots.js';
-import { changing, now } from './state.js';
-import { clock, count, duration, plain, t, word } from './words.js';
+import { now } from './state.js';
+import { clock, count, duration, plain, t, wholeSeconds, word } from './words.js';
 
 /** @type {Set<string>} The supervisors whose children are hidden. */
 const folded = new Set();
 
-/** @param {number} ms */
-const age = (ms) => duration(ms - (ms % 1000));
-
 /** @param {Panel.Supervisor} supervisor */
 function branch({ kind, count: alive, started, restarts, children = [] }) {
   const isOpen = !folded.has(kind);
-  const onclick = changing(() => folded.delete(kind) || folded.add(kind));
-  const name = h(
-    'button.twist',
-    { type: 'button', 'aria-expanded': isOpen, onclick },
-    t('{0} supervisor', word(kind)),
+  const name = foldButton(t('{0} supervisor', word(kind)), isOpen, (wanted) =>
+    wanted ? folded.delete(kind) : folded.add(kind),
   );
   const tally = h('span.hint', null, t('{0} of {1} live', count(alive), count(started)));
   const head = { key: kind, cells: [name, tally, '', '', '', count(restarts)] };
@@ -32,7 +27,7 @@ function branch({ kind, count: alive, started, restarts, children = [] }) {
     cells: [
       h('code', { title: child.id }, child.id),
       status(child.state),
-      age(child.ageMs),
+      duration(wholeSeconds(child.ageMs)),
       count(child.waiters),
       count(child.messages),
       count(child.restarts),
@@ -41,14 +36,7 @@ function branch({ kind, count: alive, started, restarts, children = [] }) {
   const rest = {
     key: `${kind}+`,
     props,
-    cells: [
-      h('span.hint', null, t('and {0} older', count(alive - children.length))),
-      '',
-      '',
-      '',
-      '',
-      '',
-    ],
+    cells: [h('span.hint', null, t('and {0} older', count(alive - children.length)))],
   };
   return [head, ...leaves, ...(alive > children.length ? [rest] : [])];
 }
@@ -79,7 +67,7 @@ function clients({ clients: shown, status: { stats } }) {
       client.caller,
       plain(client.userAgent) || '–',
       clock(client.connectedAt),
-      t('{0} ago', age(now() - client.lastActivity)),
+      t('{0} ago', duration(wholeSeconds(now() - client.lastActivity))),
       count(client.requests),
       count(client.subscriptions),
     ],

@@ -2,7 +2,7 @@
 
 import { events, query, send } from './api.js';
 import { h } from './dom.js';
-import { fault } from './parts.js';
+import { details, fault } from './parts.js';
 import { explain } from './refusal.js';
 import { changing, redraw } from './state.js';
 import { plain, t } from './words.js';
@@ -13,7 +13,7 @@ const LINES_KEPT = 500;
 // eslint-disable-next-line no-control-regex
 const TERMINAL_CODES = /\u001b\[[\d;?]*[A-Za-z]|\r(?=\n)/g;
 
-/** @param {Page.LogLine} line */
+/** @param {Panel.Line} line */
 function lineView({ kind, text, subagent }) {
   const shown = plain(text.replace(TERMINAL_CODES, '').replaceAll('\r', '\n'));
   return h('div', { 'data-kind': kind }, subagent && '↳ ', kind === 'command' && '$ ', shown);
@@ -21,7 +21,7 @@ function lineView({ kind, text, subagent }) {
 
 export class Log {
   #requestId;
-  /** @type {Page.LogLine[]} */
+  /** @type {Panel.Line[]} */
   #lines = [];
   #isCut = false;
   #error = '';
@@ -34,7 +34,7 @@ export class Log {
     this.#requestId = requestId;
   }
 
-  /** @param {Page.LogLine[]} batch */
+  /** @param {Panel.Line[]} batch */
   #take(batch) {
     for (const line of batch) {
       const last = this.#lines.at(-1);
@@ -98,12 +98,7 @@ export class Log {
 
   /** For a job that has ended, whose log is read only on request. */
   folded() {
-    const ontoggle = changing((details) => (this.#isUnfolded = details.hasAttribute('open')));
-    return h(
-      'details',
-      { ontoggle },
-      h('summary', null, t('What it said and ran')),
-      this.#isUnfolded && this.view(),
-    );
+    const ontoggle = changing((element) => (this.#isUnfolded = element.hasAttribute('open')));
+    return details(t('What it said and ran'), this.#isUnfolded && this.view(), { ontoggle });
   }
 }

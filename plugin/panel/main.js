@@ -10,6 +10,7 @@ import * as job from './job.js';
 import { kept } from './kept.js';
 import * as overview from './live.js';
 import { notify, overlays } from './overlays.js';
+import { dotted } from './parts.js';
 import * as settings from './settings.js';
 import { onRedraw, redraw, state } from './state.js';
 import * as usage from './usage.js';
@@ -77,12 +78,11 @@ function tabs(held) {
 
 function health() {
   const status = state.live?.status;
-  if (state.problem) return h('span.status', { 'data-tone': 'bad' }, t('Not connected'));
-  if (!status) return h('span.status', null, t('Connecting…'));
+  if (state.problem) return dotted('bad', t('Not connected'));
+  if (!status) return dotted(undefined, t('Connecting…'));
   return [
-    h(
-      'span.status',
-      { 'data-tone': status.endpoint ? 'good' : 'wait' },
+    dotted(
+      status.endpoint ? 'good' : 'wait',
       status.endpoint ? h('code', null, status.endpoint) : t('Not listening'),
     ),
     h(

@@ -4,7 +4,7 @@ import { h } from './dom.js';
 import { plain } from './words.js';
 
 /**
- * @param {Page.Node} node
+ * @param {Panel.Node} node
  * @returns {import('./dom.js').Content}
  */
 function view(node) {
@@ -15,5 +15,5 @@ function view(node) {
   return h(tag, { start, ...link }, children.map(view));
 }
 
-/** @param {Page.Node[]} nodes */
+/** @param {Panel.Node[]} nodes */
 export const markdown = (nodes) => h('div.prose', null, nodes.map(view));

@@ -37,7 +37,6 @@ declare namespace Page {
     }[];
     nextCursor?: string;
   }
-  type LogLine = Panel.Line;
   /** A question, as dsh asks it. */
   interface Question {
     id: string;
@@ -48,7 +47,6 @@ declare namespace Page {
     [more: string]: unknown;
   }
 
-  type Node = Panel.Node;
   interface DiffPage {
     files?: ChangedFile[];
     patch?: string;

@@ -25,10 +25,31 @@ export const section = (title, aside, ...content) =>
     content,
   );
 
+/**
+ * A text behind a coloured dot.
+ * @param {string | undefined} tone
+ * @param {Content} content
+ */
+export const dotted = (tone, content) => h('span.status', { 'data-tone': tone }, content);
+
+/**
+ * @param {string} tone
+ * @param {string} text
+ */
+export const mark = (tone, text) => h('span.mark', { 'data-tone': tone }, text);
+
+/**
+ * @param {string} summary
+ * @param {Content} content
+ * @param {Props} [props]
+ */
+export const details = (summary, content, props) =>
+  h('details', props, h('summary', null, summary), content);
+
 /** @param {string} name */
 export function status(name) {
   const [tone] = Object.entries(TONES).find(([, names]) => names.includes(name)) ?? [];
-  return h('span.status', { 'data-tone': tone }, name === 'pending' ? t('queued') : word(name));
+  return dotted(tone, name === 'pending' ? t('queued') : word(name));
 }
 
 /**
@@ -42,8 +63,8 @@ export function table(name, columns, rows) {
     h(
       'tr',
       { key, 'data-row': true, ...props },
-      cells.map((cell, at) =>
-        h('td', { class: columns[at][1], 'data-label': columns[at][0] }, cell),
+      columns.map(([label, classes], at) =>
+        h('td', { class: classes, 'data-label': label }, cells[at]),
       ),
     );
   const head = h(

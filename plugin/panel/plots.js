@@ -4,6 +4,7 @@ import { h } from './dom.js';
 import { redraw } from './state.js';
 import { clock, compact, t } from './words.js';
 
+/** @import { Content } from './dom.js' */
 /** @typedef {[field: keyof Panel.Sample, label: string]} Series */
 
 const SHORTEST_MS = 60_000;
@@ -24,6 +25,31 @@ export function ceiling(value) {
   const power = 10 ** Math.floor(Math.log10(Math.max(value, 1)));
   return power * ([1, 2, 5].find((step) => step * power >= value) ?? 10);
 }
+
+/**
+ * The frame of a plot.
+ * @param {string} title
+ * @param {{legend: [value: string, label: string][], drawing: Content, axis: Content[]}} parts
+ */
+export const figure = (title, { legend, drawing, axis }) =>
+  h(
+    'figure.plot',
+    { 'aria-label': title },
+    h('figcaption', null, title),
+    h(
+      'div.legend',
+      null,
+      legend.map(([value, label], at) =>
+        h('span', { 'data-series': at }, h('b', null, value), label && h('i', null, label)),
+      ),
+    ),
+    drawing,
+    h(
+      'div.axis',
+      null,
+      axis.map((text) => h('span', null, text)),
+    ),
+  );
 
 /** @param {PointerEvent} event */
 function point(event) {
@@ -62,13 +88,13 @@ function plot(title, series, samples, { isMean = false, isLog = false } = {}) {
       (sample) => sample[field] ?? [],
     );
     const read = isMean ? recent : recent.slice(-1);
-    const figure =
+    const reading =
       read.length > 0
         ? compact(Math.round((100 * read.reduce((sum, value) => sum + value)) / read.length) / 100)
         : '–';
     const props = { 'data-series': at };
     return {
-      legend: h('span', props, h('b', null, figure), label && h('i', null, label)),
+      legend: /** @type {[string, string]} */ ([reading, label]),
       paths: points.length > 0 && [
         at === 0 &&
           h('path.area', { ...props, d: `M${x(known[0])},${SIZE}L${points.join(' ')}V${SIZE}Z` }),
@@ -83,28 +109,19 @@ function plot(title, series, samples, { isMean = false, isLog = false } = {}) {
     onpointermove: point,
     onpointerleave: point,
   };
-  return h(
-    'figure.plot',
-    { 'aria-label': title },
-    h('figcaption', null, title),
-    h(
-      'div.legend',
-      null,
-      drawn.map(({ legend }) => legend),
-    ),
-    h(
+  return figure(title, {
+    legend: drawn.map(({ legend }) => legend),
+    drawing: h(
       'svg',
       canvas,
       drawn.map(({ paths }) => paths).reverse(),
       pointed && h('path.rule', { d: `M${x(pointed)},0V${SIZE}` }),
     ),
-    h(
-      'div.axis',
-      null,
-      h('span', null, pointed ? clock(pointed.time) : t('last {0} min', Math.round(span / 60_000))),
-      h('span', null, `0–${compact(top)}`, isLog && ` ${t('log')}`),
-    ),
-  );
+    axis: [
+      pointed ? clock(pointed.time) : t('last {0} min', Math.round(span / 60_000)),
+      [`0–${compact(top)}`, isLog && ` ${t('log')}`],
+    ],
+  });
 }
 
 /** @param {Panel.Sample[]} samples */

@@ -1,7 +1,7 @@
 // The Settings tab. The form comes from rice's schema: a key that is in no group here still gets a row.
 
 import { bridgeList, endpoints, modelList, providers } from './allowlists.js';
-import { refusals, save, setting } from './config.js';
+import { notSaved, refusals, save, setting } from './config.js';
 import { act, checkbox, select, textInput } from './controls.js';
 import { h } from './dom.js';
 import { withdraw } from './overlays.js';
@@ -98,8 +98,8 @@ const isInLines = (key) => key.endsWith('Paths');
 
 /** @param {string} key */
 function discard(key) {
-  withdraw(t('{0} was not saved: {1}', key, refusals.get(key) ?? ''));
-  for (const kept of [drafts, sent, refusals]) kept.delete(key);
+  withdraw(notSaved(key, refusals.get(key) ?? ''));
+  for (const byKey of [drafts, sent, refusals]) byKey.delete(key);
   redraw();
 }
 

@@ -5,7 +5,7 @@ import { button, select } from './controls.js';
 import { h } from './dom.js';
 import { kept } from './kept.js';
 import { empty, fault, section, table } from './parts.js';
-import { ceiling } from './plots.js';
+import { ceiling, figure } from './plots.js';
 import { Fetched, now } from './state.js';
 import { compact, count, plain, t } from './words.js';
 
@@ -92,25 +92,11 @@ function plot(starts, series) {
         h('span', { 'data-series': at, style: `height: ${(100 * part) / top}%` }),
       ),
     );
-  const title = t('Model tokens per day');
-  return h(
-    'figure.plot.usage-plot',
-    { 'aria-label': title },
-    h('figcaption', null, title),
-    h(
-      'div.legend',
-      null,
-      series.map(([name, rows], at) =>
-        h('span', { 'data-series': at }, h('b', null, compact(sum(rows))), h('i', null, name)),
-      ),
-    ),
-    h('div.bars', null, columns.map(column)),
-    h(
-      'div.axis',
-      null,
-      [date(starts[0]), `0–${compact(top)}`, t('Today')].map((text) => h('span', null, text)),
-    ),
-  );
+  return figure(t('Model tokens per day'), {
+    legend: series.map(([name, rows]) => [compact(sum(rows)), name]),
+    drawing: h('div.bars', null, columns.map(column)),
+    axis: [date(starts[0]), `0–${compact(top)}`, t('Today')],
+  });
 }
 
 /** @param {{by: typeof choice.by, starts: number[], rows: Row[]}} usage */

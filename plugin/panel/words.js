@@ -29,6 +29,9 @@ export const compact = (value) => COMPACT.format(value);
 /** @param {number} value */
 export const count = (value) => WHOLE.format(value);
 
+/** @param {number} ms */
+export const wholeSeconds = (ms) => ms - (ms % 1000);
+
 /**
  * A length of time, in its two largest units.
  * @param {number} ms

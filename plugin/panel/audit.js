@@ -6,7 +6,7 @@ import { h } from './dom.js';
 import { kept } from './kept.js';
 import { empty, fault, status, table } from './parts.js';
 import { Fetched } from './state.js';
-import { clock, plain, t, word } from './words.js';
+import { clock, t, word } from './words.js';
 
 /** A choice beside the outcomes. */
 const REFUSED = 'refused';
@@ -55,7 +55,7 @@ const row = ({ id, time, caller, action, target, outcome, detail }) => ({
     clock(time, true),
     caller,
     h('code', null, action),
-    [h('code.path', null, plain(target)), detail && h('div.hint', null, plain(detail))],
+    [h('code.path', null, target), detail && h('div.hint', null, detail)],
     status(outcome),
   ],
 });

@@ -8,7 +8,7 @@ import { markdown } from './markdown.js';
 import { facts } from './parts.js';
 import { sessionLink } from './sessions.js';
 import { now } from './state.js';
-import { clock, duration, plain, t } from './words.js';
+import { clock, duration, t } from './words.js';
 
 /**
  * @typedef {{id: string, selected: string[], custom: string}} Answer
@@ -19,7 +19,7 @@ const URGENT_MS = 20_000;
 
 /** @param {unknown} value */
 const block = (value) =>
-  h('pre', null, plain(typeof value === 'string' ? value : JSON.stringify(value, null, 2)));
+  h('pre', null, typeof value === 'string' ? value : JSON.stringify(value, null, 2));
 
 /**
  * Each member under its name, so that a command reads as it will run and not as an escaped string.
@@ -29,7 +29,7 @@ function members(value) {
   if (value === undefined) return undefined;
   if (typeof value !== 'object' || value === null || Array.isArray(value)) return block(value);
   const rows = Object.entries(value).map(([name, member]) => [
-    h('dt', null, plain(name)),
+    h('dt', null, name),
     h('dd', null, block(member)),
   ]);
   return rows.length > 0 && h('dl.members', null, rows);
@@ -56,7 +56,7 @@ function question(request, { id, question: text, options = [], multiSelect, ...r
   return h(
     'fieldset',
     { disabled: !request.held },
-    h('legend', null, plain(text ?? id)),
+    h('legend', null, text ?? id),
     members(rest),
     options.map(({ label, description }) =>
       h(
@@ -160,7 +160,7 @@ function body(request, draft) {
   if (request.plan) return [markdown(request.plan), actions(request, planButtons(request, draft))];
   if (!request.questions)
     return [
-      request.reason && h('p', null, plain(request.reason)),
+      request.reason && h('p', null, request.reason),
       members(request.arguments),
       actions(request, callButtons(request, draft)),
     ];
@@ -196,15 +196,10 @@ export function card(request, draft) {
   return h(
     'article.card',
     { key: request.id, 'aria-label': [kind, name].join(' ').trim() },
-    h(
-      'div.heading',
-      null,
-      h('h2', null, kind, name && h('code', null, plain(name))),
-      countdown(request),
-    ),
+    h('div.heading', null, h('h2', null, kind, name && h('code', null, name)), countdown(request)),
     facts([
       [t('Caller'), request.caller],
-      [t('Job'), requestId && h('a', { href: jobLink(requestId) }, plain(requestId))],
+      [t('Job'), requestId && h('a', { href: jobLink(requestId) }, requestId)],
       [t('Session'), sessionId && sessionLink(sessionId, request.title)],
       [t('Asked'), clock(request.requestedAt)],
     ]),

@@ -8,7 +8,7 @@ import { lazy } from './lazy.js';
 import { empty, fault } from './parts.js';
 import { Patch } from './patch.js';
 import { redraw } from './state.js';
-import { count, plain, t, word } from './words.js';
+import { count, t, word } from './words.js';
 
 /** @import { Place } from './lazy.js' */
 
@@ -34,7 +34,7 @@ const lineView = ({ kind, text, before, after }) =>
   h(
     `div.${kind}`,
     { 'data-before': before, 'data-after': after },
-    h('code', { 'data-sign': SIGNS[kind] }, plain(text.replace(/\r$/, '␍'))),
+    h('code', { 'data-sign': SIGNS[kind] }, text.replace(/\r$/, '␍')),
   );
 
 class File {
@@ -79,7 +79,7 @@ class File {
       ? 0
       : LINE_PX * Math.max(1, added + removed + CONTEXT_LINES - lines.length);
     const estimate = HEADING_PX + (this.isOpen ? LINE_PX * lines.length + unread : 0);
-    const name = plain(from === undefined ? path : `${from} → ${path}`);
+    const name = from === undefined ? path : `${from} → ${path}`;
     return lazy('div.file', { key, place: this.place, estimate }, () => [
       h(
         'div.path-bar',

@@ -1,5 +1,6 @@
 // Views describe the whole page, and `draw` changes only what differs, so focus, selection and scrolling survive
-// live updates. A string always becomes a text node: nothing here parses markup.
+// live updates. A string always becomes a text node: nothing here parses markup. Characters that would
+// hide or reorder what the operator reads are spelled out, in every text and tooltip.
 
 /**
  * @typedef {Record<string, any>} Props Attributes, `on…` handlers, `key`, which names an item of a list, and `created`,
@@ -16,6 +17,13 @@ const LIVE_PROPS = new Set(['value', 'checked', 'indeterminate']);
 /** @type {WeakMap<Node, {key: string, props: Props}>} */
 const drawn = new WeakMap();
 
+/** @param {string} text */
+const spelledOut = (text) =>
+  text.replace(
+    /(?![\n\t])[\p{Cc}\p{Bidi_Control}\u200b\u2060\ufeff]/gu,
+    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,
+  );
+
 /**
  * @param {string} selector A tag with its classes, such as `p.hint`.
  * @param {Props | null} [props]
@@ -26,7 +34,11 @@ export function h(selector, props, ...content) {
   const [tag, ...classes] = selector.split('.');
   const children = /** @type {unknown[]} */ (content)
     .flat(Infinity)
-    .map((child) => (typeof child === 'number' ? String(child) : child || ''));
+    .map((child) =>
+      typeof child === 'number' || typeof child === 'string'
+        ? spelledOut(String(child))
+        : child || '',
+    );
   return {
     tag,
     props: { class: classes.join(' ') || undefined, ...props },
@@ -50,7 +62,7 @@ function setProps(element, old, props) {
     } else if (name !== 'key' && name !== 'created' && value !== old[name]) {
       if (value === undefined || (value === false && !name.startsWith('aria-')))
         element.removeAttribute(name);
-      else element.setAttribute(name, value);
+      else element.setAttribute(name, name === 'title' ? spelledOut(value) : value);
     }
   }
 }

@@ -3,7 +3,7 @@
 import { tool } from './api.js';
 import { confirm } from './controls.js';
 import { withSession } from './sessions.js';
-import { plain, t, word } from './words.js';
+import { t, word } from './words.js';
 
 /** @param {Panel.Job} job */
 export function cancel({ requestId, task }) {
@@ -14,7 +14,7 @@ export function cancel({ requestId, task }) {
   };
   confirm({
     title: t('Cancel this job?'),
-    text: `${requestId}: ${plain(task)}`,
+    text: `${requestId}: ${task}`,
     verb: t('Cancel job'),
     action,
   });

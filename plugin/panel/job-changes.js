@@ -6,7 +6,7 @@ import { Diff, tally } from './diff.js';
 import { h } from './dom.js';
 import { notify } from './overlays.js';
 import { dotted, section } from './parts.js';
-import { count, plain, t } from './words.js';
+import { count, t } from './words.js';
 
 /**
  * @param {string} title
@@ -18,7 +18,7 @@ const warning = (title, paths) =>
     'div.banner',
     null,
     h('strong', null, title),
-    paths.map((path) => h('code.path', null, plain(path))),
+    paths.map((path) => h('code.path', null, path)),
   );
 
 /**
@@ -31,7 +31,7 @@ const names = ({ files, result: { diff } }) =>
     t('Files changed'),
     null,
     diff?.unavailable && h('p.hint', null, t('There is no diff: {0}', diff.unavailable)),
-    files.length > 0 && h('pre', null, plain(files.join('\n'))),
+    files.length > 0 && h('pre', null, files.join('\n')),
   );
 
 export class Changes {

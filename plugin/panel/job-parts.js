@@ -6,13 +6,13 @@ import { cancel, resume } from './job-actions.js';
 import { mark } from './parts.js';
 import { now } from './state.js';
 import { UNFINISHED } from './statuses.js';
-import { plain, t, wholeSeconds } from './words.js';
+import { t, wholeSeconds } from './words.js';
 
 /** @param {string} requestId */
 export const jobLink = (requestId) => `#${new URLSearchParams({ job: requestId })}`;
 
 /** @param {Panel.Job} job */
-export const headline = ({ task, requestId }) => plain(task.trim().split('\n')[0]) || requestId;
+export const headline = ({ task, requestId }) => task.trim().split('\n')[0] || requestId;
 
 /**
  * Milliseconds since the job was accepted, up to its end. A parked job has none.

@@ -6,7 +6,7 @@ import { h } from './dom.js';
 import { elapsed, jobLink } from './job-parts.js';
 import { markdown } from './markdown.js';
 import { details, dotted, section } from './parts.js';
-import { count, duration, isChinese, plain, t, word } from './words.js';
+import { count, duration, isChinese, t, word } from './words.js';
 
 /** @returns {Record<string, string>} */
 const meanings = () => ({
@@ -35,7 +35,7 @@ export function problems({ status, problems: names = [], error }) {
       'div.banner',
       { role: 'alert', 'data-tone': 'bad' },
       texts.map((text) => h('strong', null, text)),
-      detail && plain(detail),
+      detail && detail,
     )
   );
 }
@@ -80,7 +80,7 @@ const listing = (rows) =>
   h(
     'ul.commands',
     null,
-    rows.map(([text, outcome]) => h('li', null, h('code', null, plain(text)), outcome)),
+    rows.map(([text, outcome]) => h('li', null, h('code', null, text), outcome)),
   );
 
 /** @param {Page.JobView} job */
@@ -109,12 +109,12 @@ export function evidence({
     toolErrors &&
       details(
         t('Failed tool calls: {0}', count(toolErrors.count)),
-        h('pre', null, plain(`${toolErrors.last.tool}: ${toolErrors.last.error}`)),
+        h('pre', null, `${toolErrors.last.tool}: ${toolErrors.last.error}`),
       ),
     delegated.length > 0 &&
       details(
         t('Delegated jobs: {0}', delegated.length),
-        delegated.map((id) => h('a.path', { href: jobLink(id) }, plain(id))),
+        delegated.map((id) => h('a.path', { href: jobLink(id) }, id)),
       ),
     isEvidenceCut &&
       h('p.hint', null, t('rice keeps 1,000 entries of each list. The session has the rest.')),
@@ -137,7 +137,7 @@ export const check = ({ verify }) =>
     h('span.hint', null, t('Attempts: {0}', verify.attempts)),
     listing([[verify.command, exit(verify.exitCode)]]),
     verify.outputTail &&
-      details(t('The end of its output'), h('pre', null, plain(verify.outputTail)), {
+      details(t('The end of its output'), h('pre', null, verify.outputTail), {
         open: verify.exitCode !== 0,
       }),
   );
@@ -164,5 +164,5 @@ export const answer = ({ row, answer: nodes, earlier, isTextCut, result: { outpu
     isTextCut && h('p.hint', null, t('This is only the end of a long text.')),
     earlier.length > 0 && details(t('What it said before'), markdown(earlier)),
     markdown(nodes),
-    output !== undefined && h('pre', null, plain(JSON.stringify(output, null, 2))),
+    output !== undefined && h('pre', null, JSON.stringify(output, null, 2)),
   );

@@ -11,7 +11,7 @@ import { details, facts, fault, mark, section, status } from './parts.js';
 import { sessionLink } from './sessions.js';
 import { Fetched } from './state.js';
 import { UNFINISHED } from './statuses.js';
-import { clock, duration, plain, t, wholeSeconds, word } from './words.js';
+import { clock, duration, t, wholeSeconds, word } from './words.js';
 
 /** A settled job changes only when its changes are moved, or a background command ends. */
 const SETTLED_EVERY_MS = 5000;
@@ -75,7 +75,7 @@ function activity({ result: { phase, activity: doing } }, log) {
     h('span.hint', null, quiet),
     facts([
       [t('Phase'), phase && word(phase)],
-      [t('Doing'), doing && plain(translated(doing.doing))],
+      [t('Doing'), doing && translated(doing.doing)],
     ]),
     log.view(),
   );
@@ -88,7 +88,7 @@ function activity({ result: { phase, activity: doing } }, log) {
 function whole(job, followed) {
   const { row, result, task } = job;
   const link = { href: jobLink(row.requestId), target: isFramed ? '_blank' : undefined };
-  const isTaskLonger = plain(task.trim()) !== headline(row);
+  const isTaskLonger = task.trim() !== headline(row);
   return [
     h(
       'div.heading',
@@ -98,16 +98,16 @@ function whole(job, followed) {
     ),
     facts([
       [t('Status'), [status(row.status), result.ok && mark('good', t('ok'))]],
-      [t('Id'), h('a', link, plain(row.requestId))],
+      [t('Id'), h('a', link, row.requestId)],
       [t('Caller'), row.caller],
       [t('Session'), sessionLink(row.sessionId, row.title)],
       [t('Model'), result.model?.model],
       [t('Sent'), clock(row.createdAt)],
-      [t('Folder'), h('code', null, plain(job.folder))],
+      [t('Folder'), h('code', null, job.folder)],
     ]),
     problems(result),
     meters(job),
-    isTaskLonger && details(t('The whole task'), h('pre', null, plain(task))),
+    isTaskLonger && details(t('The whole task'), h('pre', null, task)),
     evidence(job),
     row.settledAt !== undefined && followed.log.folded(),
     row.status !== 'parked' && UNFINISHED.includes(row.status) && activity(job, followed.log),

@@ -6,7 +6,7 @@ import { jobs } from './jobs.js';
 import { empty, section, status, table } from './parts.js';
 import { plots } from './plots.js';
 import { now } from './state.js';
-import { clock, count, duration, plain, t, wholeSeconds, word } from './words.js';
+import { clock, count, duration, t, wholeSeconds, word } from './words.js';
 
 /** @type {Set<string>} The supervisors whose children are hidden. */
 const folded = new Set();
@@ -65,7 +65,7 @@ function clients({ clients: shown, status: { stats } }) {
   const row = (/** @type {Panel.Client} */ client) => ({
     cells: [
       client.caller,
-      plain(client.userAgent) || '–',
+      client.userAgent || '–',
       clock(client.connectedAt),
       t('{0} ago', duration(wholeSeconds(now() - client.lastActivity))),
       count(client.requests),

@@ -4,7 +4,7 @@ import { tool } from './api.js';
 import { button, confirm } from './controls.js';
 import { h } from './dom.js';
 import { isFramed, tellDsh } from './frame.js';
-import { plain, t } from './words.js';
+import { t } from './words.js';
 
 /**
  * Does something that needs the session in dsh's lists. For an archived one, it first offers to bring it back.
@@ -16,7 +16,7 @@ export async function withSession(sessionId, action) {
   if (!archived) return action();
   confirm({
     title: t('This session is archived'),
-    text: t('Bring “{0}” back to go on.', plain(title ?? sessionId)),
+    text: t('Bring “{0}” back to go on.', title ?? sessionId),
     verb: t('Bring it back'),
     isSafe: true,
     action: () => tool('session_unarchive', { sessionId }).then(action),
@@ -29,7 +29,7 @@ export async function withSession(sessionId, action) {
  * @param {string | null | undefined} title
  */
 export function sessionLink(session, title) {
-  const name = plain(title ?? session);
+  const name = title ?? session;
   const open = () => withSession(session, () => tellDsh({ session }));
   return isFramed
     ? button(name, open, { class: 'link', title: session })

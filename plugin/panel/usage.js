@@ -7,7 +7,7 @@ import { kept } from './kept.js';
 import { empty, fault, section, table } from './parts.js';
 import { ceiling, figure } from './plots.js';
 import { Fetched, now } from './state.js';
-import { compact, count, plain, t } from './words.js';
+import { compact, count, t } from './words.js';
 
 /**
  * @typedef {{day: number, name: string, figures: number[]}} Row What one name used on one day, as the table's columns.
@@ -104,7 +104,7 @@ function report({ by, starts, rows }) {
   if (rows.length === 0) return empty(t('No job was sent in these days'));
   const isByDay = by === 'day';
   const nameOf = (/** @type {Row} */ { name }) =>
-    by === 'model' && name === 'none' ? t('No model') : plain(name);
+    by === 'model' && name === 'none' ? t('No model') : name;
   const groups = [...Map.groupBy(rows, nameOf)].sort(([a, ofA], [b, ofB]) =>
     isByDay ? b.localeCompare(a) : sum(ofB) - sum(ofA),
   );

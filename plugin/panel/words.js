@@ -75,13 +75,3 @@ export function clock(time, isExact = false) {
   ));
   return format.format(time);
 }
-
-/**
- * Spells out the characters that would hide or reorder what the operator is asked to allow.
- * @param {string} text
- */
-export const plain = (text) =>
-  text.replace(
-    /(?![\n\t])[\p{Cc}\p{Bidi_Control}\u200b\u2060\ufeff]/gu,
-    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,
-  );

@@ -4,7 +4,7 @@ import { get, post } from './api.js';
 import { act, button, confirm, copyable, form, select, textInput } from './controls.js';
 import { h } from './dom.js';
 import { closeDialog, openDialog } from './overlays.js';
-import { empty, fault, section, table } from './parts.js';
+import { empty, fault, section, table, unreadable } from './parts.js';
 import { changing, Fetched } from './state.js';
 import { clock, t, word } from './words.js';
 
@@ -142,6 +142,22 @@ function row(token) {
   };
 }
 
+/** @param {Panel.Token[]} tokens */
+const list = (tokens) =>
+  tokens.length === 0
+    ? empty(t('No tokens'), h('span', null, t('Clients need one to connect over HTTP.')))
+    : table(
+        'tokens',
+        [
+          [t('Name'), 'lead'],
+          [t('Permission'), 'time'],
+          [t('Folders')],
+          [t('Created'), 'time'],
+          ['', 'buttons'],
+        ],
+        tokens.map(row),
+      );
+
 /**
  * @param {string} name
  * @param {string} about
@@ -198,19 +214,7 @@ export function view({ tokens, status, config }) {
     section(
       t('Tokens'),
       button(t('New token'), () => edit(), { class: 'primary' }),
-      tokens.length === 0
-        ? empty(t('No tokens'), h('span', null, t('Clients need one to connect over HTTP.')))
-        : table(
-            'tokens',
-            [
-              [t('Name'), 'lead'],
-              [t('Permission'), 'time'],
-              [t('Folders')],
-              [t('Created'), 'time'],
-              ['', 'buttons'],
-            ],
-            tokens.map(row),
-          ),
+      tokens ? list(tokens) : unreadable(),
     ),
   ];
 }

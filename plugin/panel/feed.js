@@ -18,7 +18,7 @@ let onConnect = () => {};
 
 /**
  * @param {Partial<Panel.Live>} update
- * @param {boolean} isFirst The first event has every section.
+ * @param {boolean} isFirst The first event has every section that rice could read.
  */
 function take(update, isFirst) {
   const samples = [
@@ -26,7 +26,7 @@ function take(update, isFirst) {
     ...(update.samples ?? []),
   ].slice(-SAMPLES_KEPT);
   const isBack = !state.live || state.problem !== '';
-  state.live = /** @type {Panel.Live} */ ({ ...state.live, ...update, samples });
+  state.live = /** @type {Panel.Live} */ ({ ...(!isFirst && state.live), ...update, samples });
   state.problem = '';
   if (update.status) state.skew = update.status.startedAt + update.status.uptimeMs - Date.now();
   if (isBack) onConnect();

@@ -6,7 +6,7 @@ import { h } from './dom.js';
 import { followJobs } from './feed.js';
 import { elapsed, headline, jobButtons, jobLink, marks } from './job-parts.js';
 import { kept } from './kept.js';
-import { empty, section, status, table } from './parts.js';
+import { empty, section, status, table, unreadable } from './parts.js';
 import { sessionLink } from './sessions.js';
 import { Fetched } from './state.js';
 import { SETTLED, UNFINISHED } from './statuses.js';
@@ -88,8 +88,28 @@ function nothing() {
   );
 }
 
+/** @param {Panel.JobPage} page */
+const list = ({ rows, next }) => [
+  rows.length === 0
+    ? nothing()
+    : table(
+        'jobs',
+        [
+          [t('Task'), 'lead'],
+          [t('Caller'), 'caller'],
+          [t('Session'), 'session'],
+          [t('Status'), 'state'],
+          [t('Sent'), 'time'],
+          [t('Duration'), 'number'],
+          ['', 'buttons'],
+        ],
+        rows.map(row),
+      ),
+  pager(place.cursors, next, follow),
+];
+
 /** @param {Panel.Live} live */
-export const jobs = ({ jobs: { rows, next }, status: { stats } }) =>
+export const jobs = ({ jobs: page, status: { stats } }) =>
   section(
     t('Jobs'),
     statuses(stats.jobs),
@@ -108,20 +128,5 @@ export const jobs = ({ jobs: { rows, next }, status: { stats } }) =>
         folders.value?.map(({ path }) => h('option', { value: path })),
       ),
     ),
-    rows.length === 0
-      ? nothing()
-      : table(
-          'jobs',
-          [
-            [t('Task'), 'lead'],
-            [t('Caller'), 'caller'],
-            [t('Session'), 'session'],
-            [t('Status'), 'state'],
-            [t('Sent'), 'time'],
-            [t('Duration'), 'number'],
-            ['', 'buttons'],
-          ],
-          rows.map(row),
-        ),
-    pager(place.cursors, next, follow),
+    page ? list(page) : unreadable(),
   );

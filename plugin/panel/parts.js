@@ -84,6 +84,9 @@ export const empty = (title, ...more) => h('div.empty', null, h('strong', null, 
 /** @param {string | undefined} text */
 export const fault = (text) => text && h('p.fault', { role: 'alert' }, text);
 
+/** Stands in for a section that the feed has left out. */
+export const unreadable = () => fault(t('rice cannot read this now.'));
+
 /** @param {[string, Content][]} pairs Those without content are left out. */
 export const facts = (pairs) =>
   h(

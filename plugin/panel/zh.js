@@ -33,6 +33,7 @@ export const ZH = {
   'Bring “{0}” back to go on.': '恢复“{0}”后才能继续。',
   'Bring it back': '恢复会话',
   Done: '完成',
+  'rice cannot read this now.': 'rice 暂时无法读取这部分内容。',
   'Loading…': '加载中…',
   Newer: '较新',
   Older: '较早',

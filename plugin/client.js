@@ -137,7 +137,7 @@ window.__ModuleLoader__.load({
      * Why a setting that the panel left behind is not saved, if it is not. One that was on its way is sent again.
      * @param {Page.Unsaved} unsaved
      */
-    async function refusalOf({ lead, cause, values, meanings }) {
+    async function refusalOf({ lead, cause, values, meanings, lost }) {
       if (cause) return lead + cause;
       try {
         const response = await fetch(`${PAGE}api/settings`, {
@@ -147,8 +147,8 @@ window.__ModuleLoader__.load({
         });
         const { code, error } = await response.json();
         return response.ok ? '' : lead + (meanings?.[code] ?? error);
-      } catch (error) {
-        return lead + error;
+      } catch {
+        return lead + lost;
       }
     }
 

@@ -6,13 +6,15 @@ import { h } from './dom.js';
 import { kept } from './kept.js';
 import { empty, fault, status, table } from './parts.js';
 import { Fetched } from './state.js';
-import { clock, t, word } from './words.js';
+import { clock, sentence, t, word } from './words.js';
 
 /** A choice beside the outcomes. */
 const REFUSED = 'refused';
 const OUTCOMES = [
   'ok',
   'allowed-once',
+  'allowed-in-advance',
+  'remembered',
   'answered',
   'rejected',
   'timed-out',
@@ -55,7 +57,7 @@ const row = ({ id, time, caller, action, target, outcome, detail }) => ({
     clock(time, true),
     caller,
     h('code', null, action),
-    [h('code.path', null, target), detail && h('div.hint', null, detail)],
+    [h('code.path', null, target), detail && h('div.hint', null, sentence(detail))],
     status(outcome),
   ],
 });

@@ -3,6 +3,7 @@
 import { post } from './api.js';
 import { leaveWithDsh } from './frame.js';
 import { notify } from './overlays.js';
+import { general } from './refusal.js';
 import { redraw, state } from './state.js';
 import { isChinese, t } from './words.js';
 
@@ -89,7 +90,8 @@ window.addEventListener('pagehide', () => {
     ...unsaved.map(({ key, values }) => ({
       lead: notSaved(key, ''),
       values,
-      meanings: isChinese() ? meanings(key) : {},
+      meanings: isChinese() ? { ...general(), ...meanings(key) } : {},
+      lost: t('The connection was lost.'),
     })),
   ]);
 });

@@ -6,7 +6,7 @@ import { Diff, tally } from './diff.js';
 import { h } from './dom.js';
 import { notify } from './overlays.js';
 import { dotted, section } from './parts.js';
-import { count, t } from './words.js';
+import { count, sentence, t } from './words.js';
 
 /**
  * @param {string} title
@@ -30,7 +30,7 @@ const names = ({ files, result: { diff } }) =>
   section(
     t('Files changed'),
     null,
-    diff?.unavailable && h('p.hint', null, t('There is no diff: {0}', diff.unavailable)),
+    diff?.unavailable && h('p.hint', null, t('There is no diff: {0}', sentence(diff.unavailable))),
     files.length > 0 && h('pre', null, files.join('\n')),
   );
 

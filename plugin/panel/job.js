@@ -11,7 +11,7 @@ import { details, facts, fault, mark, section, status } from './parts.js';
 import { sessionLink } from './sessions.js';
 import { Fetched } from './state.js';
 import { UNFINISHED } from './statuses.js';
-import { clock, duration, t, wholeSeconds, word } from './words.js';
+import { clock, duration, sentence, t, wholeSeconds, word } from './words.js';
 
 /** A settled job changes only when its changes are moved, or a background command ends. */
 const SETTLED_EVERY_MS = 5000;
@@ -56,13 +56,6 @@ export function open(requestId) {
   shown = requestId === undefined ? undefined : follow(requestId);
 }
 
-/** @param {string} doing rice's words. What follows a verb is a command's or a tool's own name. */
-const translated = (doing) =>
-  word(doing)
-    .replace(/^waiting for (\d+) subagents$/, t('waiting for {0} subagents', '$1'))
-    .replace(/^running /, t('running {0}', ''))
-    .replace(/^calling /, t('calling {0}', ''));
-
 /**
  * @param {Page.JobView} job
  * @param {Log} log
@@ -75,7 +68,7 @@ function activity({ result: { phase, activity: doing } }, log) {
     h('span.hint', null, quiet),
     facts([
       [t('Phase'), phase && word(phase)],
-      [t('Doing'), doing && translated(doing.doing)],
+      [t('Doing'), doing && sentence(doing.doing)],
     ]),
     log.view(),
   );

@@ -5,7 +5,7 @@ import { h } from './dom.js';
 import { details, fault } from './parts.js';
 import { explain } from './refusal.js';
 import { changing, redraw } from './state.js';
-import { t } from './words.js';
+import { sentence, t } from './words.js';
 
 /** Only the end is kept, so that an endless command cannot fill the browser. */
 const CHARS_KEPT = 100_000;
@@ -15,7 +15,9 @@ const TERMINAL_CODES = /\u001b\[[\d;?]*[A-Za-z]|\r(?=\n)/g;
 
 /** @param {Panel.Line} line */
 function lineView({ kind, text, subagent }) {
-  const shown = text.replace(TERMINAL_CODES, '').replaceAll('\r', '\n');
+  const shown = (kind === 'note' ? sentence(text) : text)
+    .replace(TERMINAL_CODES, '')
+    .replaceAll('\r', '\n');
   return h('div', { 'data-kind': kind }, subagent && '↳ ', kind === 'command' && '$ ', shown);
 }
 

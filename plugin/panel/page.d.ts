@@ -75,5 +75,7 @@ declare namespace Page {
     cause?: string;
     values?: Record<string, unknown>;
     meanings?: Record<string, string>;
+    /** What to say if they cannot be sent. */
+    lost?: string;
   }
 }

@@ -7,7 +7,7 @@ import { t, word } from './words.js';
 
 const TONES = {
   busy: ['running', 'routing', 'loading'],
-  good: ['completed', 'ok', 'allowed-once', 'answered'],
+  good: ['completed', 'ok', 'allowed-once', 'allowed-in-advance', 'remembered', 'answered'],
   wait: ['parked', 'held', 'blocked', 'interrupted', 'timed-out'],
   bad: ['errored', 'unreadable', 'rejected', 'denied', 'forbidden', 'failed'],
 };

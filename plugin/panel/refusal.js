@@ -1,11 +1,11 @@
 // Refusals in the page's language. rice's own sentence is English, so Chinese goes by the error's code.
 
-import { isChinese, t } from './words.js';
+import { isChinese, sentence, t } from './words.js';
 
 /** @typedef {Record<string, string>} Meanings What each code means where a request was made. */
 
 /** @returns {Meanings} */
-const general = () => ({
+export const general = () => ({
   invalid_argument: t('A value is not valid.'),
   not_found: t('It is no longer there.'),
   forbidden: t('That is not allowed.'),
@@ -24,5 +24,7 @@ const general = () => ({
 export function explain({ error, code = '', hint }, meanings = {}) {
   const english = [error?.message ?? error, hint].filter(Boolean).join('. ');
   if (!isChinese()) return english;
+  const known = sentence(english);
+  if (known !== english) return known;
   return meanings[code] ?? [general()[code], english].filter(Boolean).join(' ');
 }

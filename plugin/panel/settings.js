@@ -171,7 +171,7 @@ function control(key, field) {
         null,
         h('span.hint', null, Number(text) >= 1000 && duration(Number(text))),
         input,
-        h('span.hint.unit', null, 'ms'),
+        h('span.hint.unit', null, t('{0}ms', '')),
       )
     : input;
 }

@@ -1,5 +1,6 @@
 // Text, numbers and times in the page's language. English is written in the views, and is the key to the Chinese.
 
+import { SENTENCES_ZH } from './zh-reference.js';
 import { ZH } from './zh.js';
 
 export const isChinese = () => document.documentElement.lang.startsWith('zh');
@@ -20,6 +21,32 @@ export const word = (english) =>
  */
 export const t = (english, ...values) =>
   word(english).replace(/\{(\d)\}/g, (_, at) => String(values[at]));
+
+const SENTENCES = Object.entries(SENTENCES_ZH).map(([english, chinese]) => ({
+  pattern: new RegExp(
+    `^${english.replace(/\{\w+\}/g, (name) => (name === '{word}' ? '([\\w-]+)' : '(.*?)'))}$`,
+    's',
+  ),
+  names: english.match(/\{\w+\}/g) ?? /** @type {string[]} */ ([]),
+  chinese,
+}));
+
+/**
+ * A sentence that rice sent, which may quote a name or a command. One that has no translation stays as it is.
+ * @param {string} english
+ */
+export function sentence(english) {
+  if (!isChinese()) return english;
+  for (const { pattern, names, chinese } of SENTENCES) {
+    const quoted = pattern.exec(english)?.slice(1);
+    if (!quoted) continue;
+    return chinese.replace(/\{\w+\}/g, (name) => {
+      const part = quoted[names.indexOf(name)];
+      return name === '{word}' ? word(part) : part;
+    });
+  }
+  return english;
+}
 
 const COMPACT = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 });
 const WHOLE = new Intl.NumberFormat('en');

@@ -1,4 +1,4 @@
-// The Chinese for what rice and dsh describe in English, by each thing's name.
+// The Chinese for what rice and dsh describe in English.
 
 /** @type {Record<string, string>} What each setting does. The English is in rice's schema. */
 export const SETTINGS_ZH = {
@@ -64,4 +64,48 @@ export const ENDPOINTS_ZH = {
   'workspace/rename': '重命名工作区。',
   'workspace/unarchiveSession': '恢复已归档的会话。',
   'workspace/unpinSession': '取消置顶会话。',
+};
+
+/**
+ * rice's own sentences. The first that fits is taken. `{word}` is translated too, and any other place is quoted as it
+ * is. The English is read as a regular expression.
+ * @type {Record<string, string>}
+ */
+export const SENTENCES_ZH = {
+  // What a job is doing
+  thinking: '思考',
+  stopping: '停止',
+  'compacting its context': '压缩上下文',
+  'waiting for an approval': '等待审批',
+  'waiting for an answer': '等待回答',
+  'waiting for a rate limit': '等待限流解除',
+  'waiting to retry a failed model call': '等待重试模型调用',
+  'waiting for its next turn': '等待下一轮',
+  'waiting for a subagent': '等待子智能体',
+  'waiting for {count} subagents': '等待 {count} 个子智能体',
+  'running workflow {name}': '运行工作流 {name}',
+  'running {name}': '运行 {name}',
+  'calling {name} on {file}': '对 {file} 调用 {name}',
+  'calling {name}': '调用 {name}',
+
+  // Notes in a job's log
+  'it goes on in the background': '转入后台继续运行',
+  'exit code {code}: {command}': '退出码 {code}：{command}',
+  'exit code {code}': '退出码 {code}',
+  'the model call failed, and will be retried: {cause}': '模型调用失败，即将重试：{cause}',
+  'compacting the context': '正在压缩上下文',
+  'some output came too fast, and is left out': '部分输出过快，已省略',
+  'approval: {word}': '审批：{word}',
+  'goal: {word}': '目标：{word}',
+  'completed: {command}': '已完成：{command}',
+  'failed: {command}': '失败：{command}',
+  'killed: {command}': '已强制结束：{command}',
+  '{tool} needs an approval': '{tool} 需要审批',
+
+  // Causes
+  'the first snapshot of this folder took too long': '此文件夹的首次快照耗时过长',
+  'its token was revoked': '其令牌已被吊销',
+  "this needs dsh's login": '需要先登录 dsh。',
+  'rice is starting': 'rice 正在启动。',
+  'rice stopped and is starting again': 'rice 已停止，正在重新启动。',
 };

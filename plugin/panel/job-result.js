@@ -35,7 +35,7 @@ export function problems({ status, problems: names = [], error }) {
       'div.banner',
       { role: 'alert', 'data-tone': 'bad' },
       texts.map((text) => h('strong', null, text)),
-      detail && detail,
+      detail,
     )
   );
 }

@@ -22,12 +22,10 @@ export const word = (english) =>
 export const t = (english, ...values) =>
   word(english).replace(/\{(\d)\}/g, (_, at) => String(values[at]));
 
+const PLACEHOLDER = /\{\w+\}/g;
 const SENTENCES = Object.entries(SENTENCES_ZH).map(([english, chinese]) => ({
-  pattern: new RegExp(
-    `^${english.replace(/\{\w+\}/g, (name) => (name === '{word}' ? '([\\w-]+)' : '(.*?)'))}$`,
-    's',
-  ),
-  names: english.match(/\{\w+\}/g) ?? /** @type {string[]} */ ([]),
+  pattern: new RegExp(`^${english.replace(PLACEHOLDER, '(.*?)')}$`, 's'),
+  names: [...(english.match(PLACEHOLDER) ?? [])],
   chinese,
 }));
 
@@ -40,7 +38,7 @@ export function sentence(english) {
   for (const { pattern, names, chinese } of SENTENCES) {
     const quoted = pattern.exec(english)?.slice(1);
     if (!quoted) continue;
-    return chinese.replace(/\{\w+\}/g, (name) => {
+    return chinese.replace(PLACEHOLDER, (name) => {
       const part = quoted[names.indexOf(name)];
       return name === '{word}' ? word(part) : part;
     });

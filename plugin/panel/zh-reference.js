@@ -67,7 +67,7 @@ export const ENDPOINTS_ZH = {
 };
 
 /**
- * rice's own sentences. The first that fits is taken. `{word}` is translated too, and any other place is quoted as it
+ * rice's own sentences. The first that fits is taken. `{word}` is translated too, and any other placeholder is quoted as it
  * is. The English is read as a regular expression.
  * @type {Record<string, string>}
  */

@@ -3,6 +3,7 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import http from 'node:http';
+import { DatabaseSync } from 'node:sqlite';
 import { test } from 'node:test';
 import { Client } from '@modelcontextprotocol/sdk/client/index.js';
 import { StdioClientTransport } from '@modelcontextprotocol/sdk/client/stdio.js';
@@ -105,3 +106,22 @@ test('one Audit filter finds every refusal, and filters are trimmed and blind to
   await hasCount(outcomes, 2);
   assert.deepEqual(await outcomes.allTextContents(), ['not_found', 'forbidden']);
 });
+
+for (const [table, tab, title] of [
+  ['tokens', 'access', 'Tokens'],
+  ['jobs', 'live', 'Jobs'],
+]) {
+  test(`while the store's ${table} cannot be read the page says so, and shows them afterwards`, async (t) => {
+    const store = new DatabaseSync(`${host.state}/store.db`, { timeout: 10_000 });
+    t.after(() => store.close());
+    await host.session({ task: 'on record' });
+    store.exec(`ALTER TABLE ${table} RENAME TO hidden`);
+    const page = await browser.alone(t, tab);
+    try {
+      await shows(region(page, title).getByRole('alert'), 'cannot read');
+    } finally {
+      store.exec(`ALTER TABLE hidden RENAME TO ${table}`);
+    }
+    await shows(region(page, title).getByRole('row'), 'main');
+  });
+}

@@ -16,6 +16,7 @@ import {
   useBrowser,
 } from './support/browser.js';
 import { useHost } from './support/host.js';
+import { script, tool } from './support/script.js';
 import { until } from './support/wait.js';
 
 const host = useHost();
@@ -222,4 +223,51 @@ test('a plan reads as a plan, and is sent back or approved', async (t) => {
   await propose('plan-2');
   await press(plan, 'Approve the plan');
   assert.match(await told('plan-2'), /approved/i);
+});
+
+test('characters that hide or reorder text are spelled out, wherever a caller or a model puts them', async (t) => {
+  const requestId = 'id\u202eone';
+  const options = [{ label: 'Keep\u202eit', description: 'Really\u2066so' }, { label: 'B' }];
+  const questions = [{ id: 'q1', question: 'Which?', options }];
+  await submit(requestId, tool('ask_user_question', { questions }));
+  t.after(() => call('session_cancel', { requestId }));
+  const page = await browser.alone(t, 'waiting');
+  const assertSpelled = async (scope) => {
+    await scope.waitFor();
+    assert.doesNotMatch(await scope.textContent(), /\p{Bidi_Control}/u);
+    assert.match(await scope.textContent(), /\\u202e/);
+  };
+  await assertSpelled(card(page, 'Which?'));
+  await openTab(page, 'Live');
+  await assertSpelled(region(page, 'Actors'));
+  assert.equal(await job(page, requestId).locator('.task').getAttribute('title'), 'id\\u202eone');
+  await press(job(page, requestId), 'Cancel');
+  await assertSpelled(page.getByRole('dialog'));
+});
+
+test("in Chinese, the notes in a job's log, the outcomes and the states of actors are translated", async (t) => {
+  const requestId = 'chinese';
+  const task = script('@approve true', '@then', '@background exit 3', '@then', '@gate chinese');
+  await call('job_run', { requestId, cwd: host.folder(), task, allow: ['true'], waitMs: 0 });
+  t.after(() => call('session_cancel', { requestId }));
+  await host.model.reached('@gate chinese');
+  const page = await browser.alone(t, `job=${requestId}`, { locale: 'zh-CN' });
+  const assertChinese = async (cells) => {
+    await cells.first().waitFor();
+    for (const text of await cells.allTextContents())
+      assert.doesNotMatch(text.replace(/bash|exit 3/, ''), /[a-z]/);
+  };
+  const notes = page.getByRole('log').locator('[data-kind=note]');
+  await shows(notes, 'exit 3');
+  await assertChinese(notes);
+  await openTab(page, '实时');
+  await assertChinese(page.locator('td.state'));
+  await openTab(page, '审计');
+  await assertChinese(page.locator('td.state'));
+  await page.getByLabel('结果').selectOption('allowed-in-advance');
+  await hasCount(page.locator('td.state'), 1);
+
+  await page.context().clearCookies();
+  await press(page, '刷新');
+  await shows(page.locator('main').getByRole('alert'), /^需要先登录 dsh。$/);
 });

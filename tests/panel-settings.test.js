@@ -45,6 +45,13 @@ test("a value that is left by closing dsh's dialog is saved, or seen to be refus
   await leave('port', 'eighty');
   await page.getByRole('button', { name: /port was not saved.*integer/ }).click();
   await page.getByText('was not saved').waitFor({ state: 'detached' });
+
+  await page.route('**/api/settings', (request) => request.abort());
+  await leave('defaultWaitMs', '78');
+  assert.equal(
+    await page.getByRole('button', { name: /was not saved/ }).textContent(),
+    'defaultWaitMs was not saved: The connection was lost. ×',
+  );
 });
 
 test('selects and switches say what they mean, and show and restore their default', async (t) => {

@@ -7,6 +7,7 @@ import {
   frameOf,
   job,
   openInSettings,
+  openSettings,
   openTab,
   press,
   shows,
@@ -84,7 +85,8 @@ test("the badge lies over dsh's Settings, and the tab's title counts what waits,
     });
   const page = await browser.dsh(t);
   const titled = (pattern) => until(`${pattern}`, async () => pattern.test(await page.title()));
-  await press(page, 'Settings');
+  await openSettings(page);
+  await page.getByRole('dialog').waitFor();
   const first = park();
   await titled(/^\(1\) /);
   await badge(page).click();

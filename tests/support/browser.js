@@ -81,7 +81,7 @@ export const frameOf = (page, place = 'main') => page.frameLocator(`iframe[data-
 
 export async function openPanel(page, tab) {
   await page.getByRole('button', { name: NAME }).click();
-  if (tab) await frameOf(page).getByRole('tab', { name: tab }).click();
+  if (tab) await openTab(frameOf(page), tab);
   return frameOf(page);
 }
 
@@ -96,17 +96,19 @@ export const job = (panel, id) => panel.locator(`[data-job="${id}"]`);
 export const card = (panel, text) => panel.getByRole('article').filter({ hasText: text });
 export const badge = (page) => page.getByRole('button', { name: /^Waiting for you/ });
 
+/**
+ * Opens dsh's Settings. dsh closes them for its onboarding steps, even ones with nothing to show, at the moment that
+ * its list of sessions arrives. It selects a session only after that.
+ */
+export async function openSettings(page) {
+  await page.getByRole('treeitem', { selected: true }).waitFor();
+  await press(page, 'Settings');
+}
+
 /** Opens the panel inside dsh's Settings. */
 export async function openInSettings(page) {
-  // A click on Settings while dsh's UI still loads does not always leave the dialog open.
-  const section = page.getByRole('dialog').getByRole('button', { name: NAME });
-  await until("rice's section in dsh's Settings", async () => {
-    if (!(await page.getByRole('dialog').count())) await press(page, 'Settings');
-    return section.click({ timeout: 5000 }).then(
-      () => true,
-      () => false,
-    );
-  });
+  await openSettings(page);
+  await page.getByRole('dialog').getByRole('button', { name: NAME }).click();
   return frameOf(page, 'settings');
 }
 

@@ -4,6 +4,8 @@ import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import { after, before, test } from 'node:test';
 import { useHost } from './support/host.js';
+import { untilTurns } from './support/observe.js';
+import { tool } from './support/script.js';
 import { until } from './support/wait.js';
 
 const host = useHost();
@@ -131,7 +133,7 @@ test('under ptc the approval shows its command', async () => {
   const code = `return await tools.bash(${JSON.stringify({ description: 'd', command, sandbox_permissions: 'danger-full-access', justification: 'j' })})`;
   const { requestId, pendingApprovals } = await call('session_prompt', {
     sessionId,
-    task: `@tool run_code ${JSON.stringify({ description: 'd', code })}`,
+    task: tool('run_code', { description: 'd', code }),
   });
   assert.equal(pendingApprovals[0].arguments.command, command);
   await call('approval_answer', {
@@ -230,12 +232,9 @@ test("a turn that a job's subagent wakes is taken over for the job's caller", as
   const subagent = { description: 'd', prompt: `@gate report\n@echo @approve ${command}` };
   const { requestId } = await call('session_submit', {
     sessionId,
-    task: `@tool subagent ${JSON.stringify(subagent)}`,
+    task: tool('subagent', subagent),
   });
-  await until(
-    'the first turn to end',
-    async () => (await call('session_meta', { sessionId })).turn.completed === 1,
-  );
+  await untilTurns(host, sessionId, 1);
   await host.model.open('report');
   const [
     {

@@ -4,11 +4,11 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { PLUGIN, useHost } from './support/host.js';
 import { LEGACY, messages, MODERN, REVISIONS, send, toolReply } from './support/mcp.js';
+import { untilWaiting, waitingOn } from './support/observe.js';
 import { until } from './support/wait.js';
 
 const host = useHost({ authToken: 'a-configured-token' });
 const call = (name, args) => host.mcp.call(name, args);
-const waiting = async () => (await host.operator('waiting')).value.waiting;
 const decide = (id, decision) => host.operator('decide', { id, decision });
 const rename = (sessionId, title) => ({
   endpoint: 'session/rename',
@@ -134,7 +134,7 @@ test('arguments are checked before a call is parked', async () => {
       'invalid_argument',
       pattern,
     );
-  assert.deepEqual(await waiting(), []);
+  assert.deepEqual(await waitingOn(host), []);
 });
 
 for (const revision of REVISIONS) {
@@ -167,13 +167,13 @@ for (const revision of REVISIONS) {
     for (const [ending, end] of Object.entries(endings)) {
       if (ending === 'timeout') await host.configure(t, { approvalTimeoutMs: 1000 });
       const request = client.startTool('bridge_call', rename(sessionId, ending));
-      const parked = await until('the call to park', async () => (await waiting())[0]);
+      const parked = await untilWaiting(host);
       assert.deepEqual(
         [parked.caller, parked.endpoint, parked.arguments.request.title],
         ['main', 'session/rename', ending],
       );
       await end(request, parked.id);
-      await until('the call to end', async () => (await waiting()).length === 0);
+      await until('the call to end', async () => (await waitingOn(host)).length === 0);
       assert.equal((await decide(parked.id, 'allow')).status, 404);
     }
     assert.deepEqual(await renames(sessionId), ['allow']);
@@ -183,7 +183,7 @@ for (const revision of REVISIONS) {
 test('an MCP token cannot decide a parked call', async () => {
   const sessionId = await host.session();
   const request = host.mcp.startTool('bridge_call', rename(sessionId, 'never'));
-  const { id } = await until('the call to park', async () => (await waiting())[0]);
+  const { id } = await untilWaiting(host);
   await host.mcp.refused(
     'approval_answer',
     { sessionId, approvalId: id, decision: 'allow' },
@@ -201,7 +201,7 @@ test('an MCP token cannot decide a parked call', async () => {
     ),
     [401, 401, 404],
   );
-  assert.equal((await waiting()).length, 1);
+  assert.equal((await waitingOn(host)).length, 1);
   request.close();
 });
 

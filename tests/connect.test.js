@@ -8,8 +8,8 @@ import { Client } from '@modelcontextprotocol/sdk/client/index.js';
 import { StdioClientTransport } from '@modelcontextprotocol/sdk/client/stdio.js';
 import { DSH, RICE, ROOT, run, useHost } from './support/host.js';
 import { toolReply } from './support/mcp.js';
+import { untilOpenWaits } from './support/observe.js';
 import { startSshd } from './support/sshd.js';
-import { until } from './support/wait.js';
 
 /** `scripts/test` installs Claude Code and Codex there. */
 const CLIENTS = path.resolve(DSH, '../../../clients/node_modules/.bin');
@@ -122,7 +122,7 @@ test('--ssh gives a server named for the host, whose job outlives a dropped conn
   await host.model.reached('@gate cable');
   cut();
   await lost;
-  await until('the wait to end', async () => (await host.stats()).openWaits === 0);
+  await untilOpenWaits(host, 0);
 
   const second = await start(t, entry, env);
   const retried = second('session_prompt', job);

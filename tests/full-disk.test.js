@@ -1,4 +1,4 @@
-// Stopping work and taking rights away need no room on the disk.
+// A full disk refuses new work. Stopping work and taking rights away need no room on it.
 
 import assert from 'node:assert/strict';
 import { after, afterEach, before, test } from 'node:test';
@@ -17,6 +17,23 @@ async function fillDisk() {
   host.fillDisk();
   await host.mcp.refused('session_create', host.spec(), 'overloaded', /disk is full/);
 }
+
+test('a full disk refuses new jobs clearly and acknowledges none; results can still be read', async () => {
+  const sessionId = await host.session();
+  const earlier = await call('session_prompt', { sessionId, task: 'while there was room' });
+  await fillDisk();
+  const job = { sessionId, requestId: 'no-room', task: 'when there was none' };
+  await host.mcp.refused('session_submit', job, 'overloaded', /disk is full/);
+  const reader = await host.client(host.token);
+  assert.deepEqual(
+    [await reader.statuses('no-room'), await host.model.asked(job.task)],
+    [['not-found'], []],
+  );
+  assert.deepEqual(await reader.call('session_result', { requestId: earlier.requestId }), earlier);
+
+  host.makeRoom();
+  assert.equal((await call('session_prompt', job)).status, 'completed');
+});
 
 for (const [by, fateOfNext] of [
   ['sessionId', 'parked'],

@@ -8,6 +8,7 @@ import { after, before, test } from 'node:test';
 import { pathToFileURL } from 'node:url';
 import { run, useHost } from './support/host.js';
 import { png } from './support/png.js';
+import { tool } from './support/script.js';
 
 const host = useHost({ attachmentAllowedHosts: ['127.0.0.1'] });
 const call = (name, args) => host.mcp.call(name, args);
@@ -207,7 +208,7 @@ test('attachment_read holds no base64 by default; inline, the bytes come once, a
 
   const native = await call('session_prompt', {
     sessionId,
-    task: `@tool rice_attachment_read ${JSON.stringify({ attachmentId, inline: true })}`,
+    task: tool('rice_attachment_read', { attachmentId, inline: true }),
   });
   assert.ok(
     native.assistantTail.includes(plain.text) &&

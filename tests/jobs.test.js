@@ -5,6 +5,8 @@ import fs from 'node:fs';
 import { test } from 'node:test';
 import { MODEL, useHost } from './support/host.js';
 import { messages, REVISIONS } from './support/mcp.js';
+import { untilOpenWaits, untilTurns } from './support/observe.js';
+import { subagent, tool } from './support/script.js';
 import { until } from './support/wait.js';
 
 const host = useHost();
@@ -142,7 +144,7 @@ test('with default arguments a long turn returns its ids in time, and a later wa
 });
 
 for (const revision of REVISIONS) {
-  test(`3 and 5 in ${revision}: a wait sends headers early; closed, it frees its waiter and leaves one turn running`, async () => {
+  test(`in ${revision} a wait sends headers early; closed, it frees its waiter and leaves one turn running`, async () => {
     const client = await host.client(host.token, revision);
     const args = {
       sessionId: await host.session(),
@@ -156,7 +158,7 @@ for (const revision of REVISIONS) {
     await until('a keep-alive', () => heard.startsWith(':'));
     assert.equal((await host.stats()).openWaits, 1);
     wait.close();
-    await until('the waiter to be freed', async () => (await host.stats()).openWaits === 0);
+    await untilOpenWaits(host, 0);
     assert.deepEqual(await client.statuses(args.requestId), ['running']);
 
     const retry = client.call('session_prompt', args);
@@ -201,7 +203,7 @@ test('one wait covers three jobs and returns with the first; no news is under 30
     requestIds: ['trio-a', 'trio-b', 'trio-c'],
     waitMs: 600_000,
   });
-  await until('the wait', async () => (await host.stats()).openWaits === 1);
+  await untilOpenWaits(host, 1);
   await host.model.open('trio-b');
   const { requests, remaining, timedOut } = await wait;
   assert.deepEqual(
@@ -228,7 +230,7 @@ test('a poll of sessions reports their state, and waits for a change or for rest
   const waits = ['change', 'all'].map((until) =>
     call('session_poll', { sessionIds: [busy, idle], until, waitMs: 600_000 }),
   );
-  await until('the waits', async () => (await host.stats()).openWaits === 2);
+  await untilOpenWaits(host, 2);
   await host.model.open('watched');
   const [changed, rested] = await Promise.all(waits);
   assert.equal(changed.changed, true);
@@ -245,7 +247,7 @@ test('cancel stops the turn and wakes every waiter; the queue is parked, stays s
   await submit(sessionId, 'behind-1', 'behind one');
   await submit(sessionId, 'behind-2', 'behind two', { mode: 'steer' });
   const waits = ['halt', 'behind-1', 'behind-2'].map((id) => host.mcp.settle(id));
-  await until('the waits', async () => (await host.stats()).openWaits === 3);
+  await untilOpenWaits(host, 3);
   assert.equal((await call('session_cancel', { sessionId })).parked, 2);
   assert.deepEqual(
     (await Promise.all(waits)).map(([row]) => row.status),
@@ -376,16 +378,12 @@ test('queued jobs can be edited, steered, removed and cleared', async () => {
 });
 
 const lastMessage = (result) => result.assistantTail.split('\n\n').at(-1);
-const subagent = (gate) =>
-  `@tool subagent ${JSON.stringify({ description: 'helper', prompt: `@gate ${gate}\n@echo ${gate} answered` })}`;
+const gatedSubagent = (gate) => subagent(`@gate ${gate}`, `@echo ${gate} answered`);
 
 test('a job stays running while its subagent works, and its result is the final answer', async () => {
   const sessionId = await host.session();
-  await submit(sessionId, 'boss', subagent('helper'));
-  await until(
-    'the first turn to end',
-    async () => (await call('session_meta', { sessionId })).turn.completed === 1,
-  );
+  await submit(sessionId, 'boss', gatedSubagent('helper'));
+  await untilTurns(host, sessionId, 1);
   assert.deepEqual(await host.mcp.statuses('boss'), ['running']);
   assert.equal(
     (await call('session_prompt', { sessionId, task: 'meanwhile' })).assistantTail,
@@ -422,10 +420,7 @@ test('a job stays running while its subagent works, and its result is the final 
     message: '\n@gate again\n@echo second answer',
   });
   await submit(sessionId, 'boss-again', `@tool send_message ${again}`);
-  await until(
-    'that turn to end',
-    async () => (await call('session_meta', { sessionId })).turn.completed === 4,
-  );
+  await untilTurns(host, sessionId, 4);
   assert.deepEqual(await host.mcp.statuses('boss-again'), ['running']);
   await host.model.open('again');
   assert.equal(lastMessage((await host.mcp.settle('boss-again'))[0]), 'echo: second answer');
@@ -440,12 +435,9 @@ test("a workflow's subagents, which send no report, do not hold its job", async 
   await submit(
     sessionId,
     'flow',
-    `@tool workflow ${JSON.stringify(workflow)}\n${subagent('beside')}`,
+    `@tool workflow ${JSON.stringify(workflow)}\n${gatedSubagent('beside')}`,
   );
-  await until(
-    'the first turn to end',
-    async () => (await call('session_meta', { sessionId })).turn.completed === 1,
-  );
+  await untilTurns(host, sessionId, 1);
   assert.deepEqual(await host.mcp.statuses('flow'), ['running']);
   await host.model.open('beside');
   assert.equal(lastMessage((await host.mcp.settle('flow'))[0]), 'echo: beside answered');
@@ -454,11 +446,8 @@ test("a workflow's subagents, which send no report, do not hold its job", async 
 test('a subagent that is started under ptc holds its job too', async () => {
   const sessionId = await host.session({ preset: 'ptc' });
   const code = `return await tools.subagent(${JSON.stringify({ description: 'helper', prompt: '@gate coded\n@echo coded answer' })})`;
-  await submit(sessionId, 'coder', `@tool run_code ${JSON.stringify({ description: 'd', code })}`);
-  await until(
-    'the first turn to end',
-    async () => (await call('session_meta', { sessionId })).turn.completed === 1,
-  );
+  await submit(sessionId, 'coder', tool('run_code', { description: 'd', code }));
+  await untilTurns(host, sessionId, 1);
   assert.deepEqual(await host.mcp.statuses('coder'), ['running']);
   await host.model.open('coded');
   assert.equal(lastMessage((await host.mcp.settle('coder'))[0]), 'echo: coded answer');
@@ -466,11 +455,8 @@ test('a subagent that is started under ptc holds its job too', async () => {
 
 test('cancelling a job stops its subagent too', async () => {
   const sessionId = await host.session();
-  await submit(sessionId, 'boss-2', subagent('never'));
-  await until(
-    'the first turn to end',
-    async () => (await call('session_meta', { sessionId })).turn.completed === 1,
-  );
+  await submit(sessionId, 'boss-2', gatedSubagent('never'));
+  await untilTurns(host, sessionId, 1);
   assert.equal((await call('session_cancel', { requestId: 'boss-2' })).status, 'cancelled');
   await call('session_poll', { sessionIds: [sessionId], until: 'all', waitMs: 60_000 });
   assert.deepEqual(
@@ -488,7 +474,7 @@ test('a job with only a background command left completes, lists it, and gains i
   const command = 'until [ -e go ]; do sleep 0.05; done; exit 7';
   const result = await call('session_prompt', {
     sessionId,
-    task: `@tool bash ${JSON.stringify({ description: 'wait', command, run_in_background: true })}`,
+    task: tool('bash', { description: 'wait', command, run_in_background: true }),
   });
   assert.deepEqual(
     [result.status, result.background.map((job) => job.command)],

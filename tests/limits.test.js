@@ -5,12 +5,13 @@ import { spawn } from 'node:child_process';
 import fs from 'node:fs';
 import { createInterface } from 'node:readline';
 import { beforeEach, afterEach, test } from 'node:test';
-import { Host, RICE, run, useHost } from './support/host.js';
+import { RICE, run, useHost } from './support/host.js';
 import { Client, LEGACY, send, toolReply } from './support/mcp.js';
+import { untilOpenWaits } from './support/observe.js';
 import { png } from './support/png.js';
+import { MIB } from './support/proc.js';
 import { until } from './support/wait.js';
 
-const MIB = 1024 * 1024;
 // The cap counts address space, of which the allocator would otherwise reserve a gigabyte that it never touches.
 const host = useHost({}, () => (host.env.MIMALLOC_ARENA_RESERVE = '32MiB'));
 const call = (name, args) => host.mcp.call(name, args);
@@ -102,7 +103,7 @@ test('128 MiB of large bodies in open calls', async () => {
   const post = () =>
     send(host.url, { headers: host.mcp.headers(), body: JSON.stringify(message).padEnd(10 * MIB) });
   const held = Array.from({ length: 12 }, post);
-  await until('the waits', async () => (await host.stats()).openWaits === 12);
+  await untilOpenWaits(host, 12);
   assert.equal((await post().done).status, 503);
   assert.deepEqual(await host.mcp.statuses('heavy'), ['running']);
   await host.model.open('bodies');
@@ -139,7 +140,7 @@ test('20,000 open waits', async () => {
   const wait = { requestIds: ['awaited'], waitMs: 600_000 };
   for (let id = 1; id <= 20_000; id++)
     write({ id, method: 'tools/call', params: { name: 'session_poll', arguments: wait } });
-  await until('the waits', async () => (await host.stats()).openWaits === 20_000);
+  await untilOpenWaits(host, 20_000);
   await host.mcp.refused('session_poll', wait, 'overloaded', /20000 open waits/);
   await host.mcp.refused('session_prompt', { sessionId, task: 'not sent' }, 'overloaded');
   assert.deepEqual(await host.mcp.statuses('awaited'), ['running']);
@@ -200,45 +201,4 @@ test('1,000 unfinished requests to a session, and 10,000 in all', async () => {
       .status,
     'completed',
   );
-});
-
-test('a full disk refuses new jobs clearly and acknowledges none; results can still be read', async (t) => {
-  const small = await new Host().prepare({ authToken: 'on-a-small-disk' });
-  t.after(() => small.dispose());
-  small.token = 'on-a-small-disk';
-  const plugin = `${small.state}/plugin`;
-  await small.start([
-    'bwrap',
-    '--dev-bind',
-    '/',
-    '/',
-    '--size',
-    String(4 * MIB),
-    '--tmpfs',
-    small.state,
-    '--bind',
-    plugin,
-    plugin,
-    '--die-with-parent',
-  ]);
-  const sessionId = await small.session();
-  const before = await small.mcp.call('session_prompt', {
-    sessionId,
-    task: 'while there was room',
-  });
-
-  const filler = `/proc/${small.pid}/root${small.state}/filler`;
-  assert.throws(() => fs.writeFileSync(filler, Buffer.alloc(4 * MIB)), { code: 'ENOSPC' });
-  const job = { sessionId, requestId: 'no-room', task: 'when there was none' };
-  await small.mcp.refused('session_submit', job, 'overloaded', /disk is full/);
-  await small.mcp.refused('session_create', small.spec(), 'overloaded', /disk is full/);
-  const reader = await small.client(small.token);
-  assert.deepEqual(
-    [await reader.statuses('no-room'), await small.model.asked(job.task)],
-    [['not-found'], []],
-  );
-  assert.deepEqual(await reader.call('session_result', { requestId: before.requestId }), before);
-
-  fs.rmSync(filler);
-  assert.equal((await small.mcp.call('session_prompt', job)).status, 'completed');
 });

@@ -8,6 +8,7 @@ import { StreamableHTTPClientTransport } from '@modelcontextprotocol/sdk/client/
 import { Stdio } from './clients/process.js';
 import { run, useHost } from './support/host.js';
 import { messages, MODERN, send, toolReply } from './support/mcp.js';
+import { untilOpenWaits } from './support/observe.js';
 import { until } from './support/wait.js';
 
 const host = useHost();
@@ -141,7 +142,7 @@ test('a cancelled call gets no reply, with or without progress', async () => {
       messages((await call.done).text).filter((message) => !message.method),
       [],
     );
-    await until('the wait to end', async () => (await host.stats()).openWaits === 0);
+    await untilOpenWaits(host, 0);
   }
 });
 

@@ -6,6 +6,7 @@ import path from 'node:path';
 import { test } from 'node:test';
 import { ROOT, useHost } from './support/host.js';
 import { Client } from './support/mcp.js';
+import { riceStatus, untilWaiting } from './support/observe.js';
 import { until } from './support/wait.js';
 
 const TOKEN = 'kP3v-original_token-9xQ';
@@ -16,7 +17,6 @@ const host = useHost({}, () => {
   fs.writeFileSync(host.settingsFile, ORIGINAL);
   host.token = TOKEN;
 });
-const status = async () => (await host.operator('call', { tool: 'dsh_status' })).value;
 const httpStatus = async (token, headers) =>
   (await new Client(host.url, token).start('ping', {}, { headers }).done).status;
 
@@ -26,7 +26,7 @@ function save(text) {
   const mark = ++saves;
   fs.writeFileSync(host.settingsFile, text.replace(/(?<=sessionTtlMs: "?)\d+/, 3_600_000 + mark));
   return until('the settings to apply', async () =>
-    [await status()].find(({ config }) => config.sessionTtlMs === 3_600_000 + mark),
+    [await riceStatus(host)].find(({ config }) => config.sessionTtlMs === 3_600_000 + mark),
   );
 }
 
@@ -82,17 +82,14 @@ test('a write in bridgeWriteAllowlist runs, and any other waits for a person', a
     );
   const args = { request: { workspaceId: (await until('the workspace', find)).id } };
   const refused = host.mcp.refused('bridge_call', { endpoint: 'workspace/delete', args }, 'denied');
-  const { id } = await until(
-    'the call to park',
-    async () => (await host.operator('waiting')).value.waiting[0],
-  );
+  const { id } = await untilWaiting(host);
   await host.operator('decide', { id, decision: 'reject' });
   await refused;
   assert.ok(await find());
 });
 
 test('the file means the same as Windows saves it, and with every value quoted', async () => {
-  const { config } = await status();
+  const { config } = await riceStatus(host);
   for (const text of [
     `\ufeff${ORIGINAL.replaceAll('\n', '\r\n')}`,
     ORIGINAL.replace(/^( {4}\w+: )(.+)$/gm, '$1"$2"'),

@@ -3,8 +3,18 @@
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import { test } from 'node:test';
-import { card, holdRequests, job, openPanel, press, shows, useBrowser } from './support/browser.js';
+import {
+  card,
+  holdRequests,
+  job,
+  openPanel,
+  openTab,
+  press,
+  shows,
+  useBrowser,
+} from './support/browser.js';
 import { useHost } from './support/host.js';
+import { waitingOn } from './support/observe.js';
 import { until } from './support/wait.js';
 
 const host = useHost();
@@ -12,7 +22,6 @@ const browser = useBrowser(host);
 const call = (name, args) => host.mcp.call(name, args);
 const submit = (sessionId, requestId, task) =>
   call('session_submit', { sessionId, requestId, task });
-const waiting = async () => (await host.operator('waiting')).value.waiting;
 const allowButton = (page, text) => card(page, text).getByRole('button', { name: 'Allow once' });
 
 async function centre(locator) {
@@ -31,7 +40,7 @@ async function approvals(page, ...names) {
 }
 
 async function rejectFirst(page, name) {
-  await host.operator('decide', { id: (await waiting())[0].id, decision: 'reject' });
+  await host.operator('decide', { id: (await waitingOn(host))[0].id, decision: 'reject' });
   await card(page, `touch ${name}`).waitFor({ state: 'detached' });
 }
 
@@ -54,7 +63,7 @@ test('a card that slides under a resting pointer takes no click, however late', 
   await page.mouse.down();
   await page.mouse.up();
   await shows(page.getByRole('status'), 'That had just moved');
-  assert.equal((await waiting()).length, 1);
+  assert.equal((await waitingOn(host)).length, 1);
 
   await allowButton(page, 'read-2').click();
   await until('the command', () => fs.readdirSync(cwd).join() === 'read-2');
@@ -70,7 +79,7 @@ test('a card that has just moved takes no tap', async (t) => {
   await page.clock.runFor(300);
   await page.touchscreen.tap(...aimedAt);
   await shows(page.getByRole('status'), 'That had just moved');
-  assert.equal((await waiting()).length, 1);
+  assert.equal((await waitingOn(host)).length, 1);
 
   await page.clock.runFor(1000);
   await allowButton(page, 'tap-2').click();
@@ -151,14 +160,14 @@ test('a draft, a filter and the tab are kept while dsh shows a session', async (
   await submit(await host.session({ title: 'Asking' }), 'asks', '@ask Which one?');
   const { page, panel } = await browser.panel(t);
   await press(panel, 'Running 1');
-  await panel.getByRole('tab', { name: 'Waiting' }).click();
+  await openTab(panel, 'Waiting');
   await panel.getByLabel('Your own answer').fill('half an ans');
   await press(panel, 'Asking');
   await page.locator('iframe[data-place]').waitFor({ state: 'detached' });
 
   await openPanel(page);
   assert.equal(await panel.getByLabel('Your own answer').inputValue(), 'half an ans');
-  await panel.getByRole('tab', { name: 'Live' }).click();
+  await openTab(panel, 'Live');
   await panel.getByRole('button', { name: 'Running 1', pressed: true }).waitFor();
   await job(panel, 'asks').waitFor();
   assert.equal(await panel.locator('[data-job]').count(), 1);

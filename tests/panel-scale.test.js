@@ -4,9 +4,10 @@ import assert from 'node:assert/strict';
 import path from 'node:path';
 import { DatabaseSync } from 'node:sqlite';
 import { test } from 'node:test';
-import { hasCount, shows, useBrowser } from './support/browser.js';
-import { PLUGIN, useHost } from './support/host.js';
-import { messages, send } from './support/mcp.js';
+import { hasCount, job, press, shows, useBrowser } from './support/browser.js';
+import { useHost } from './support/host.js';
+import { messages } from './support/mcp.js';
+import { followFeed } from './support/observe.js';
 import { until } from './support/wait.js';
 
 const [SESSIONS, JOBS, PARKED, PAGE] = [1000, 10_000, 30, 25];
@@ -53,29 +54,23 @@ const filled = () => (filling ??= fill());
 
 test('each update stays small while jobs run', async (t) => {
   await filled();
-  let feed = '';
-  const stream = send(`${host.ui.origin}/_dsh/${PLUGIN}/api/events`, {
-    method: 'GET',
-    headers: { cookie: host.ui.cookie },
-    onData: (chunk) => (feed += chunk),
-  });
-  t.after(() => stream.close());
-  await until('the first event', () => messages(feed).length > 0);
+  const feed = followFeed(t, host);
+  await until('the first event', () => messages(feed()).length > 0);
   for (let n = 0; n < 5; n++) {
     await submit(sessions[10 + n], `new-${n}`, 'something new');
     await until('the job in the feed', () =>
-      messages(feed).some(
+      messages(feed()).some(
         ({ jobs }) => jobs?.rows[0].requestId === `new-${n}` && jobs.rows[0].status === 'completed',
       ),
     );
   }
-  const seen = messages(feed).length;
+  const seen = messages(feed()).length;
   await until('an update without jobs', () =>
-    messages(feed)
+    messages(feed())
       .slice(seen)
       .some(({ jobs }) => !jobs),
   );
-  const [first, ...sizes] = messages(feed).map((update) =>
+  const [first, ...sizes] = messages(feed()).map((update) =>
     Buffer.byteLength(JSON.stringify(update)),
   );
   t.diagnostic(
@@ -87,10 +82,9 @@ test('each update stays small while jobs run', async (t) => {
 test('the page stays small, pages through the record, and reaches the oldest unfinished jobs', async (t) => {
   await filled();
   const { panel } = await browser.panel(t);
-  const [rows, job] = [panel.locator('[data-job]'), (id) => panel.locator(`[data-job="${id}"]`)];
-  const press = (name, scope = panel) => scope.getByRole('button', { name, exact: true }).click();
+  const rows = panel.locator('[data-job]');
   const ids = () => rows.evaluateAll((all) => all.map((row) => row.dataset.job));
-  await job(`copy-${JOBS - 1}`).waitFor();
+  await job(panel, `copy-${JOBS - 1}`).waitFor();
   const elements = await panel.locator('*').count();
   assert.ok(elements < ELEMENTS, `${elements} elements`);
   const drawMs = await panel.locator('html').evaluate(async () => {
@@ -106,28 +100,28 @@ test('the page stays small, pages through the record, and reaches the oldest unf
   t.diagnostic(`${elements} elements; ${drawMs.toFixed(1)} ms to redraw`);
 
   const last = Number((await ids()).at(-1).replace('copy-', ''));
-  await press('Older');
-  await job(`copy-${last - 1}`).waitFor();
+  await press(panel, 'Older');
+  await job(panel, `copy-${last - 1}`).waitFor();
   assert.deepEqual(
     await ids(),
     Array.from({ length: PAGE }, (_, n) => `copy-${last - 1 - n}`),
   );
-  await press('Newer');
-  await job(`copy-${JOBS - 1}`).waitFor();
+  await press(panel, 'Newer');
+  await job(panel, `copy-${JOBS - 1}`).waitFor();
 
-  await press(`Parked ${PARKED}`);
-  await job(`parked-${PARKED - 1}`).waitFor();
-  await press('Older');
+  await press(panel, `Parked ${PARKED}`);
+  await job(panel, `parked-${PARKED - 1}`).waitFor();
+  await press(panel, 'Older');
   await hasCount(rows, PARKED - PAGE);
-  await press('Resume', job('parked-0'));
-  await job('parked-0').waitFor({ state: 'detached' });
+  await press(job(panel, 'parked-0'), 'Resume');
+  await job(panel, 'parked-0').waitFor({ state: 'detached' });
   assert.equal((await host.mcp.settle('parked-0'))[0].status, 'completed');
 
-  await press('Running 1');
-  await press('Cancel', job('old-runner'));
-  await press('Cancel job');
+  await press(panel, 'Running 1');
+  await press(job(panel, 'old-runner'), 'Cancel');
+  await press(panel, 'Cancel job');
   await panel.getByText('No such jobs').waitFor();
   await panel.getByLabel('By outcome').selectOption('cancelled');
-  await shows(job('old-runner'), 'cancelled');
+  await shows(job(panel, 'old-runner'), 'cancelled');
   assert.deepEqual(await ids(), ['old-runner', 'stopped']);
 });

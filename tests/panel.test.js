@@ -8,6 +8,7 @@ import path from 'node:path';
 import { test } from 'node:test';
 import {
   badge,
+  card,
   frameOf,
   hasCount,
   isFocused,
@@ -24,6 +25,7 @@ import {
 } from './support/browser.js';
 import { MODEL, PLUGIN, useHost } from './support/host.js';
 import { send } from './support/mcp.js';
+import { followFeed, waitingOn } from './support/observe.js';
 import { until } from './support/wait.js';
 
 const host = useHost();
@@ -55,12 +57,9 @@ test('a job appears and changes state with no reload, and its result can be read
   const sessionId = await host.session({ title: 'Live session' });
   await submit(sessionId, 'live', 'Watch me\n@gate live\n@echo the answer');
   await shows(job(panel, 'live'), /Watch me.*main.*Live session.*running/);
-  await shows(
-    panel.getByRole('region', { name: 'Actors' }).getByRole('row'),
-    new RegExp(`${sessionId}running`),
-  );
+  await shows(region(panel, 'Actors').getByRole('row'), new RegExp(`${sessionId}running`));
   await shows(panel.getByRole('figure', { name: 'Jobs' }), '1running');
-  await shows(panel.getByRole('region', { name: 'Clients' }), 'main');
+  await shows(region(panel, 'Clients'), 'main');
 
   assert.equal(loads, 0);
 
@@ -118,27 +117,27 @@ test('a parked call raises the badge, is allowed and runs; another is rejected a
   await badge(page).press('Enter');
 
   const panel = frameOf(page);
-  const card = (title) => panel.getByRole('article').filter({ hasText: `"title": "${title}"` });
+  const renaming = (title) => card(panel, `"title": "${title}"`);
   await shows(
-    card('Allowed'),
+    renaming('Allowed'),
     new RegExp(`session/rename.*Denied in \\d.*main.*${sessionId}`, 's'),
   );
   await shows(panel.getByRole('tab', { name: 'Waiting' }), '2');
   assert.equal(await titleOf(sessionId), 'Before');
-  await card('Allowed').getByRole('button', { name: 'Allow once' }).press('Enter');
+  await renaming('Allowed').getByRole('button', { name: 'Allow once' }).press('Enter');
   assert.equal((await allowed).isError, false);
-  await card('Allowed').waitFor({ state: 'detached' });
+  await renaming('Allowed').waitFor({ state: 'detached' });
   assert.ok(
     await isFocused(panel.getByRole('tabpanel')),
     'a second Enter must not allow the next call',
   );
 
-  await press(card('Rejected'), 'Reject');
+  await press(renaming('Rejected'), 'Reject');
   assert.equal((await rejected).value.code, 'denied');
   await panel.getByText('Nothing is waiting').waitFor();
   await until('the new title', async () => (await titleOf(sessionId)) === 'Allowed');
 
-  await panel.getByRole('tab', { name: 'Audit' }).click();
+  await openTab(panel, 'Audit');
   await panel.getByLabel('Action').fill('bridge_approval');
   await panel.getByLabel('Caller').fill('operator');
   await hasCount(panel.locator('tbody tr'), 2);
@@ -155,26 +154,21 @@ test('approvals and a question are answered, and updates leave the answer being 
   const sessionId = await host.session({ cwd, permission: 'read-only' });
   await submit(sessionId, 'yes', '@approve touch yes');
   await submit(sessionId, 'no', '@approve touch no');
-  const card = (text) => panel.getByRole('article').filter({ hasText: text });
-  await card('touch yes').waitFor();
+  await card(panel, 'touch yes').waitFor();
 
   await submit(asking, 'asks', '@ask Which one?');
-  await press(card('Which one?'), 'Send answer');
+  await press(card(panel, 'Which one?'), 'Send answer');
   await shows(panel.getByRole('status'), 'needs a selected option');
   const own = panel.getByLabel('Your own answer');
   await own.pressSequentially('neither ');
-  const {
-    value: {
-      waiting: [first],
-    },
-  } = await host.operator('waiting');
+  const [first] = await waitingOn(host);
   await host.operator('decide', { id: first.id, decision: 'allow' });
-  await card('touch no').waitFor();
+  await card(panel, 'touch no').waitFor();
   await page.keyboard.type('of them');
   await page.keyboard.press('Enter');
   assert.match((await host.mcp.settle('asks'))[0].assistantTail, /neither of them/);
 
-  await press(card('touch no'), 'Reject');
+  await press(card(panel, 'touch no'), 'Reject');
   await until('both to complete', async () =>
     (await host.mcp.statuses('yes', 'no')).every((status) => status === 'completed'),
   );
@@ -202,7 +196,7 @@ test('markup in a title, a command, an argument or an answer shows as text', asy
   await isText(panel.locator('td.session'));
   await isText(panel.locator('.task'));
   const parked = rename(sessionId, markup);
-  await panel.getByRole('tab', { name: 'Waiting' }).click();
+  await openTab(panel, 'Waiting');
   for (const name of ['Approval bash', 'Bridge call'])
     await isText(panel.getByRole('article', { name }).locator('pre'));
   await shows(panel.getByRole('article', { name: 'Approval bash' }), '# \\u202e');
@@ -210,9 +204,9 @@ test('markup in a title, a command, an argument or an answer shows as text', asy
   await hasCount(panel.getByRole('article'), 1);
   await press(panel, 'Reject');
   await parked;
-  await panel.getByRole('tab', { name: 'Audit' }).click();
+  await openTab(panel, 'Audit');
   await isText(panel.locator('td.target'));
-  await panel.getByRole('tab', { name: 'Live' }).click();
+  await openTab(panel, 'Live');
   await panel.locator('.task', { hasText: markup }).click();
   await isText(region(panel, 'Answer'));
 });
@@ -362,7 +356,7 @@ test('a token is shown once, then limited and revoked, and no later reply holds 
   await guest.refused('session_create', host.spec({ permission: 'read-only' }), 'forbidden');
 
   const fixed = 'a-fixed-token-that-must-stay-hidden';
-  await panel.getByRole('tab', { name: 'Settings' }).click();
+  await openTab(panel, 'Settings');
   restore(t, 'authToken');
   await panel.locator('#authToken').fill(fixed);
   await page.keyboard.press('Enter');
@@ -384,17 +378,11 @@ test('a token is shown once, then limited and revoked, and no later reply holds 
     await Promise.all(routes.map((route) => host.operator(...route))),
     await panel.locator('html').innerHTML(),
   ]);
-  let feed = '';
-  const stream = send(`${host.ui.origin}/_dsh/${PLUGIN}/api/events`, {
-    method: 'GET',
-    headers: { cookie: host.ui.cookie },
-    onData: (chunk) => (feed += chunk),
-  });
-  await until('the whole first event', () => /"tokens":.*"guest".*\n\n/.test(feed));
-  stream.close();
-  for (const secret of [token, fixed, host.token]) assert.ok(!(replies + feed).includes(secret));
+  const feed = followFeed(t, host);
+  await until('the whole first event', () => /"tokens":.*"guest".*\n\n/.test(feed()));
+  for (const secret of [token, fixed, host.token]) assert.ok(!(replies + feed()).includes(secret));
 
-  await panel.getByRole('tab', { name: 'Access' }).click();
+  await openTab(panel, 'Access');
   await press(row, 'Revoke');
   await press(panel.getByRole('dialog'), 'Revoke');
   await row.waitFor({ state: 'detached' });
@@ -485,7 +473,7 @@ test("in dsh's settings it follows the theme and the language, fits the width, a
     Access: '.copyable',
     Audit: '.audit',
   })) {
-    await panel.getByRole('tab', { name }).click();
+    await openTab(panel, name);
     await panel.locator(loaded).first().waitFor();
     assert.ok(
       await panel.locator('main').evaluate((main) => main.scrollWidth <= main.clientWidth),

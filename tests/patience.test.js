@@ -5,7 +5,7 @@ import { test } from 'node:test';
 import { Stdio } from './clients/process.js';
 import { useHost } from './support/host.js';
 import { MODERN } from './support/mcp.js';
-import { until } from './support/wait.js';
+import { untilOpenWaits } from './support/observe.js';
 
 const host = useHost();
 
@@ -25,7 +25,7 @@ test('a client that is known to wait outlasts the default wait, and no other doe
     prompt(t, 'long', 'claude-code', '2.1.358'),
     prompt(t, 'long', 'codex-mcp-client', '1.0.0'),
   ];
-  await until('both to wait', async () => (await host.stats()).openWaits === 2);
+  await untilOpenWaits(host, 2);
   const others = await Promise.all([
     prompt(t, 'long', 'another', '9.0.0'),
     prompt(t, 'long', 'codex-mcp-client', '0.92.0'),

@@ -8,16 +8,13 @@ import { text } from 'node:stream/consumers';
 import { test } from 'node:test';
 import { Client } from '@modelcontextprotocol/sdk/client/index.js';
 import { StreamableHTTPClientTransport } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
-import { RICE, useHost } from './support/host.js';
+import { RICE } from './support/host.js';
 import { png } from './support/png.js';
+import { killAtNextSession, useSabotagedHost } from './support/sabotaged.js';
+import { tool } from './support/script.js';
 import { until } from './support/wait.js';
 
-const SABOTEUR = `${import.meta.dirname}/support/saboteur.js`;
-const host = useHost({}, () =>
-  host.patch([
-    { insert: [{ id: 'saboteur', name: SABOTEUR, config: { tripwire: `${host.dir}/tripwire` } }] },
-  ]),
-);
+const host = useSabotagedHost();
 const call = (name, args) => host.mcp.call(name, args);
 const submit = (sessionId, requestId, task, more) =>
   call('session_submit', { sessionId, requestId, task, ...more });
@@ -115,11 +112,7 @@ for (const signal of ['SIGKILL', 'SIGTERM']) {
     });
     await submit(sessionId, cut, `@bash echo ${cut} >> ran; sleep 600`);
     await submit(sessionId, queued, `@images\n${queued}`, { attachments: [{ path: 'a.png' }] });
-    await submit(
-      boss,
-      delegated,
-      `@tool subagent ${JSON.stringify({ description: 'd', prompt: '@gate never' })}`,
-    );
+    await submit(boss, delegated, tool('subagent', { description: 'd', prompt: '@gate never' }));
     await until(
       'the command and the subagent',
       async () =>
@@ -178,7 +171,7 @@ for (const victim of ['rice', 'dsh']) {
       requestId: `half-${victim}`,
       task: `first after ${victim}`,
     });
-    fs.writeFileSync(`${host.dir}/tripwire`, String(victim === 'rice' ? host.pid : host.dsh.pid));
+    killAtNextSession(host, victim === 'rice' ? host.pid : host.dsh.pid);
     await assert.rejects(call('session_create', spec));
     if (victim === 'dsh') {
       await host.start();

@@ -3,15 +3,10 @@
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import { test } from 'node:test';
-import { useHost } from './support/host.js';
 import { png } from './support/png.js';
+import { killAtNextSession, useSabotagedHost } from './support/sabotaged.js';
 
-const SABOTEUR = `${import.meta.dirname}/support/saboteur.js`;
-const host = useHost({}, () =>
-  host.patch([
-    { insert: [{ id: 'saboteur', name: SABOTEUR, config: { tripwire: `${host.dir}/tripwire` } }] },
-  ]),
-);
+const host = useSabotagedHost();
 const call = (name, args) => host.mcp.call(name, args);
 
 const changes = {
@@ -62,7 +57,7 @@ test('a fork during which rice dies is finished by its retry, and there is one',
   const sessionId = await host.session({ cwd });
   await call('session_prompt', { sessionId, task: 'to be forked' });
   const args = { sessionId, requestId: 'cut-fork' };
-  fs.writeFileSync(`${host.dir}/tripwire`, String(host.pid));
+  killAtNextSession(host, host.pid);
   await assert.rejects(call('session_fork', args));
   await host.ready(host.pid);
 

@@ -5,8 +5,10 @@ import { once } from 'node:events';
 import fs from 'node:fs';
 import net from 'node:net';
 import { test } from 'node:test';
+import { processesWith } from './clients/process.js';
 import { PLUGIN, useHost } from './support/host.js';
 import { Client, messages, REVISIONS, send } from './support/mcp.js';
+import { untilTurns } from './support/observe.js';
 import { isAlive, until } from './support/wait.js';
 
 const host = useHost();
@@ -167,10 +169,7 @@ test('arguments work as strict and sloppy clients send them', async () => {
 test('text that is not Unicode, typed in the UI, does not break the link', async () => {
   const sessionId = await host.session({ title: ' \u200b' });
   await host.ui.type(sessionId, 'half \ud83d and \\ud83d');
-  await until(
-    'the turn',
-    async () => (await host.mcp.call('session_meta', { sessionId })).turn.completed === 1,
-  );
+  await untilTurns(host, sessionId, 1);
   assert.equal(
     (await host.mcp.call('session_history', { sessionId })).turns[0].text,
     'half \ufffd and \\ud83d',
@@ -179,17 +178,7 @@ test('text that is not Unicode, typed in the UI, does not break the link', async
 });
 
 /** The rice processes that run from this home. */
-function servers() {
-  return fs.readdirSync('/proc').filter((pid) => {
-    try {
-      return fs
-        .readFileSync(`/proc/${pid}/cmdline`, 'utf8')
-        .startsWith(`${host.state}/plugin/bin/rice\0serve`);
-    } catch {
-      return false;
-    }
-  });
-}
+const servers = () => processesWith(`${host.state}/plugin/bin/rice\0serve`);
 
 test('twenty plugin reloads leave one process, and SIGKILL on dsh leaves none and a free port', async () => {
   const { entryId: id } = (await host.ui.call('pluginManager/listPlugins')).find((plugin) =>
@@ -200,7 +189,7 @@ test('twenty plugin reloads leave one process, and SIGKILL on dsh leaves none an
       await host.ui.call('pluginManager/setPluginEnabled', { id, enabled });
     await host.ready(host.pid);
   }
-  assert.deepEqual(servers(), [String(host.pid)]);
+  assert.deepEqual(servers(), [host.pid]);
   assert.match(await host.mcp.call('echo', { text: 'reloaded' }), /reloaded/);
 
   await host.stop('SIGKILL');

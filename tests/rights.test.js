@@ -4,6 +4,7 @@ import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import { test } from 'node:test';
 import { useHost } from './support/host.js';
+import { tool } from './support/script.js';
 import { until } from './support/wait.js';
 
 const host = useHost();
@@ -11,7 +12,7 @@ const call = (name, args) => host.mcp.call(name, args);
 const say = async (sessionId, task) =>
   (await call('session_prompt', { sessionId, task, timeoutMs: 600_000, detail: 'full' }))
     .assistantText;
-const directive = (name, args) => `@tool rice_${name} ${JSON.stringify(args)}`;
+const directive = (name, args) => tool(`rice_${name}`, args);
 
 /** A session as a caller, with the same `call` and `refused` as an MCP client. */
 function native(sessionId) {
@@ -271,7 +272,7 @@ test('the native tools work in all four presets, with typed arguments under ptc'
   const sessionId = await host.session({ preset: 'ptc' });
   const code = 'return (await tools.rice_session_meta({})).sessionId';
   assert.equal(
-    await say(sessionId, `@tool run_code ${JSON.stringify({ description: 'd', code })}`),
+    await say(sessionId, tool('run_code', { description: 'd', code })),
     `tool-result: ${sessionId}`,
   );
   const declared = /rice_session_poll: \{[^]*?\}/.exec(await say(sessionId, '@system'))[0];

@@ -9,6 +9,7 @@ import { checkout, git, read } from './support/checkout.js';
 import { RICE, useHost } from './support/host.js';
 import { MODERN } from './support/mcp.js';
 import { png } from './support/png.js';
+import { tool } from './support/script.js';
 import { until } from './support/wait.js';
 
 const host = useHost();
@@ -120,7 +121,7 @@ test('a large output and a long answer are printed whole', async () => {
     null,
     ...Array.from({ length: 3000 }, (_, at) => `${at} é "ü" ${'x'.repeat(30)}`),
   ];
-  const task = `@tool rice_report ${JSON.stringify({ output: JSON.stringify(output) })}`;
+  const task = tool('rice_report', { output: JSON.stringify(output) });
   const args = ['--schema', 'schema.json', '--request-id', 'large', '-'];
   assert.deepEqual(JSON.parse((await riceRun(cwd, args, task)).stdout), output);
   assert.deepEqual(

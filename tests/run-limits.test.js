@@ -1,10 +1,11 @@
 // job_run left alone: its limits, what it leaves running, and chains of jobs.
 
 import assert from 'node:assert/strict';
-import fs from 'node:fs';
 import { test } from 'node:test';
+import { processesWith } from './clients/process.js';
 import { checkout, read } from './support/checkout.js';
 import { useHost } from './support/host.js';
+import { goal, subagent, tool } from './support/script.js';
 import { until } from './support/wait.js';
 
 const host = useHost({ defaultWaitMs: 120_000 });
@@ -15,20 +16,9 @@ const asked = async () => (await host.model.requests()).length;
 
 /** A command that never ends, with a length that marks its process. */
 const endless = (mark) => `sleep 9${process.pid}.${mark}`;
-function isRunning(command) {
-  const wanted = `${command.replace(' ', '\0')}\0`;
-  return fs.globSync('/proc/[0-9]*/cmdline').some((file) => {
-    try {
-      return fs.readFileSync(file, 'utf8') === wanted;
-    } catch {
-      return false;
-    }
-  });
-}
+const isRunning = (command) => processesWith(`${command.replace(' ', '\0')}\0`).length > 0;
 
-const goal = (objective) => `@tool create_goal ${JSON.stringify({ objective })}`;
-const delegate = (task) => `@tool rice_job_run ${JSON.stringify({ task })}`;
-const subagent = (prompt) => `@tool subagent ${JSON.stringify({ description: 'd', prompt })}`;
+const delegate = (task) => tool('rice_job_run', { task });
 const RUNAWAYS = [
   ['an endless command', `@bash ${endless(1)}`, { maxSeconds: 6 }],
   ['an endless goal', goal('@tokens 1000\n@echo more'), { maxTokens: 10_000 }],

@@ -6,7 +6,7 @@ import path from 'node:path';
 import { test } from 'node:test';
 import { launch, processesWith } from './clients/process.js';
 import { checkout, git } from './support/checkout.js';
-import { DSH, Host, OVERLAYS, RICE, run, startModel } from './support/host.js';
+import { DSH, Host, OVERLAYS, PLUGIN, RICE, run, startModel } from './support/host.js';
 import { isAlive, until } from './support/wait.js';
 
 /** A home that has never been used. */
@@ -14,7 +14,7 @@ async function machine(t) {
   const host = new Host();
   host.model = await startModel();
   host.env = { ...process.env, DSH_HOME: host.home, ...host.model.env };
-  host.patch([{ id: 'dsh-rice-on-a-stick', config: { port: 0 } }]);
+  host.patch([{ id: PLUGIN, config: { port: 0 } }]);
   const patches = [OVERLAYS[0], ...host.patches].flatMap((file) => ['--patch', file]);
   const keepers = () => processesWith(`--home\0${host.home}\0--dsh`);
   t.after(async () => {

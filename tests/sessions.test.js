@@ -4,6 +4,8 @@ import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import { test } from 'node:test';
 import { MODEL, useHost } from './support/host.js';
+import { untilTurns } from './support/observe.js';
+import { tool } from './support/script.js';
 import { until } from './support/wait.js';
 
 const host = useHost();
@@ -180,7 +182,7 @@ test('results carry changed files and commands with exit codes, in each preset',
   const code = `await tools.write(${JSON.stringify(write)}); await tools.edit(${JSON.stringify(edit)}); for (const command of ['true', '(exit 3)']) await tools.bash({description: 'd', command})`;
   const tasks = {
     standard: `@tool write ${JSON.stringify(write)}\n@tool edit ${JSON.stringify(edit)}\n@tool read {"file_path": "/etc/passwd"}\n@bash true\n@bash (exit 3)`,
-    ptc: `@tool run_code ${JSON.stringify({ description: 'd', code })}`,
+    ptc: tool('run_code', { description: 'd', code }),
     minimal: '@tool bash {"command": "true"}\n@tool bash {"command": "(exit 3)"}',
   };
   for (const [preset, task] of Object.entries(tasks)) {
@@ -315,10 +317,7 @@ test('after a restart, cold sessions are read and searched without waking, and g
     reasoningEffort: 'low',
   });
   const typed = await host.ui.type(sessionId, '请修复这个登录问题，谢谢');
-  await until(
-    'the typed turn',
-    async () => (await call('session_meta', { sessionId })).turn.completed === 2,
-  );
+  await untilTurns(host, sessionId, 2);
   const others = await Promise.all([1, 2, 3].map(() => host.session({ cwd, task: 'soon cold' })));
   await call('session_poll', { sessionIds: others, until: 'all', waitMs: 600_000 });
   await host.restart();

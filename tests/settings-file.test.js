@@ -5,6 +5,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { test } from 'node:test';
 import { DSH, PLUGIN, useHost } from './support/host.js';
+import { riceStatus } from './support/observe.js';
 import { until } from './support/wait.js';
 
 const HEAD = `- id: ${PLUGIN}\n  config:\n    port: 0\n`;
@@ -17,12 +18,11 @@ const host = useHost({}, () => {
   host.env.DEPTH = '7';
   fs.writeFileSync(host.settingsFile, `${HEAD}    maxDelegationDepth: !!js process.env.DEPTH\n`);
 });
-const status = async () => (await host.operator('call', { tool: 'dsh_status' })).value;
 const otherModel = () => host.spec({ model: 'deepseek-v4-pro' });
 
 function save(text, isSeen) {
   fs.writeFileSync(host.settingsFile, text);
-  return until('the edit to be seen', async () => [await status()].find(isSeen));
+  return until('the edit to be seen', async () => [await riceStatus(host)].find(isSeen));
 }
 const saveSound = (text = HEAD) =>
   save(`${text}    defaultWaitMs: ${++saves}\n`, ({ config }) => config.defaultWaitMs === saves);
@@ -30,7 +30,7 @@ let saves = 0;
 const reported = (text, pattern) => save(text, ({ problems }) => pattern.test(problems.join('\n')));
 
 test('an expression is worked out by dsh', async () => {
-  const { config, problems } = await status();
+  const { config, problems } = await riceStatus(host);
   assert.deepEqual([config.maxDelegationDepth, problems], [7, []]);
 });
 
@@ -66,7 +66,7 @@ for (const [slip, text, problem] of [
 
     if (slip === 'a YAML error') await saveSound(`${HEAD}    ${MODELS}`);
     else await host.rice('config', 'set', 'allowedModels', FLASH);
-    assert.deepEqual((await status()).problems, []);
+    assert.deepEqual((await riceStatus(host)).problems, []);
     await host.mcp.call('session_submit', { sessionId, task: 'yes' });
     await host.mcp.refused('session_create', otherModel(), 'forbidden', /not in allowedModels/);
   });
@@ -87,7 +87,7 @@ test('rice config sets, gets, lists and unsets, through a link and around commen
   await Promise.all(Object.entries(values).map((pair) => host.rice('config', 'set', ...pair)));
   await host.rice('config', 'set', 'allowedHosts', 'a.test', 'b.test');
   assert.equal(await host.rice('config', 'get', 'allowedHosts'), 'a.test\nb.test');
-  assert.partialDeepStrictEqual((await status()).config, {
+  assert.partialDeepStrictEqual((await riceStatus(host)).config, {
     toolset: 'core',
     selfToolsEnabled: false,
     authTokenSet: true,
@@ -131,12 +131,12 @@ test('what keeps dsh from starting is named, with a fix that works', async () =>
   await host.rice('install');
   assert.equal(fs.readlinkSync(manifest), linked);
   await host.start();
-  assert.deepEqual((await status()).config.allowedModels, [FLASH]);
+  assert.deepEqual((await riceStatus(host)).config.allowedModels, [FLASH]);
 });
 
 test('an overlay that drops a restriction of the file stops jobs', async () => {
   host.patch([{ id: PLUGIN, config: { port: 0 } }]);
   await host.restart();
-  assert.match((await status()).problems.join(), /allowedModels .*--patch overlay/);
+  assert.match((await riceStatus(host)).problems.join(), /allowedModels .*--patch overlay/);
   await host.mcp.refused('session_create', otherModel(), 'forbidden', /not in force/);
 });

@@ -7,16 +7,13 @@ import http from 'node:http';
 import { test } from 'node:test';
 import { MODEL, useHost } from './support/host.js';
 import { Client, MODERN } from './support/mcp.js';
+import { riceStatus, untilOpenWaits, untilWaiting } from './support/observe.js';
+import { png } from './support/png.js';
+import { tool } from './support/script.js';
 import { until } from './support/wait.js';
-
-const PIXEL = Buffer.from(
-  'iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4//8/AAX+Av4N70a4AAAAAElFTkSuQmCC',
-  'base64',
-);
 
 const host = useHost();
 const call = (name, args) => host.mcp.call(name, args);
-const status = async () => (await host.operator('call', { tool: 'dsh_status' })).value;
 const settingsFile = () => fs.readFileSync(host.settingsFile, 'utf8');
 const prompt = async (task, more) =>
   call('session_prompt', { sessionId: await host.session(), task, timeoutMs: 600_000, ...more });
@@ -43,9 +40,12 @@ async function save(values) {
 }
 
 async function refused(values, code, pattern) {
-  const before = [settingsFile(), (await status()).config];
+  const before = [settingsFile(), (await riceStatus(host)).config];
   const reply = await host.operator('settings', values);
-  assert.deepEqual([reply.status, settingsFile(), (await status()).config], [code, ...before]);
+  assert.deepEqual(
+    [reply.status, settingsFile(), (await riceStatus(host)).config],
+    [code, ...before],
+  );
   assert.match(reply.value.error, pattern);
 }
 
@@ -90,7 +90,7 @@ test('http, host and port move the listener, and drop no open call', async (t) =
   assert.match(await host.rice('call', 'echo', '{"text":"local"}'), /echo: local/);
   await save({ http: null, host: null, port: 0 });
   assert.deepEqual(
-    [(await status()).endpoint, await isListening(host.url), (await status()).pid],
+    [(await riceStatus(host)).endpoint, await isListening(host.url), (await riceStatus(host)).pid],
     [host.url, true, host.pid],
   );
   await finish();
@@ -104,11 +104,14 @@ test('a bad value is refused by name, and nothing of its save applies', async ()
 
 test('a hand edit to a port in use keeps the listener, is reported, and blocks no other change', async (t) => {
   host.writeSettings({ port: (await listen(t)).address().port });
-  await until('the problem', async () => /in use/.test((await status()).problems));
+  await until('the problem', async () => /in use/.test((await riceStatus(host)).problems));
   await save({ defaultWaitMs: 9 });
-  assert.deepEqual([(await status()).config.defaultWaitMs, await isListening(host.url)], [9, true]);
+  assert.deepEqual(
+    [(await riceStatus(host)).config.defaultWaitMs, await isListening(host.url)],
+    [9, true],
+  );
   await save({ port: 0, defaultWaitMs: null });
-  assert.deepEqual((await status()).problems, []);
+  assert.deepEqual((await riceStatus(host)).problems, []);
 });
 
 test('saves that are sent together all hold', async (t) => {
@@ -120,7 +123,7 @@ test('saves that are sent together all hold', async (t) => {
   };
   t.after(() => save(Object.fromEntries(Object.keys(values).map((key) => [key, null]))));
   await Promise.all(Object.entries(values).map(([key, value]) => save({ [key]: value })));
-  assert.partialDeepStrictEqual((await status()).config, values);
+  assert.partialDeepStrictEqual((await riceStatus(host)).config, values);
   for (const [key, value] of Object.entries(values))
     assert.match(settingsFile(), new RegExp(`${key}"?: ${value}`));
 });
@@ -185,7 +188,7 @@ test('selfToolsEnabled and selfToolset', async (t) => {
 test('maxDelegationDepth', async (t) => {
   const delegate = async () => {
     const cwd = host.folder();
-    const task = `@tool rice_session_create ${JSON.stringify(host.spec({ cwd, task: 'delegated' }))}`;
+    const task = tool('rice_session_create', host.spec({ cwd, task: 'delegated' }));
     return (await prompt(task, { sessionId: await host.session({ cwd }) })).assistantTail;
   };
   await host.configure(t, { maxDelegationDepth: 1 });
@@ -207,7 +210,7 @@ test('defaultWaitMs', async (t) => {
   assert.equal(pending, true);
   await save({ defaultWaitMs: 3_600_000 });
   const poll = call('session_poll', { requestIds: [requestId] });
-  await until('the poll to wait', async () => (await host.stats()).openWaits === 1);
+  await untilOpenWaits(host, 1);
   await host.model.open('patience');
   assert.equal((await poll).requests[0].status, 'completed');
 });
@@ -231,9 +234,7 @@ test('approvalControl', async (t) => {
       sessionId: await host.session(),
       task: '@approve true',
     });
-    const { id } = await until('the approval', async () =>
-      (await host.operator('waiting')).value.waiting.find((row) => row.sessionId === sessionId),
-    );
+    const { id } = await untilWaiting(host, (row) => row.sessionId === sessionId);
     return { sessionId, requestId, answer: { sessionId, approvalId: id, decision: 'reject' } };
   };
   const exclusive = await ask();
@@ -263,9 +264,7 @@ test('approvalTimeoutMs and bridgeWriteAllowlist', async (t) => {
   };
   await host.configure(t, { approvalTimeoutMs: 0 });
   const patient = host.mcp.reply('bridge_call', rename);
-  const parked = await until('the call to park', async () =>
-    (await host.operator('waiting')).value.waiting.find((row) => row.kind === 'bridge'),
-  );
+  const parked = await untilWaiting(host, (row) => row.kind === 'bridge');
   assert.equal(parked.expiresAt, undefined);
   await save({ approvalTimeoutMs: 1000 });
   await host.mcp.refused('bridge_call', rename, 'denied', /timed out/);
@@ -280,7 +279,7 @@ test('attachmentAllowedHosts', async (t) => {
   let downloads = 0;
   const server = await listen(t, (_, response) => {
     downloads++;
-    response.setHeader('connection', 'close').end(PIXEL);
+    response.setHeader('connection', 'close').end(png());
   });
   const job = {
     sessionId: await host.session(),

@@ -6,6 +6,7 @@ import { after, before, test } from 'node:test';
 import { Stdio } from './clients/process.js';
 import { Host } from './support/host.js';
 import { LEGACY, MODERN, toolReply } from './support/mcp.js';
+import { untilOpenWaits, untilWaiting } from './support/observe.js';
 import { until } from './support/wait.js';
 
 const host = new Host();
@@ -13,8 +14,6 @@ before(() => host.prepare({ toolset: 'core' }));
 after(() => host.dispose());
 
 const names = async (client) => (await client.request('tools/list')).tools.map((tool) => tool.name);
-const openWaits = (count) =>
-  until(`${count} open waits`, async () => (await host.stats()).openWaits === count);
 const waitFor = (requestId, more) => ({
   name: 'session_poll',
   arguments: { requestIds: [requestId], waitMs: 600_000 },
@@ -48,7 +47,7 @@ test('it starts before dsh, says so, and rides through a restart', async (t) => 
   const uri = `dsh://sessions/${sessionId}/history`;
   await client.request('resources/subscribe', { uri });
   const inFlight = client.start('tools/call', waitFor('across'));
-  await openWaits(1);
+  await untilOpenWaits(host, 1);
   await host.stop('SIGKILL');
   assert.equal(toolReply(await client.answer(inFlight)).value.timedOut, true);
   assert.equal((await client.reply('model_list')).value.code, 'host_unavailable');
@@ -70,7 +69,7 @@ test('it starts before dsh, says so, and rides through a restart', async (t) => 
 
   await hold(client, 'crash');
   const cutOff = client.start('tools/call', waitFor('crash'));
-  await openWaits(1);
+  await untilOpenWaits(host, 1);
   await host.killRice();
   assert.equal(toolReply(await client.answer(cutOff)).value.code, 'host_unavailable');
   await host.model.open('crash');
@@ -135,9 +134,9 @@ for (const revision of [LEGACY, MODERN]) {
       waitFor(job, { _meta: { progressToken: 'beat' } }),
     );
     await client.told('notifications/progress', (params) => params.progressToken === 'beat');
-    await openWaits(1);
+    await untilOpenWaits(host, 1);
     client.send({ method: 'notifications/cancelled', params: { requestId } });
-    await openWaits(0);
+    await untilOpenWaits(host, 0);
     assert.deepEqual(await host.mcp.statuses(job), ['running']);
     await host.model.open(job);
     assert.equal(
@@ -162,10 +161,7 @@ for (const [how, leave] of Object.entries({
       name: 'bridge_call',
       arguments: { endpoint: 'workspace/create', args: { request: { path: folder } } },
     });
-    const { id } = await until(
-      'the call to park',
-      async () => (await host.operator('waiting')).value.waiting[0],
-    );
+    const { id } = await untilWaiting(host);
     leave(client);
     if (how === 'the end of input') {
       // A denial that came only with the relay's exit could not be sent.

@@ -4,10 +4,12 @@ import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import path from 'node:path';
 import { test } from 'node:test';
-import { put, rooted, say, tool } from './support/confined.js';
+import { put, rooted, say } from './support/confined.js';
 import { Host, useHost } from './support/host.js';
 import { LEGACY, MODERN, send } from './support/mcp.js';
+import { untilOpenWaits } from './support/observe.js';
 import { png } from './support/png.js';
+import { tool } from './support/script.js';
 import { until } from './support/wait.js';
 
 const host = useHost();
@@ -23,6 +25,13 @@ const get = (route, token) =>
     method: 'GET',
     headers: token ? { authorization: `Bearer ${token}` } : {},
   }).done;
+
+const raiseInUi = (sessionId) =>
+  host.ui.call('commands/execute', {
+    agentId: sessionId,
+    line: '/permission danger-full-access',
+    submittedAttachments: [],
+  });
 
 /** Starts a job that runs until its gate, which has its name, is opened. Gives its session. */
 async function hold(client, requestId, spec = {}) {
@@ -54,7 +63,7 @@ test('revoking a token ends its wait, its streams and its jobs, and those that t
     modern.start('subscriptions/listen', { notifications: { resourcesListChanged: true } }),
   ];
   await Promise.all(streams.map((stream) => stream.head));
-  await until('the wait', async () => (await host.stats()).openWaits === 1);
+  await untilOpenWaits(host, 1);
   await host.rice('token', 'revoke', 'ended');
 
   assert.equal((await waiting).value.code, 'forbidden');
@@ -103,11 +112,7 @@ test('a queued job is parked when its session is raised above its sender', async
   const sessionId = await hold(host.mcp, 'ahead', { cwd });
   await client.call('session_submit', { sessionId, requestId: 'behind', task: 'too low' });
   await host.mcp.call('session_submit', { sessionId, requestId: 'entitled', task: 'hello' });
-  await host.ui.call('commands/execute', {
-    agentId: sessionId,
-    line: '/permission danger-full-access',
-    submittedAttachments: [],
-  });
+  await raiseInUi(sessionId);
   await becomes('behind', 'parked');
   await host.model.open('ahead');
   await becomes('entitled', 'completed');
@@ -121,11 +126,7 @@ test('such a job does not start even if rice cannot act', async (t) => {
   await client.call('session_submit', { sessionId, requestId: 'second', task: 'unwatched' });
   process.kill(host.pid, 'SIGSTOP');
   t.after(() => process.kill(host.pid, 'SIGCONT'));
-  await host.ui.call('commands/execute', {
-    agentId: sessionId,
-    line: '/permission danger-full-access',
-    submittedAttachments: [],
-  });
+  await raiseInUi(sessionId);
   await host.model.open('first');
   await until('the session to stop', async () => {
     const { items } = await host.ui.call('session/list', { _request: {} });

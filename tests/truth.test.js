@@ -4,6 +4,7 @@ import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import test from 'node:test';
 import { Host, useHost } from './support/host.js';
+import { untilTurns } from './support/observe.js';
 import { goal, script, subagent, tool, untilFile } from './support/script.js';
 import { until } from './support/wait.js';
 
@@ -95,10 +96,7 @@ test("a subagent's report is not hidden by what the agent says when it ends", as
     [1, 'report'],
     [2, 'end'],
   ]) {
-    await until(
-      'the turn',
-      async () => (await call('session_meta', { sessionId })).turn.completed === turns,
-    );
+    await untilTurns(host, sessionId, turns);
     await host.model.open(gate);
   }
   assert.equal((await settled(job)).assistantTail, 'It found three bugs.\n\nNothing to add.');

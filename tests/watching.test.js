@@ -6,6 +6,7 @@ import { test } from 'node:test';
 import { launch } from './clients/process.js';
 import { RICE, useHost } from './support/host.js';
 import { messages } from './support/mcp.js';
+import { untilOpenWaits } from './support/observe.js';
 import { until } from './support/wait.js';
 
 const host = useHost();
@@ -153,7 +154,7 @@ test("rice logs -f shows a command's output while it runs, and ends with the job
   const [stays, leaves] = [follow(), follow()];
   await Promise.all([stays.printed(/^\$ until/m), leaves.printed(/^\$ until/m)]);
   await leaves.stop();
-  await until('one follower', async () => (await host.stats()).openWaits === 1);
+  await untilOpenWaits(host, 1);
   fs.writeFileSync(`${cwd}/one`, '');
   await stays.printed(/^early/m);
   assert.deepEqual(await host.mcp.statuses('followed'), ['running']);

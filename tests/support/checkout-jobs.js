@@ -1,17 +1,10 @@
 // A dirty git checkout, and jobs whose changes to it are many, so that a landing which stopped half way would show.
 
-import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
+import { git, read } from './checkout.js';
 
 const ADDED = 60;
 const BULK = 300;
-
-const git = (cwd, ...args) =>
-  execFileSync('git', ['-c', 'user.name=t', '-c', 'user.email=t@example.com', ...args], {
-    cwd,
-    encoding: 'utf8',
-  });
-const read = (file) => (fs.existsSync(file) ? fs.readFileSync(file, 'utf8') : undefined);
 
 export class Checkout {
   #usersOwn;
@@ -44,9 +37,9 @@ export class Checkout {
 
   /** How much of a job's changes the folder has: `all`, `none` or `part`. */
   has(id) {
-    const added = Array.from({ length: ADDED }, (_, n) => read(`${this.cwd}/added/${id}.${n + 1}`));
-    const deleted = read(`${this.cwd}/deleted/${id}`);
-    const edited = read(`${this.cwd}/edited/${id}`);
+    const added = Array.from({ length: ADDED }, (_, n) => read(this.cwd, `added/${id}.${n + 1}`));
+    const deleted = read(this.cwd, `deleted/${id}`);
+    const edited = read(this.cwd, `edited/${id}`);
     if (added.every((text) => text === `${id}\n`) && !deleted && edited === 'before\nafter\n')
       return 'all';
     const isUntouched = deleted === 'before\n' && edited === 'before\n';
@@ -66,7 +59,7 @@ export class Checkout {
         .filter((line) => !/^(\?\? added\/[\w-]+\.\d+| [DM] (deleted|edited)\/.*)$/.test(line)),
       git(this.cwd, 'for-each-ref'),
       git(this.cwd, 'diff', '--', 'bulk'),
-      read(`${this.cwd}/untracked`),
+      read(this.cwd, 'untracked'),
     ]);
   }
 }

@@ -4,7 +4,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { useHost } from './host.js';
 
-export const tool = (name, args) => `@tool ${name} ${JSON.stringify(args)}`;
+export { tool } from './script.js';
 
 /** Writes a file, and the folders that it needs. Gives its path. */
 export function put(file, content = '') {

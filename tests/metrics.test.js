@@ -66,7 +66,7 @@ test('its figures follow the work, and agree with the snapshots that the panel s
 test('nothing that a caller chooses becomes a label', async () => {
   const stray = async (n) => {
     const client = await host.client(await host.newToken(`caller-${n}`));
-    await client.reply(`no_such_tool_${n}`).catch((error) => assert.ok(error.code));
+    await assert.rejects(client.reply(`no_such_tool_${n}`), { code: -32602 });
     await client.refused('session_result', { requestId: `no-such-job-${n}` }, 'not_found');
   };
   await stray(0);

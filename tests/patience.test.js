@@ -1,4 +1,4 @@
-// The defaults that depend on the MCP client: how long a call waits, and the folder of a job over stdio.
+// How long a call waits by default, which depends on the MCP client.
 
 import assert from 'node:assert/strict';
 import { test } from 'node:test';

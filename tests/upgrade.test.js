@@ -20,7 +20,10 @@ function makeRecent(store, madeAt) {
   for (const [file, bytes] of files) fs.writeFileSync(file, bytes);
 }
 
-for (const name of fs.globSync('home-*', { cwd: FIXTURES })) {
+const homes = fs.globSync('home-*', { cwd: FIXTURES });
+assert.ok(homes.length > 0, `${FIXTURES} has no home`);
+
+for (const name of homes) {
   describe(name, () => {
     const fixture = `${FIXTURES}/${name}`;
     const { madeAt, tokens, calls, results } = JSON.parse(

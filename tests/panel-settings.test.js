@@ -35,6 +35,7 @@ test('a bad value is seen to be refused from another tab', async (t) => {
 
 test("a value that is left by closing dsh's dialog is saved, or seen to be refused", async (t) => {
   await host.configure(t, { defaultWaitMs: null });
+  await host.session();
   const page = await browser.dsh(t);
   const leave = async (key, value) => {
     await (await openInSettings(page)).locator(`#${key}`).fill(value);

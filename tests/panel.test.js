@@ -451,6 +451,7 @@ test('the link of `rice panel` opens the page alone, once, and the keyboard move
 });
 
 test("in dsh's settings it follows the theme and the language, fits the width, and lets Escape close the dialog", async (t) => {
+  await host.session();
   const page = await browser.dsh(t);
   const panel = await openInSettings(page);
   await panel.getByRole('switch', { name: 'Serve MCP' }).waitFor();

@@ -98,7 +98,7 @@ export const badge = (page) => page.getByRole('button', { name: /^Waiting for yo
 
 /**
  * Opens dsh's Settings. dsh closes them for its onboarding steps, even ones with nothing to show, at the moment that
- * its list of sessions arrives. It selects a session only after that.
+ * its list of sessions arrives. It selects a session only after that, so the host must have one.
  */
 export async function openSettings(page) {
   await page.getByRole('treeitem', { selected: true }).waitFor();

@@ -529,7 +529,7 @@ test('a 1 MiB answer comes in marked pages that join to the exact text', async (
   ).join('');
   const summary = await call('session_prompt', { sessionId, task: '@kb 1024', timeoutMs: 600_000 });
   assert.deepEqual([summary.truncated, summary.assistantTail], [true, whole.slice(-8000)]);
-  for (const [tool, args, part] of [
+  for (const [name, args, part] of [
     [
       'session_result',
       { requestId: summary.requestId, detail: 'full' },
@@ -543,11 +543,11 @@ test('a 1 MiB answer comes in marked pages that join to the exact text', async (
   ]) {
     let joined = '';
     for (let offset = 0; offset !== undefined;) {
-      const [text, page] = part(await call(tool, { ...args, offset }));
+      const [text, page] = part(await call(name, { ...args, offset }));
       assert.equal(page.truncated === true, page.nextOffset !== undefined);
       [joined, offset] = [joined + text, page.nextOffset];
     }
-    assert.ok(joined === whole, `${tool} gave ${joined.length} characters`);
+    assert.ok(joined === whole, `${name} gave ${joined.length} characters`);
   }
 });
 
@@ -597,13 +597,13 @@ test('the model allowlist covers create, switch, fork and continue', async (t) =
     ],
   );
   const pro = { ...MODEL, model: 'deepseek-v4-pro' };
-  for (const [tool, args] of [
+  for (const [name, args] of [
     ['session_create', host.spec(pro)],
     ['session_select_model', { sessionId, ...pro }],
     ['session_fork', { sessionId }],
     ['session_submit', { sessionId, task: 'more' }],
   ]) {
-    await host.mcp.refused(tool, args, 'forbidden', /not in allowedModels.*deepseek-flash/);
+    await host.mcp.refused(name, args, 'forbidden', /not in allowedModels.*deepseek-flash/);
   }
   await call('session_select_model', { sessionId, ...MODEL });
   assert.equal(

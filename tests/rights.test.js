@@ -103,8 +103,8 @@ for (const [who, make] of Object.entries(CALLERS)) {
         ['session_set_permission', { permission: 'read-only' }],
         ['session_command', { action: 'run', name: 'goal', args: 'do things' }],
       ];
-      for (const [tool, args] of attempts)
-        await caller.refused(tool, { sessionId, ...args }, 'forbidden');
+      for (const [name, args] of attempts)
+        await caller.refused(name, { sessionId, ...args }, 'forbidden');
     }
 
     const { sessionId } = await caller.call(
@@ -216,8 +216,8 @@ test('a token with roots reads only what is under them', async () => {
   const [inside, sessionId] = [await host.session({ cwd }), await host.session()];
   await say(inside, 'a shared phrase');
   const { requestId } = await call('session_prompt', { sessionId, task: 'a shared phrase' });
-  for (const tool of ['session_meta', 'session_history', 'session_result'])
-    await rooted.refused(tool, { sessionId }, 'forbidden');
+  for (const name of ['session_meta', 'session_history', 'session_result'])
+    await rooted.refused(name, { sessionId }, 'forbidden');
   await rooted.refused('session_result', { requestId }, 'forbidden');
   await rooted.refused('session_poll', { requestIds: [requestId] }, 'forbidden');
   await rooted.refused('session_poll', { sessionIds: [sessionId] }, 'forbidden');
@@ -236,7 +236,7 @@ test('a token with roots reads only what is under them', async () => {
       rooted.request('resources/read', { uri: `dsh://sessions/${sessionId}${part}` }),
       /outside/,
     );
-  const lists = ['session_list', 'request_list', 'workspace_list'].map((tool) => rooted.call(tool));
+  const lists = ['session_list', 'request_list', 'workspace_list'].map((name) => rooted.call(name));
   for (const listed of await Promise.all([
     ...lists,
     rooted.call('session_search', { query: 'shared phrase' }),

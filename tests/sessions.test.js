@@ -63,9 +63,9 @@ const BAD_INPUTS = {
 
 test('every tool refuses a bad input with a code', async () => {
   const { tools } = await host.mcp.request('tools/list');
-  assert.deepEqual(Object.keys(BAD_INPUTS), tools.map((tool) => tool.name).sort());
-  for (const [tool, [args, code]] of Object.entries(BAD_INPUTS))
-    await host.mcp.refused(tool, args, code);
+  assert.deepEqual(Object.keys(BAD_INPUTS), tools.map((listed) => listed.name).sort());
+  for (const [name, [args, code]] of Object.entries(BAD_INPUTS))
+    await host.mcp.refused(name, args, code);
 });
 
 test('the catalogues and the guide', async () => {
@@ -79,7 +79,7 @@ test('the catalogues and the guide', async () => {
     ['read-only', 'workspace-write', 'danger-full-access'],
   );
   assert.ok(
-    (await call('dsh_list_tools')).tools.some((tool) => tool.name === 'rice_session_prompt'),
+    (await call('dsh_list_tools')).tools.some((listed) => listed.name === 'rice_session_prompt'),
   );
   const status = await call('dsh_status');
   assert.deepEqual(

@@ -168,7 +168,7 @@ test('sessionTtlMs', async (t) => {
 test('toolset', async (t) => {
   const listed = async () =>
     (await host.mcp.request('tools/list')).tools
-      .map((tool) => tool.name)
+      .map(({ name }) => name)
       .filter((name) => /^(bridge_call|session_poll)$/.test(name));
   assert.equal((await listed()).length, 2);
   await host.configure(t, { toolset: 'core' });

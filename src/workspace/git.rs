@@ -41,7 +41,7 @@ pub struct Output {
 
 impl Git {
     fn new(deadline: Duration) -> Self {
-                // Given a bare name and an environment of its own, the standard library would fork, which
+        // Given a bare name and an environment of its own, the standard library would fork, which
         // costs several times what most of these commands do.
         let mut command = Command::new(which::which("git").unwrap_or_else(|_| "git".into()));
         command.env_clear();

@@ -5,6 +5,7 @@ use super::git;
 use super::store::{EMPTY_TREE, Store};
 use anyhow::{Context, Result};
 use bstr::ByteSlice;
+use std::fs;
 use std::io::{self, BufWriter, Read, Write};
 use std::process::ChildStdin;
 
@@ -31,9 +32,16 @@ impl Store {
             input: BufWriter::with_capacity(1 << 16, input),
             marks: 0,
         };
+        let written = write(&mut import);
+        let alone = self.naming.lock();
         // Either way the input is closed here. Without `done`, git keeps nothing.
-        let written = write(&mut import).and_then(move |()| import.end());
+        let written = written.and_then(move |()| {
+            self.free_pack_names()?;
+            import.end()
+        });
         let printed = git::finish(child);
+        drop(alone);
+
         // If git stopped first, its complaint says why.
         let kind = written
             .as_ref()
@@ -44,6 +52,17 @@ impl Store {
         }
         let ids: Vec<String> = printed?.lines().map(id_in).collect();
         ids.try_into().ok().context("git printed too few ids")
+    }
+
+    /// git holds a pack's name with a file beside it, which it leaves if it is killed.
+    fn free_pack_names(&self) -> io::Result<()> {
+        for file in fs::read_dir(self.path.join("objects/pack"))? {
+            let file = file?.path();
+            if file.extension().is_some_and(|kind| kind == "keep") {
+                fs::remove_file(file)?;
+            }
+        }
+        Ok(())
     }
 }
 

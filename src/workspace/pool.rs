@@ -30,28 +30,38 @@ pub struct Slot {
 }
 
 pub struct Pool {
-    path: PathBuf,
+    pub path: PathBuf,
+    /// What a crash left, moved aside.
+    leftovers: Vec<String>,
     /// By the name of the copy's home.
     slots: Mutex<HashMap<String, Slot>>,
 }
 
 impl Pool {
-    /// Clears away what a crash left: a copy with no record, or one that was being deleted.
+    /// Moves aside what a crash left: a copy with no record, or one that was being deleted.
     pub fn open(path: &Path) -> Result<Self> {
-        let pool = Self {
+        let mut pool = Self {
             path: disk::private_folder(path)?,
+            leftovers: Vec::new(),
             slots: Mutex::default(),
         };
-        for home in fs::read_dir(&pool.path)? {
+        for home in fs::read_dir(&pool.path)?.collect::<Vec<_>>() {
             let name = home?.file_name().to_string_lossy().into_owned();
             match disk::load(&pool.path.join(&name).join(RECORD)) {
                 Ok(Some(slot)) if !name.starts_with('.') => {
                     pool.slots.lock().insert(name, slot);
                 }
-                _ => pool.delete(&[name])?,
+                _ => {
+                    let trash = pool.discard(&mut HashMap::new(), &name)?;
+                    pool.leftovers.push(trash);
+                }
             }
         }
         Ok(pool)
+    }
+
+    pub fn delete_leftovers(&self) -> Result<()> {
+        self.delete(&self.leftovers)
     }
 
     /// The home of the copy that `path` is in.

@@ -6,11 +6,13 @@ use super::repository::Repository;
 use crate::domain::changes::{Reach, Snapshot};
 use anyhow::{Context, Result};
 use bstr::{BString, ByteSlice};
+use parking_lot::Mutex;
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 pub const EMPTY_TREE: &str = "4b825dc642cb6eb9a060e54bf8d69288fbee4904";
 pub const EMPTY_BLOB: &str = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391";
@@ -43,6 +45,8 @@ pub struct Store {
     pub path: PathBuf,
     /// Other folders of objects that git may read, as a search path.
     borrowed: OsString,
+    /// Held while an import names its pack. git refuses a name that another is using, and equal imports get equal names.
+    pub(super) naming: Arc<Mutex<()>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -77,6 +81,7 @@ impl Store {
         Self {
             path,
             borrowed: OsString::new(),
+            naming: Arc::default(),
         }
     }
 
@@ -85,6 +90,7 @@ impl Store {
         Self {
             path: self.path.clone(),
             borrowed: folders.to_owned(),
+            naming: self.naming.clone(),
         }
     }
 

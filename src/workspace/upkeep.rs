@@ -22,16 +22,19 @@ const OWNER: &str = "owner";
 
 impl Workspace {
     /// Opens a profile's workspace. `copies` is shared by all profiles, and each has a folder there.
-    /// The copies of a profile that has been deleted are deleted too.
+
     pub fn of_profile(stores: &Path, copies: &Path) -> Result<Arc<Self>> {
         let stores = disk::private_folder(stores)?;
         let copies = disk::private_folder(copies)?;
         let own = copies.join(digest(disk::bytes(&stores)));
         replace_file(&own.with_extension(OWNER), &serde_json::to_vec(&stores)?)?;
-        if let Err(cause) = delete_orphans(&copies) {
-            tracing::warn!("old copies not deleted: {cause:#}");
-        }
         Self::open(&stores, &own)
+    }
+
+    /// Deletes what a crash left of copies, and the copies of profiles that have been deleted.
+    pub fn sweep(&self) -> Result<()> {
+        self.pool.delete_leftovers()?;
+        self.pool.path.parent().map_or(Ok(()), delete_orphans)
     }
 
     /// The checkouts that have a store.

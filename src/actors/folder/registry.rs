@@ -16,6 +16,9 @@ use tokio::time::Instant;
 /// A little under the 10 s for which the shim holds a tool call, so that no snapshot that is used has seen one.
 const SNAPSHOT_WAIT: Duration = Duration::from_secs(9);
 
+/// Weighing a copy looks at every file, which is wasted if the next job takes that copy at once.
+const TIDY_DELAY: Duration = Duration::from_millis(500);
+
 #[derive(Clone)]
 pub struct Folders(pub(super) Rc<Shared>);
 
@@ -55,10 +58,13 @@ impl Folders {
     }
 
     pub(super) async fn workspace(&self) -> Result<&Arc<Workspace>> {
-        let open = || {
+        let open = async || {
             let stores = self.0.stores.clone();
             let copies = self.0.copies.clone();
-            blocking(move || Workspace::of_profile(&stores, &copies))
+            let workspace = blocking(move || Workspace::of_profile(&stores, &copies)).await?;
+            let swept = workspace.clone();
+            actix::spawn(async move { log_failure(blocking(move || swept.sweep()).await) });
+            Result::<_>::Ok(workspace)
         };
         let workspace = self.0.workspace.get_or_try_init(open).await?;
         workspace.set_max_bytes((self.0.max_bytes)());
@@ -192,7 +198,10 @@ impl Folders {
         folder.step(job, Checkout::release).await?;
         let checkout = folder.checkout.clone();
         let job = job.clone();
-        actix::spawn(async move { log_failure(blocking(move || checkout.tidy(&job)).await) });
+        actix::spawn(async move {
+            tokio::time::sleep(TIDY_DELAY).await;
+            log_failure(blocking(move || checkout.tidy(&job)).await);
+        });
         Ok(())
     }
 

@@ -64,6 +64,38 @@ fn packs_are_joined_and_nothing_is_lost() {
 }
 
 #[test]
+fn equal_imports_do_not_get_in_each_others_way_even_after_a_crash() {
+    let rig = Rig::new("");
+    rig.hold("job", "echo 1 > f");
+    let store = &rig.checkout.store;
+    let import = |content: String| {
+        let [id] = store
+            .import(|import| {
+                import.blob(content.as_bytes())?;
+                Ok(import.ask_id()?)
+            })
+            .unwrap();
+        id
+    };
+    for round in 0..10 {
+        std::thread::scope(|threads| {
+            for _ in 0..4 {
+                threads.spawn(|| import(format!("round {round}")));
+            }
+        });
+    }
+
+    let packs = store.path.join("objects/pack");
+    sh(&packs, "rm *");
+    let id = import("cut short".into());
+    sh(
+        &packs,
+        "for pack in *.pack; do touch ${pack%pack}keep; done; rm *.pack *.idx",
+    );
+    assert_eq!(import("cut short".into()), id);
+}
+
+#[test]
 fn the_copies_of_a_deleted_profile_are_deleted() {
     let rig = Rig::new("");
     let copies = rig.top.join("shared");
@@ -72,6 +104,12 @@ fn the_copies_of_a_deleted_profile_are_deleted() {
     open("deleted");
     assert_eq!(fs::read_dir(&copies).unwrap().count(), 4);
     fs::remove_dir(rig.top.join("deleted")).unwrap();
-    open("kept");
+    let workspace = open("kept");
+    assert_eq!(
+        fs::read_dir(&copies).unwrap().count(),
+        4,
+        "no job waits for that"
+    );
+    workspace.sweep().unwrap();
     assert_eq!(fs::read_dir(&copies).unwrap().count(), 2);
 }

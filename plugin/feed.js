@@ -164,11 +164,21 @@ export function feed(ctx, server) {
           live: source === 'live',
           elsewhere: elsewhere !== undefined,
           total: events.length,
+          file: ctx.get('sessionPersistence')?.locate?.(header)?.path,
         };
         return new Encoded(`${JSON.stringify(about).slice(0, -1)},"events":[${page.join()}]}`);
       } finally {
         seen[Symbol.dispose]();
       }
+    },
+
+    async 'sessions.live'({ only }) {
+      if (only) await promptsTaken(only);
+      const sessions = only ? [ctx.sessions.get(only) ?? []].flat() : ctx.sessions.list();
+      return {
+        ids: sessions.map((/** @type {Dsh} */ { id }) => id),
+        root: ctx.get('sessionPersistence')?.root,
+      };
     },
 
     async 'sessions.list'(_, signal) {

@@ -394,7 +394,7 @@ test('each restriction that is in doubt takes the value of its row', async () =>
     bridgeWriteAllowlist: [],
     attachmentAllowedHosts: [],
     maxDelegationDepth: 0,
-    selfToolset: 'core',
+    selfToolset: 'jobs',
     approvalControl: 'off',
   };
   // A value that is in force anyway is in no doubt.

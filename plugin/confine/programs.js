@@ -87,7 +87,7 @@ export function confinePrograms(confiner) {
     return { ...boundaries, ...nothingMore, hidden, folder, temporary: tmpdir() };
   }
 
-    /**
+  /**
    * Whether this is how dsh looks for the repository behind its card of changed files, in a copy.
    * @param {Dsh} spec
    */
@@ -135,7 +135,7 @@ export function confinePrograms(confiner) {
     spawn(spawn, spec) {
       if (confiner.sandboxProblem) return spawn(spec);
       const program = basename(spec.argv[0]);
-            // rice takes a copy's snapshots itself. dsh's would double the work, so it is shown no repository.
+      // rice takes a copy's snapshots itself. dsh's would double the work, so it is shown no repository.
       if (program === 'git' && seeksRepositoryOfCopy(spec))
         return spawn({ ...spec, env: { ...spec.env, GIT_DIR: devNull } });
       let argv;

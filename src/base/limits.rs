@@ -49,8 +49,9 @@ pub const RETENTION_MS: i64 = 30 * 24 * 3_600_000;
 /// A job that has been parked for this long is cancelled.
 pub const PARKED_MS: i64 = RETENTION_MS;
 pub const AUDIT_ROWS: i64 = 50_000;
-/// Settled jobs kept in memory in front of the store.
-pub const JOB_CACHE_BYTES: usize = 16 * MIB;
+/// Settled jobs kept in memory in front of the store: room for a whole poll of the largest.
+pub const JOB_CACHE_BYTES: usize = 64 * MIB;
+pub const CACHED_JOBS: usize = 2_000;
 /// Oversized replies kept for paging.
 pub const OVERFLOW_BYTES: usize = 64 * MIB;
 pub const SUBSCRIPTIONS: usize = 1_000;

@@ -7,13 +7,13 @@ use crate::base::Id;
 use crate::base::error::Result;
 use crate::domain::event::Event;
 use crate::domain::fold::traits::Traits;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use std::cell::{Cell, Ref, RefCell};
 use std::collections::{HashMap, HashSet};
 use tokio::sync::Mutex;
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Row {
     pub header: Header,
@@ -34,6 +34,24 @@ impl Row {
     }
 }
 
+/// The sessions in dsh's memory, and the folder below which it keeps all logs.
+#[derive(Deserialize)]
+pub struct Live {
+    pub ids: HashSet<Id>,
+    pub root: std::path::PathBuf,
+}
+
+impl Host {
+    /// dsh opens every log for this. The headers have not been located.
+    pub async fn list_sessions(&self) -> Result<Vec<Row>> {
+        self.send(Deadline::Long, "sessions.list", json!({})).await
+    }
+
+    pub async fn live_sessions(&self, only: Option<&Id>) -> Result<Live> {
+        self.call("sessions.live", json!({"only": only})).await
+    }
+}
+
 #[derive(Default)]
 pub struct Index {
     rows: RefCell<HashMap<Id, Row>>,
@@ -46,27 +64,29 @@ pub struct Index {
 }
 
 impl Index {
-    pub async fn rows(&self, host: &Host) -> Result<Ref<'_, HashMap<Id, Row>>> {
+    /// `list` gives every row, the first time that they are wanted.
+    pub async fn rows(
+        &self,
+        list: impl AsyncFn() -> Result<Vec<Row>>,
+    ) -> Result<Ref<'_, HashMap<Id, Row>>> {
         while !self.is_listed.get() {
-            Box::pin(self.list(host)).await?;
+            Box::pin(self.fill(&list)).await?;
         }
         Ok(self.rows.borrow())
     }
 
-    async fn list(&self, host: &Host) -> Result<()> {
+    async fn fill(&self, list: &impl AsyncFn() -> Result<Vec<Row>>) -> Result<()> {
         let _alone = self.listing.lock().await;
         if self.is_listed.get() {
             return Ok(());
         }
         self.early.replace(Some(Vec::new()));
-        let listed = host.send::<Vec<Row>>(Deadline::Long, "sessions.list", json!({}));
-        let listed = listed.await;
+        let listed = list().await;
         // Events were lost meanwhile, and this list may be from before them.
         let Some(early) = self.early.take() else {
             return Ok(());
         };
-        for mut row in listed? {
-            host.locate(&mut row.header);
+        for row in listed? {
             self.merge(row);
         }
         for (id, event) in early {

@@ -1,6 +1,7 @@
 //! A session's log: reading it from dsh, folding it, and going back into it for a job that the
 //! store does not have.
 
+use super::index::Row;
 use super::{Host, session_not_found};
 use crate::base::Id;
 use crate::base::error::{Code, Result};
@@ -21,7 +22,7 @@ const PAGE_BYTES: usize = 4 * 1024 * 1024;
 /// Events between bookmarks, which is about what it costs to find an old job, however long the log.
 const STRIDE: usize = 200;
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Header {
     pub id: Id,
@@ -64,6 +65,9 @@ pub struct LogPage<E = Event> {
     #[serde(default)]
     pub elsewhere: bool,
     pub total: u64,
+    /// Where dsh writes the log.
+    pub file: Option<PathBuf>,
+
     pub events: Vec<E>,
 }
 
@@ -136,13 +140,18 @@ impl Host {
 }
 
 /// As much of a session's log as has been read, folded.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct SessionLog {
     pub header: Header,
     pub fold: Fold,
     pub live: bool,
     /// Another dsh is at work in it, so no events come.
     pub elsewhere: bool,
+    #[serde(skip)]
+    pub file: Option<PathBuf>,
+    /// Its cursor when it was taken from a saved fold, if it was.
+    #[serde(skip)]
+    pub restored_at: Option<u64>,
     /// The fold at points in the log, each shortly before a job. Live events add none, so a
     /// session's memory does not grow with use.
     bookmarks: Vec<Fold>,
@@ -151,6 +160,16 @@ pub struct SessionLog {
 }
 
 impl SessionLog {
+    pub fn row(&self) -> Row {
+        Row {
+            header: self.header.clone(),
+            traits: self.fold.traits.clone(),
+            live: self.live,
+            cursor: self.fold.cursor,
+            updated_at: self.fold.stats.last_event_time,
+        }
+    }
+
     /// Reads on to the end of the log. Returns the latest progress that `wanted` accepts for each
     /// job.
     pub async fn catch_up(
@@ -170,6 +189,7 @@ impl SessionLog {
                 changes.extend(moved.filter(|(job, progress)| wanted(job, progress)));
             }
             self.header = page.header;
+            self.file = page.file;
             self.live = page.live;
             self.elsewhere = page.elsewhere;
             Ok(())

@@ -10,6 +10,7 @@ pub mod log;
 mod run;
 pub mod sessions;
 pub mod shim;
+pub mod stamp;
 
 pub use failure::{session_not_found, stopping, timed_out};
 pub use log::{Header, LogPage};

@@ -110,6 +110,8 @@ async fn serve_people(server: &Server) -> Result<()> {
     let panel_link = std::rc::Rc::new(move || operator.one_time_link());
     local::serve(service, gateway, panel_link)?;
 
+    let reader = service.clone();
+    actix::spawn(async move { reader.read_logs_at_rest().await });
     let mut seconds = interval(Duration::from_secs(1));
     seconds.set_missed_tick_behavior(MissedTickBehavior::Delay);
     for second in 0u64.. {

@@ -18,6 +18,7 @@ use crate::service::metrics::Metrics;
 use crate::service::settings::Interfaces;
 use crate::service::{Parts, Service};
 use crate::store::Store;
+use crate::store::folds::Folds;
 use crate::tools;
 use crate::tools::dispatch::{Dispatcher, GatewayHandle};
 use futures_util::future::LocalBoxFuture;
@@ -69,6 +70,7 @@ pub fn parts(home: Home, shim: Peer) -> anyhow::Result<Parts> {
         host: host.clone(),
         index: index.clone(),
         store: store.clone(),
+        folds: Folds::new(&home),
         submissions: submissions.clone(),
         home: home.dsh.clone(),
     });

@@ -1,6 +1,6 @@
 //! Reading conversations: history, search, raw events and images. Nothing here wakes a session.
 
-use super::Call;
+use super::{Call, Service};
 use crate::base::error::{Code, Error, Result};
 use crate::base::now_ms;
 use crate::domain::event::Image;
@@ -14,13 +14,13 @@ use serde_json::Value;
 /// Logs that a search reads from dsh at once.
 const SEARCH_READERS: usize = 4;
 
-impl Call {
+impl Service {
     /// Brings the history cache up to `row`, reading from dsh only what it lacks.
-    async fn copy_history(&self, row: &Row, mark: Mark) -> Result<()> {
+    pub(super) async fn copy_history(&self, row: &Row, mark: Mark) -> Result<()> {
         if mark.cursor >= row.cursor && mark.copied_at > row.updated_at {
             return Ok(());
         }
-        let host = &self.parts().host;
+        let host = &self.parts.host;
         let id = &row.header.id;
         let copied_at = now_ms();
         let mut from = mark.cursor;
@@ -47,8 +47,7 @@ impl Call {
                 last_time,
                 copied_at: if from >= total { copied_at } else { 0 },
             };
-            self.service
-                .history
+            self.history
                 .write(
                     id.clone(),
                     start,
@@ -59,7 +58,9 @@ impl Call {
         })
         .await
     }
+}
 
+impl Call {
     /// The session's row, with its history copied. One that the index knows needs no actor, unless its folder must be judged.
     async fn with_history(&self, id: &str) -> Result<Row> {
         let known = self.parts().index.known(id).map(|row| row.clone());
@@ -67,11 +68,12 @@ impl Call {
             Some(row) => row,
             None => self.session(id).await?.row(),
         };
-        self.copy_history(
-            &row,
-            self.service.history.mark(row.header.id.clone()).await?,
-        )
-        .await?;
+        self.service
+            .copy_history(
+                &row,
+                self.service.history.mark(row.header.id.clone()).await?,
+            )
+            .await?;
         Ok(row)
     }
 
@@ -93,7 +95,8 @@ impl Call {
             .await?;
         let marks = self.service.history.marks().await?;
         let copies = stream::iter(&rows).map(|row| {
-            self.copy_history(row, marks.get(&row.header.id).copied().unwrap_or_default())
+            self.service
+                .copy_history(row, marks.get(&row.header.id).copied().unwrap_or_default())
         });
         let failures: Vec<Error> = copies
             .buffer_unordered(SEARCH_READERS)

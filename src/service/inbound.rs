@@ -11,6 +11,7 @@ use std::collections::HashSet;
 impl Service {
     pub fn observe(&self, session: &Id, events: Vec<Event>) {
         let parts = &self.parts;
+        self.count_use();
         let is_regrant = |event: &Event| matches!(event.kind, Kind::Sandbox(_) | Kind::Preset(_));
         let is_regranted = events.iter().any(is_regrant);
         for event in &events {
@@ -29,6 +30,7 @@ impl Service {
     }
 
     pub fn sign_of_life(&self, (session, sign): (Id, SignOfLife)) {
+        self.count_use();
         self.parts.sessions.hear(&session, &sign);
     }
 

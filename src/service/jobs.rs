@@ -121,8 +121,13 @@ impl Call {
             };
             return Ok(Rc::new(Job::from_log(spec, stage, None)));
         }
+        let saved = self.parts().sessions.saved_result(&session.log(), &request);
         let recalled = session.log().recall(&self.parts().host, &request);
-        let (status, work) = match recalled.await? {
+        let progress = match saved.await {
+            Some(progress) => Some(progress),
+            None => recalled.await?,
+        };
+        let (status, work) = match progress {
             Some(Progress::Settled { status, work, .. }) => (status, *work),
             Some(Progress::Discarded) => (Status::Cancelled, Work::default()),
             Some(_) => return Ok(Rc::new(Job::from_log(spec, Stage::Queued, None))),

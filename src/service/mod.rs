@@ -30,6 +30,7 @@ pub mod setup;
 pub mod status;
 mod submit;
 pub mod tokens;
+mod upkeep;
 mod views;
 mod wait;
 
@@ -64,7 +65,7 @@ use auth::Tokens;
 use clients::Clients;
 use metrics::Metrics;
 use settings::Settings;
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 use std::time::Duration;
 use tokio::time::timeout;
@@ -101,6 +102,8 @@ pub struct Service {
     clients: Clients,
     waits: wait::Waits,
     creations: create::Creations,
+    /// How many calls and events there have been.
+    uses: Cell<u64>,
     /// It is started after the service, to which it leads.
     gateway: OnceCell<Rc<dyn Observed>>,
 }
@@ -115,6 +118,7 @@ impl Service {
             clients: Clients::new(parts.store.clone()),
             waits: Default::default(),
             creations: Default::default(),
+            uses: Cell::default(),
             gateway: OnceCell::new(),
             parts,
         })

@@ -1,16 +1,24 @@
 //! Reading sessions and dsh's catalogues. Nothing here wakes a session.
 
-use super::{Call, SessionState, SessionView};
+use super::{Call, Service, SessionState, SessionView};
 use crate::base::error::Result;
-use crate::base::paths;
+use crate::base::{Id, paths};
 use crate::domain::fold::work::Status;
 use crate::domain::job::Job;
 use crate::domain::policy::Action;
 use crate::host::catalog::{HostTool, Models, Permissions, Presets, Workspace};
 use crate::host::index::Row;
+use std::cell::Ref;
 use std::collections::HashMap;
 use std::path::Path;
 use std::rc::Rc;
+
+impl Service {
+    pub(super) async fn rows(&self) -> Result<Ref<'_, HashMap<Id, Row>>> {
+        let list = async || self.parts.sessions.list().await;
+        self.parts.index.rows(list).await
+    }
+}
 
 impl Call {
     pub(super) fn may_read(&self, folder: &Path) -> bool {
@@ -39,12 +47,11 @@ impl Call {
         wanted: impl Fn(&Row) -> bool,
         visit: impl FnOnce(&[&Row]) -> T,
     ) -> Result<T> {
-        let parts = self.parts();
         let reads_everything = self.caller.reads_everything();
         let mut real = HashMap::new();
         if !reads_everything {
             let folders = {
-                let rows = parts.index.rows(&parts.host).await?;
+                let rows = self.service.rows().await?;
                 rows.values()
                     .map(|row| row.header.folder().clone())
                     .collect()
@@ -57,7 +64,7 @@ impl Call {
                     .get(row.header.folder())
                     .is_some_and(|cwd| self.may_read(cwd))
         };
-        let rows = parts.index.rows(&parts.host).await?;
+        let rows = self.service.rows().await?;
         let shown = rows.values().filter(|row| wanted(row) && may_read(row));
         let mut shown: Vec<&Row> = shown.collect();
         shown

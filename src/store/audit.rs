@@ -63,7 +63,13 @@ impl Store {
 }
 
 /// The outcomes of what went ahead.
-const GRANTED: [&str; 3] = ["ok", "allowed-once", "answered"];
+const GRANTED: [&str; 5] = [
+    "ok",
+    "allowed-once",
+    "allowed-in-advance",
+    "remembered",
+    "answered",
+];
 
 fn records(db: &Connection, filter: &Filter, limit: u32) -> Result<Vec<Record>> {
     // SQLite's `lower` knows only ASCII.

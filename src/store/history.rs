@@ -1,25 +1,21 @@
-//! `history.db`: a copy of the conversations that callers have read or searched, so that a page costs the same in
+//! `history.db`: a copy of the conversations, so that a page costs the same in
 //! a log of any length and search needs no index in dsh. It is only a cache: deleting it loses nothing.
 
+use super::cache::Cache;
 use super::json_column;
 use crate::base::error::Result;
 use crate::base::home::Home;
 use crate::base::{Id, limits, text};
 use crate::domain::fold::history::{Entry, Role};
-use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, params};
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-const FILE: &str = "history.db";
-const VERSION: u32 = 2;
+const VERSION: i32 = 2;
 /// A long entry is kept in parts that start this far apart. Each runs on into the next for more than a
 /// reply, so that any page, and any phrase, lies whole in one.
 const STRIDE: usize = 256 * 1024;
 const PART_BYTES: usize = STRIDE + limits::REPLY_BYTES + 8;
 const SCHEMA: &str = "
-    PRAGMA journal_mode = WAL;
     CREATE TABLE marks (session TEXT PRIMARY KEY, cursor INTEGER, last_time INTEGER, copied_at INTEGER);
     CREATE TABLE entries (session TEXT, seq INTEGER, role INTEGER, name TEXT, images TEXT, start INTEGER, text TEXT, PRIMARY KEY (session, seq, start));
     CREATE INDEX spoken ON entries (role) WHERE role < 2;
@@ -42,34 +38,7 @@ pub struct Wanted {
     pub offset: usize,
 }
 
-pub struct History {
-    path: PathBuf,
-    db: Arc<Mutex<Option<Connection>>>,
-}
-
-fn connect(path: &Path) -> rusqlite::Result<Connection> {
-    let current = |db: &Connection| {
-        db.pragma_query_value(None, "user_version", |row| row.get(0)) == Ok(VERSION)
-    };
-    let db = match Connection::open(path).ok().filter(current) {
-        Some(db) => db,
-        None => {
-            discard(path);
-            let db = Connection::open(path)?;
-            db.execute_batch(SCHEMA)?;
-            db.pragma_update(None, "user_version", VERSION)?;
-            db
-        }
-    };
-    db.pragma_update(None, "synchronous", "NORMAL")?;
-    Ok(db)
-}
-
-fn discard(path: &Path) {
-    for suffix in ["", "-wal", "-shm"] {
-        let _ = std::fs::remove_file(path.with_file_name(format!("{FILE}{suffix}")));
-    }
-}
+pub struct History(Cache);
 
 fn read_mark(row: &rusqlite::Row) -> rusqlite::Result<Mark> {
     Ok(Mark {
@@ -115,53 +84,32 @@ fn text_from(db: &Connection, session: &str, seq: i64, offset: usize) -> rusqlit
 
 impl History {
     pub fn new(home: &Home) -> Self {
-        Self {
-            path: home.file(FILE),
-            db: Arc::default(),
-        }
+        Self(Cache::new(home.file("history.db"), SCHEMA, VERSION))
     }
 
-    /// Runs a query off the event loop. A damaged cache is thrown away, for the next query to start again.
-    async fn run<T: Send + 'static>(
-        &self,
-        query: impl FnOnce(&mut Connection) -> rusqlite::Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let path = self.path.clone();
-        let slot = self.db.clone();
-        let task = tokio::task::spawn_blocking(move || {
-            let mut slot = slot.lock();
-            let mut db = slot.take().map_or_else(|| connect(&path), Ok)?;
-            let result = query(&mut db);
-            if result.as_ref().is_err_and(|error| {
-                error.sqlite_error_code() == Some(rusqlite::ErrorCode::DatabaseCorrupt)
-            }) {
-                drop(db);
-                discard(&path);
-            } else {
-                *slot = Some(db);
-            }
-            result
-        });
-        Ok(task.await??)
+    pub async fn keep_only(&self, sessions: Vec<Id>) -> Result<()> {
+        self.0.keep_only(&["marks", "entries"], sessions).await
     }
 
     pub async fn mark(&self, session: Id) -> Result<Mark> {
-        self.run(move |db| {
-            let mark = db
-                .prepare_cached("SELECT * FROM marks WHERE session = ?")?
-                .query_row([session], read_mark);
-            Ok(mark.optional()?.unwrap_or_default())
-        })
-        .await
+        self.0
+            .run(move |db| {
+                let mark = db
+                    .prepare_cached("SELECT * FROM marks WHERE session = ?")?
+                    .query_row([session], read_mark);
+                Ok(mark.optional()?.unwrap_or_default())
+            })
+            .await
     }
 
     pub async fn marks(&self) -> Result<HashMap<Id, Mark>> {
-        self.run(|db| {
-            db.prepare("SELECT * FROM marks")?
-                .query_map([], |row| Ok((row.get(0)?, read_mark(row)?)))?
-                .collect()
-        })
-        .await
+        self.0
+            .run(|db| {
+                db.prepare("SELECT * FROM marks")?
+                    .query_map([], |row| Ok((row.get(0)?, read_mark(row)?)))?
+                    .collect()
+            })
+            .await
     }
 
     /// Replaces a session's entries from `seq` `from` on.
@@ -172,21 +120,22 @@ impl History {
         entries: Vec<Entry>,
         mark: Mark,
     ) -> Result<()> {
-        self.run(move |db| {
-            let batch = db.transaction()?;
-            batch
-                .prepare_cached("DELETE FROM entries WHERE session = ? AND seq >= ?")?
-                .execute(params![session, from as i64])?;
-            for entry in &entries {
-                insert(&batch, &session, entry)?;
-            }
-            let row = params![session, mark.cursor as i64, mark.last_time, mark.copied_at];
-            batch
-                .prepare_cached("INSERT OR REPLACE INTO marks VALUES (?,?,?,?)")?
-                .execute(row)?;
-            batch.commit()
-        })
-        .await
+        self.0
+            .run(move |db| {
+                let batch = db.transaction()?;
+                batch
+                    .prepare_cached("DELETE FROM entries WHERE session = ? AND seq >= ?")?
+                    .execute(params![session, from as i64])?;
+                for entry in &entries {
+                    insert(&batch, &session, entry)?;
+                }
+                let row = params![session, mark.cursor as i64, mark.last_time, mark.copied_at];
+                batch
+                    .prepare_cached("INSERT OR REPLACE INTO marks VALUES (?,?,?,?)")?
+                    .execute(row)?;
+                batch.commit()
+            })
+            .await
     }
 
     /// The wanted entries, newest first. Each has as much of its text as can fill a reply, and a little more.
@@ -204,7 +153,7 @@ impl History {
         let before = before
             .and_then(|index| i64::try_from(index).ok())
             .unwrap_or(i64::MAX);
-        self.run(move |db| {
+        self.0.run(move |db| {
             let sql = "SELECT seq, role, name, images FROM entries WHERE session = ? AND seq < ? \
                 AND start = 0 AND (? >> role) & 1 ORDER BY seq DESC LIMIT ?";
             let db = &*db;
@@ -227,38 +176,42 @@ impl History {
     /// snippet.
     pub async fn search(&self, phrase: &str) -> Result<HashMap<Id, (u64, String)>> {
         let phrase = phrase.to_lowercase();
-        self.run(move |db| {
-            let mut query = db.prepare("SELECT session, seq, text FROM entries WHERE role < 2")?;
-            let (mut rows, mut hits) = (query.query([])?, HashMap::<Id, (u64, String)>::new());
-            while let Some(row) = rows.next()? {
-                let said = row.get_ref(2)?.as_str()?;
-                let lowered = said.to_lowercase();
-                let Some(at) = lowered.find(&phrase) else {
-                    continue;
-                };
-                let (session, index) = (row.get(0)?, row.get::<_, i64>(1)? as u64);
-                if hits.get(&session).is_none_or(|(known, _)| *known < index) {
-                    let start = lowered[..at].chars().count().saturating_sub(60);
-                    hits.insert(
-                        session,
-                        (index, said.chars().skip(start).take(200).collect()),
-                    );
+        self.0
+            .run(move |db| {
+                let mut query =
+                    db.prepare("SELECT session, seq, text FROM entries WHERE role < 2")?;
+                let (mut rows, mut hits) = (query.query([])?, HashMap::<Id, (u64, String)>::new());
+                while let Some(row) = rows.next()? {
+                    let said = row.get_ref(2)?.as_str()?;
+                    let lowered = said.to_lowercase();
+                    let Some(at) = lowered.find(&phrase) else {
+                        continue;
+                    };
+                    let (session, index) = (row.get(0)?, row.get::<_, i64>(1)? as u64);
+                    if hits.get(&session).is_none_or(|(known, _)| *known < index) {
+                        let start = lowered[..at].chars().count().saturating_sub(60);
+                        hits.insert(
+                            session,
+                            (index, said.chars().skip(start).take(200).collect()),
+                        );
+                    }
                 }
-            }
-            Ok(hits)
-        })
-        .await
+                Ok(hits)
+            })
+            .await
     }
 
     /// The images in a session's conversation.
     pub async fn images(&self, session: Id) -> Result<Vec<crate::domain::event::Image>> {
-        self.run(move |db| {
-            let mut query = db.prepare_cached(
-                "SELECT images FROM entries WHERE session = ? AND images != '[]'",
-            )?;
-            let lists = query.query_map([session], |row| json_column::<Vec<_>>(row, "images"))?;
-            Ok(lists.collect::<rusqlite::Result<Vec<_>>>()?.concat())
-        })
-        .await
+        self.0
+            .run(move |db| {
+                let mut query = db.prepare_cached(
+                    "SELECT images FROM entries WHERE session = ? AND images != '[]'",
+                )?;
+                let lists =
+                    query.query_map([session], |row| json_column::<Vec<_>>(row, "images"))?;
+                Ok(lists.collect::<rusqlite::Result<Vec<_>>>()?.concat())
+            })
+            .await
     }
 }

@@ -78,6 +78,13 @@ impl Store {
         job(&self.db, id)
     }
 
+    pub fn has_job(&self, id: &str) -> Result<bool> {
+        Ok(self
+            .db
+            .prepare_cached("SELECT 1 FROM jobs WHERE id = ?")?
+            .exists([id])?)
+    }
+
     /// A job's whole text.
     pub fn task(&self, id: &str) -> Result<Option<String>> {
         let sql = "SELECT text FROM tasks WHERE job = ?";

@@ -2,9 +2,11 @@
 //! blocking pool, and a write on the writer's, so that neither holds up the actors.
 
 pub mod audit;
+mod cache;
 pub mod clients;
 mod copies;
 mod file;
+pub mod folds;
 pub mod history;
 pub mod jobs;
 pub mod search;

@@ -76,6 +76,7 @@ impl gateway::Dispatcher for Dispatcher {
         (who, request): (Who, Request),
         cancel: CancellationToken,
     ) -> Result<Reply> {
+        self.service.count_use();
         let call = Call::begin(self.service.clone(), who, cancel).await?;
         self.serve(&call, request).await
     }

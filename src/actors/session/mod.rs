@@ -10,6 +10,7 @@ mod guard;
 mod inbox;
 mod queue;
 mod registry;
+mod saved;
 mod stop;
 
 pub use commands::Setup;
@@ -114,14 +115,7 @@ impl Handle<Session> {
     }
 
     pub fn row(&self) -> Row {
-        let log = self.log();
-        Row {
-            header: log.header.clone(),
-            traits: log.fold.traits.clone(),
-            live: log.live,
-            cursor: log.fold.cursor,
-            updated_at: log.fold.stats.last_event_time,
-        }
+        self.log().row()
     }
 
     /// Resolves when the fold has every event that has arrived. dsh sends a call's events before
@@ -187,16 +181,11 @@ impl Handle<Session> {
 impl Session {
     /// Reads the log on from `log`. The mailbox waits meanwhile, and readers see the state as it
     /// was.
-    fn load(&self, mut log: SessionLog, context: &mut Context<Self>) {
+    fn load(&self, log: SessionLog, context: &mut Context<Self>) {
         let sessions = self.monitor.registry.clone();
         let id = self.monitor.handle.id.clone();
         self.monitor.handle.is_current.set(false);
-        let read = Box::pin(async move {
-            let deps = sessions.deps();
-            let wanted = |job: &Id, progress: &Progress| deps.submissions.wants(job, progress);
-            let changes = log.catch_up(&deps.host, &id, wanted).await?;
-            Ok((log, changes))
-        });
+        let read = Box::pin(async move { sessions.read_on(&id, log).await });
         context.wait(read.into_actor(self).map(|read, this, _| match read {
             Ok((log, changes)) => this.loaded(log, changes),
             Err(error) => this.failed_to_load(error),

@@ -9,6 +9,7 @@ use crate::domain::fold::activity::SignOfLife;
 use crate::host::Host;
 use crate::host::index::Index;
 use crate::store::Store;
+use crate::store::folds::Folds;
 use std::ops::Deref;
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -19,6 +20,7 @@ pub struct Deps {
     pub host: Rc<Host>,
     pub index: Rc<Index>,
     pub store: Rc<Store>,
+    pub folds: Folds,
     pub submissions: Rc<Submissions>,
     /// The real path of `DSH_HOME`.
     pub home: PathBuf,

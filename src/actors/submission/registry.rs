@@ -89,7 +89,7 @@ fn weight(job: &Job) -> usize {
             + work.text.len()
             + work.text.len().min(limits::REPLY_BYTES)
     });
-    4096 + held
+    (4096 + held).max(limits::JOB_CACHE_BYTES / limits::CACHED_JOBS)
 }
 
 impl Submissions {

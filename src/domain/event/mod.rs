@@ -196,7 +196,7 @@ pub struct TurnError {
 }
 
 /// A model's tool call, or one that its code made under the `ptc` preset.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ToolCall {
     #[serde(alias = "subCallId")]
@@ -278,7 +278,7 @@ pub struct CallRef {
     pub call_id: String,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Asked {
     pub id: String,
@@ -286,7 +286,7 @@ pub struct Asked {
     pub call_id: Option<String>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Subagent {
     pub child_id: Id,

@@ -32,7 +32,7 @@ pub struct SignOfLife {
 }
 
 /// What a turn waits for while it has no open tool call.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) enum Awaiting {
     #[default]
     Model,

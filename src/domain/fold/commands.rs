@@ -5,11 +5,12 @@ use super::work::{BackgroundKind, Status};
 use super::{Fold, Tracked};
 use crate::base::Id;
 use crate::domain::event::Command;
+use serde::{Deserialize, Serialize};
 
 /// How long a command that dsh moved to the background holds its job.
 pub const SLOW_COMMAND_MS: i64 = 30 * 60_000;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) enum Mode {
     /// Its tool call waits for it.
     Foreground,
@@ -25,7 +26,7 @@ pub(super) enum Mode {
 }
 
 /// A command or a workflow that has not ended.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Running {
     pub id: String,
     pub label: String,

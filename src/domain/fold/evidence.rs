@@ -5,7 +5,7 @@ use super::{Fold, Tracked};
 use crate::base::Id;
 use crate::domain::event::{ToolCall, ToolResult};
 use crate::domain::record::Descendant;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 const DECISIONS_KEPT: usize = 32;
 /// The tools that wait for a person without an approval in the log.
@@ -21,7 +21,7 @@ pub(super) fn key(author: Author, call_id: &str) -> CallKey {
     (author.map(|from| from.session.clone()), call_id.to_owned())
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct OpenCall {
     pub call: ToolCall,
     pub child: Option<Id>,

@@ -28,6 +28,7 @@ use commands::Running;
 use ending::Verdict;
 use evidence::{Author, CallKey, OpenCall};
 use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;
 use traits::Traits;
 use work::{Status, Work};
@@ -35,7 +36,7 @@ use work::{Status, Work};
 const LAST_MESSAGE_CHARS: usize = 8_000;
 
 /// Where a job has got to, as far as the log tells.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Progress {
     /// In the inbox; `edited` is its new text if it was replaced there.
     Queued {
@@ -55,7 +56,7 @@ pub enum Progress {
 }
 
 /// A message in dsh's inbox.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Item {
     pub message: Id,
     pub request: Option<Id>,
@@ -67,7 +68,7 @@ pub struct Item {
     about: Vec<Id>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Turn {
     pub number: u64,
     /// The prompt that opened the turn, or failing one, the job whose notice did.
@@ -84,7 +85,7 @@ pub struct Turn {
     awaiting: Awaiting,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Opener {
     #[default]
     Itself,
@@ -92,14 +93,14 @@ pub enum Opener {
     Prompt(Option<Id>),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Ended {
     pub turn: u64,
     pub reason: String,
     pub error: Option<String>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Stats {
     pub turns_started: u64,
     pub turns_ended: u64,
@@ -116,7 +117,7 @@ pub struct Stats {
     pub last_request: Option<(Id, i64)>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct Tracked {
     message: Id,
     /// How it will settle, once its work has been stopped.
@@ -141,7 +142,7 @@ struct Tracked {
     heard_at: i64,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Fold {
     /// The number of events applied, which is the `seq` of the next.
     pub cursor: u64,
@@ -161,6 +162,7 @@ pub struct Fold {
     /// The tool whose persistent shell is alive. dsh does not know what runs in one.
     shell: Option<String>,
     jobs: IndexMap<Id, Tracked>,
+    #[serde(with = "indexmap::map::serde_seq")]
     calls: IndexMap<CallKey, OpenCall>,
     /// The last event that the fold understood was the end of a command.
     notice_due: bool,

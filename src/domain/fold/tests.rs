@@ -45,6 +45,15 @@ proptest! {
         }
     }
 
+        #[test]
+    fn a_fold_that_was_saved_at_any_point_is_the_same_fold(steps in steps(), cut in any::<prop::sample::Index>()) {
+        let events = Log::of(&steps).typed();
+        let mut fold = Fold::default();
+        events[..cut.index(events.len())].iter().for_each(|event| fold.apply(event));
+        let restored: Fold = serde_json::from_str(&crate::base::text::json(&fold)).unwrap();
+        prop_assert_eq!(format!("{restored:?}"), format!("{fold:?}"));
+    }
+
     #[test]
     fn how_events_are_batched_changes_nothing(steps in steps(), batch in 2usize..100) {
         let events = Log::of(&steps).typed();

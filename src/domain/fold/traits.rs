@@ -1,9 +1,9 @@
 //! What a session is set to. The index keeps this for every session, and the fold for those in use.
 
 use crate::domain::event::{Kind, Model};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Traits {
     pub title: Option<String>,

@@ -44,11 +44,14 @@ pub struct Endpoint {
 }
 
 pub fn routes(service: &Rc<Service>, gateway: &GatewayHandle, routes: &mut web::ServiceConfig) {
-    let mcp = web::resource(["/mcp", "/mcp/"])
-        .post(post)
-        .get(notifications::stream)
-        .delete(end_session)
-        .default_service(web::to(async |_: Visitor| wrong_method()));
+    // One resource with both paths would match them by a regular expression, on every call.
+    let mcp = |path| {
+        web::resource(path)
+            .post(post)
+            .get(notifications::stream)
+            .delete(end_session)
+            .default_service(web::to(async |_: Visitor| wrong_method()))
+    };
     let oauth = [
         "/.well-known/{document:.*}",
         "/register",
@@ -66,7 +69,8 @@ pub fn routes(service: &Rc<Service>, gateway: &GatewayHandle, routes: &mut web::
     routes
         .app_data(Rc::new(Endpoint::new(service, gateway)))
         .app_data(web::QueryConfig::default().error_handler(bad_query))
-        .service(mcp)
+        .service(mcp("/mcp"))
+        .service(mcp("/mcp/"))
         .service(web::resource(["/metrics", "/metrics/"]).to(metrics))
         .service(web::resource(oauth).to(no_oauth))
         .default_service(web::to(nothing));

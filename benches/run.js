@@ -16,14 +16,17 @@ const PARTS = [
   'confinement',
   'contention',
   'waiters',
-  'list',
+  'home',
   'logs',
+  'polls',
   'memory',
   'catalogue',
   'copies',
   'wide-tools',
   'wide-large',
   'wide-home',
+  'wide-changes',
+  'wide-jobs',
 ];
 
 /** @param {string} name A part, or the first word of several. */

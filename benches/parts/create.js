@@ -34,7 +34,7 @@ export async function measure() {
         'ms',
         ours,
         ["peer's `delegate`", theirs],
-        20,
+        25,
       ),
     ],
   };

@@ -1,7 +1,7 @@
 // Reads from a short log and from one ten times longer.
 
 import assert from 'node:assert/strict';
-import { longSessions } from '../support/homes.js';
+import { longSessions, readAhead } from '../support/homes.js';
 import { sized } from '../support/options.js';
 import { ANSWER, checkResult, startRig } from '../support/rig.js';
 import { figure, within } from '../support/table.js';
@@ -18,12 +18,12 @@ export async function measure() {
   const rig = await startRig();
   // Each kind of read has its own logs: one to warm up on, a long one and a short one.
   const logs = await longSessions(rig, [SHORT, SHORT * 10, SHORT, SHORT, SHORT * 10, SHORT]);
-  const { mcp } = await rig.host.start();
+  const host = await rig.host.start();
 
   /** @type {Record<string, (log: Log, share: number) => Promise<void>>} `share` says how far into the log to read. */
   const reads = {
     async 'a history page'({ sessionId, events }, share) {
-      const { turns } = await mcp.call('session_history', {
+      const { turns } = await host.mcp.call('session_history', {
         sessionId,
         beforeIndex: Math.round(events * share),
       });
@@ -36,29 +36,52 @@ export async function measure() {
     },
     async "an old result, in dsh's log alone"({ sessionId, requestIds }, share) {
       const requestId = requestIds[Math.floor(requestIds.length * share)];
-      const result = await mcp.call('session_result', { sessionId, requestId });
+      const result = await host.mcp.call('session_result', { sessionId, requestId });
       assert.equal(result.requestId, requestId);
       checkResult(result);
     },
   };
 
-  const rows = [];
-  for (const [work, read] of Object.entries(reads)) {
+  /** @type {(read: (typeof reads)[string], log: Log, share: number) => Promise<number>} */
+  const time = async (read, log, share) => (await timed(() => read(log, share))).ms;
+  /** @type {(work: string, samples: number[][], most?: number) => string[]} */
+  const row = (work, [long, short], most) =>
+    within(work, 'ms', median(long), ['short log', median(short)], most);
+
+  const kinds = Object.entries(reads).map(([work, read]) => {
     const [warmUp, ...pair] = logs.splice(0, 3);
+    return { work, read, warmUp, pair };
+  });
+  const rows = [];
+  for (const { work, read, warmUp, pair } of kinds) {
     await read(warmUp, 0.5);
     // No place is read twice, so that no cache of replies can answer.
     const contenders = pair.map(
-      (log) => async (/** @type {number} */ round) =>
-        (await timed(() => read(log, 0.2 + (0.7 * round) / ROUNDS))).ms,
+      (log) => (/** @type {number} */ round) => time(read, log, 0.2 + (0.7 * round) / ROUNDS),
     );
-    const [[firstLong, ...long], [firstShort, ...short]] = await alternate(
-      { warmUp: 0, rounds: ROUNDS + 1 },
-      contenders,
-    );
+    const samples = await alternate({ warmUp: 0, rounds: ROUNDS + 1 }, contenders);
     rows.push(
-      within(`${work}: p50`, 'ms', median(long), ['short log', median(short)], 2),
-      within(`${work}: the first read of the session`, 'ms', firstLong, ['short log', firstShort]),
+      row(
+        `${work}: p50`,
+        samples.map((times) => times.slice(1)),
+        2,
+      ),
+      row(
+        `${work}: the first read ever`,
+        samples.map((times) => times.slice(0, 1)),
+      ),
     );
+  }
+
+  await readAhead(host);
+  for (const { work, read, warmUp, pair } of kinds) {
+    const contenders = pair.map((log) => async () => {
+      await host.restart();
+      await read(warmUp, 0.5);
+      return time(read, log, 0.5);
+    });
+    const samples = await alternate({ warmUp: 0, rounds: sized(3, 1) }, contenders);
+    rows.push(row(`${work}: the first read after a rest and a restart, p50`, samples, 2));
   }
   return { rows };
 }

@@ -1,8 +1,7 @@
 // The resident memory of `rice serve`: idle, with many waits open, and over a long run of jobs.
 
-import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { startFakeHost } from '../support/fake-host.js';
+import { SESSIONS, startFakeHost } from '../support/fake-host.js';
 import { sized } from '../support/options.js';
 import { residentKib } from '../support/proc.js';
 import { newHost, timeTurn } from '../support/rig.js';
@@ -14,8 +13,6 @@ export const title = 'Memory';
 
 const WAITS = sized(10_000, 1000);
 const JOBS = sized(100_000, 5000);
-const SESSIONS = 50;
-const JOBS_DEADLINE_MS = 180_000;
 /** Long enough for rice to have sent early headers, and to have finished what it was doing. */
 const SETTLE_MS = 1500;
 /** How much growth still counts as flat. */
@@ -35,23 +32,13 @@ async function onDsh() {
   await host.stop();
   return [
     alone('idle, after one job', 'MiB', idle / 1024, 20),
-    alone(`each of ${figure(WAITS)} open waits`, 'KiB', (waiting - idle) / WAITS, 64),
+    alone(`each of ${figure(WAITS)} open waits`, 'KiB', (waiting - idle) / WAITS, 16),
   ];
 }
 
 export async function measure() {
   const rows = await onDsh();
-  const { pid, client } = await startFakeHost();
-  const deadline = Date.now() + JOBS_DEADLINE_MS;
-  const runJobs = (/** @type {number} */ count) =>
-    Promise.all(
-      Array.from({ length: SESSIONS }, async (_, session) => {
-        for (let job = 0; job < count / SESSIONS; job++) {
-          assert.ok(Date.now() < deadline, 'the jobs took too long');
-          await timeTurn(client, `session-${session}`);
-        }
-      }),
-    );
+  const { pid, runJobs } = await startFakeHost(await newHost());
 
   const first = JOBS / 10;
   await runJobs(first);

@@ -1,10 +1,12 @@
 // Reads of settled jobs over HTTP, flat out, from rice and from the baseline.
 
+import assert from 'node:assert/strict';
 import { sized } from '../support/options.js';
+import { cpuMs } from '../support/proc.js';
 import { Client, MODERN, startRig } from '../support/rig.js';
 import { openSessions, readCalls, settleJobs } from '../support/settled.js';
 import { alone, better, percent } from '../support/table.js';
-import { alternate, medians } from '../support/timing.js';
+import { alternate, median, medians } from '../support/timing.js';
 import { CONNECTIONS, Wrk } from '../support/wrk.js';
 
 export const title = `Reads of settled jobs over HTTP, ${CONNECTIONS} connections`;
@@ -13,10 +15,27 @@ export const title = `Reads of settled jobs over HTTP, ${CONNECTIONS} connection
 
 /** @type {(work: string, rice: Load, baseline: Load) => string[][]} */
 const compare = (work, rice, baseline) => [
-  better(`${work}: rate`, 'calls/s', rice.rate, ['baseline', baseline.rate], 4),
-  better(`${work}: CPU per call`, 'µs', rice.cpuUs, ['baseline', baseline.cpuUs], 4),
-  better(`${work}: p99`, 'ms', rice.p99, ['baseline', baseline.p99], 10),
+  better(`${work}: rate`, 'calls/s', rice.rate, ['baseline', baseline.rate]),
+  better(`${work}: CPU per call`, 'µs', rice.cpuUs, ['baseline', baseline.cpuUs], 8),
+  better(`${work}: p99`, 'ms', rice.p99, ['baseline', baseline.p99]),
 ];
+
+/**
+ * The CPU that a call costs dsh and rice when ordinary clients in this process make it, each waiting for its reply.
+ * @param {import('../support/rig.js').Host} host
+ * @param {import('../support/wrk.js').Call[]} calls
+ */
+async function cpuFromNode(host, calls) {
+  const pids = [host.dsh.pid, host.pid];
+  const [before, end] = [cpuMs(pids), Date.now() + sized(3000, 500)];
+  let replies = 0;
+  await Promise.all(
+    calls.map(async ({ client, name, args, text }) => {
+      for (; Date.now() < end; replies++) assert.equal((await client.reply(name, args)).text, text);
+    }),
+  );
+  return ((cpuMs(pids) - before) / replies) * 1000;
+}
 
 export async function measure() {
   const { host, baseline, plainSession } = await startRig();
@@ -48,6 +67,13 @@ export async function measure() {
       ...compare(`\`${tool}\` in a session`, inSession, rivalInSession),
       ...compare(`\`${tool}\` stateless`, stateless, rivalStateless),
       ...compare(`\`${tool}\` on ${MODERN}`, modern, rivalStateless),
+    );
+    const fromNode = plans.slice(0, 2).map((calls) => () => cpuFromNode(host, calls));
+    const [ours, theirs] = (await alternate({ warmUp: 0, rounds: sized(3, 1) }, fromNode)).map(
+      median,
+    );
+    rows.push(
+      better(`\`${tool}\` from Node clients: CPU per call`, 'µs', ours, ['baseline', theirs], 5),
     );
     busy.push(...loads.map((load) => load.busy));
     sizes.push(

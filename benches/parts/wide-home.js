@@ -6,13 +6,13 @@ import { sized } from '../support/options.js';
 import { residentKib } from '../support/proc.js';
 import { startRig } from '../support/rig.js';
 import { openRoutes, timeCases } from '../support/routes.js';
+import { POLLED } from '../support/settled.js';
 import { figure } from '../support/table.js';
 import { timed } from '../support/timing.js';
 
 const SESSIONS = sized(2000, 200);
-const POLLED = 200;
 
-export const title = `A home with ${figure(SESSIONS)} sessions`;
+export const title = `A home with ${figure(SESSIONS)} sessions through every route`;
 
 export async function measure() {
   const rig = await startRig();
@@ -71,7 +71,7 @@ export async function measure() {
     rows: rows.map((row, at) => [...row, firsts[at]]),
     notes: [
       `dsh booted in ${figure(boot.ms)} ms, and rice was ready ${figure(ready.ms)} ms later. ` +
-        `After these calls it held ${figure(residentKib(host.pid) / 1024)} MiB. The first calls were made in the order of the rows.`,
+        `After these calls it held ${figure(residentKib(host.pid) / 1024)} MiB. The first calls were made in the order of the rows, before rice had read any log ahead.`,
     ],
   };
 }

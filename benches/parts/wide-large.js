@@ -6,6 +6,7 @@ import { noiseImage } from '../support/images.js';
 import { sized } from '../support/options.js';
 import { ANSWER, TASK, startRig } from '../support/rig.js';
 import { openRoutes, timeCases } from '../support/routes.js';
+import { POLLED, settleTogether } from '../support/settled.js';
 import { figure } from '../support/table.js';
 import { timed } from '../support/timing.js';
 
@@ -14,7 +15,6 @@ export const title = 'Large inputs through every route';
 const ANSWER_KIB = sized(5120, 512);
 const IMAGES = 20;
 const IMAGE_SIDE = sized(256, 32);
-const IDS = sized(200, 20);
 const EVENTS = sized(20_000, 2000);
 
 /** @typedef {import('../support/routes.js').Case} Case */
@@ -118,22 +118,12 @@ async function manyImages({ host }) {
  * @returns {Promise<Scene>}
  */
 async function manyIds({ host }) {
-  // Jobs that steer a held turn all settle with it, which is much quicker than a turn for each.
-  const sessionId = await host.session();
-  /** @type {string[]} */
-  const requestIds = [];
-  const submit = async (/** @type {object} */ job) =>
-    requestIds.push((await host.mcp.call('session_submit', { sessionId, ...job })).requestId);
-  await submit({ task: `@gate many-ids\n${TASK}` });
-  await host.model.reached('many-ids');
-  while (requestIds.length < IDS) await submit({ task: TASK, mode: 'steer' });
-  await host.model.open('many-ids');
-  await host.mcp.settle(...requestIds);
+  const requestIds = await settleTogether(host, TASK);
   const allDone = (/** @type {{requests: {status: string}[]}} */ { requests }) =>
-    requests.filter(({ status }) => status === 'completed').length === IDS;
+    requests.filter(({ status }) => status === 'completed').length === POLLED;
   return {
     cases: [
-      { tool: 'session_poll', label: `${IDS} requestIds`, args: { requestIds }, check: allDone },
+      { tool: 'session_poll', label: `${POLLED} requestIds`, args: { requestIds }, check: allDone },
     ],
   };
 }

@@ -1,11 +1,15 @@
 // Stands in for dsh and the shim, for more jobs than dsh could run: every prompt is a whole turn at once.
 
+import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { Link } from '../../plugin/link.js';
 import { defer } from './cleanup.js';
-import { ANSWER, MODEL, RICE, newHost, until } from './rig.js';
+import { ANSWER, MODEL, RICE, timeTurn, until } from './rig.js';
 
+/** The jobs are spread over this many. */
+export const SESSIONS = 50;
+const DEADLINE_MS = 180_000;
 const USAGE = { inputTokens: 100, outputTokens: 10, cacheReadTokens: 20, totalTokens: 130 };
 
 /** @typedef {[type: string, data: object]} Happening */
@@ -50,15 +54,18 @@ function turnOf(turn, { requestId, text }) {
   ];
 }
 
-/** Runs `rice serve` under the fake. Any session id names a session. */
-export async function startFakeHost() {
-  const host = await newHost();
+/**
+ * Runs `rice serve` under the fake. Any session id names a session.
+ * @param {import('./rig.js').Host} host One whose dsh is not running.
+ */
+export async function startFakeHost(host) {
   const [cwd, time] = [host.folder(), Date.now()];
   const child = spawn(RICE, ['serve', '--home', host.home, '--profile', 'web'], {
     stdio: ['pipe', 'pipe', 'inherit'],
   });
   const exited = once(child, 'exit');
-  defer(() => child.stdin.end() && exited);
+  const stop = () => child.stdin.end() && exited;
+  defer(stop);
 
   /** @type {Map<string, {prompts: {requestId: string, text: string}[], length: number}>} */
   const logs = new Map();
@@ -73,6 +80,7 @@ export async function startFakeHost() {
     ready() {},
     'tools.set'() {},
     'session.flush'() {},
+    'sessions.list': () => [],
     'session.read'({ sessionId, from, limit }) {
       const { prompts, length } = logOf(sessionId);
       const all = [...OPENING, ...prompts.flatMap((prompt, at) => turnOf(at + 1, prompt))];
@@ -102,5 +110,16 @@ export async function startFakeHost() {
     const { code, stdout } = await host.cli(['call', 'dsh_status']);
     return code === 0 && JSON.parse(stdout).endpoint;
   });
-  return { pid: Number(child.pid), client: await host.client(host.token) };
+  const client = await host.client(host.token);
+  const deadline = Date.now() + DEADLINE_MS;
+  const runJobs = (/** @type {number} */ count) =>
+    Promise.all(
+      Array.from({ length: SESSIONS }, async (_, session) => {
+        for (let job = 0; job < count / SESSIONS; job++) {
+          assert.ok(Date.now() < deadline, 'the jobs took too long');
+          await timeTurn(client, `session-${session}`);
+        }
+      }),
+    );
+  return { pid: Number(child.pid), runJobs, stop };
 }

@@ -1,29 +1,14 @@
 // Homes with many sessions or long ones, which would take many minutes to make by running turns.
 // dsh runs a few real turns, and while it is stopped their log is copied or repeated under new ids.
 
+import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
-import zlib from 'node:zlib';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { frame, logFile, readLog } from './rig.js';
 
 /** @typedef {import('./rig.js').Rig} Rig */
-
-/** @param {Buffer} bytes Zstandard frames, one after another. */
-function decompress(bytes) {
-  let text = '';
-  while (bytes.length > 0) {
-    const { buffer, engine } = /** @type {any} */ (zlib.zstdDecompressSync(bytes, { info: true }));
-    text += buffer;
-    bytes = bytes.subarray(engine.bytesWritten);
-  }
-  return text;
-}
-
-/** @param {string[]} lines */
-const frame = (lines) =>
-  zlib.zstdCompressSync(`${lines.join('\n')}\n`, {
-    params: { [zlib.constants.ZSTD_c_checksumFlag]: 1 },
-  });
 
 /**
  * Runs a session of two turns and stops dsh. Gives the session's events, and a way to write others like it.
@@ -34,11 +19,9 @@ async function template({ host, plainSession, floorTurn }) {
   await floorTurn(id);
   await floorTurn(id);
   await host.stop();
-  const [file] = fs.globSync(path.join(host.home, 'sessions/*', id, '*.jsonl.zstd'));
-  const [header, ...events] = decompress(fs.readFileSync(file))
-    .trim()
-    .split('\n')
-    .map((line) => JSON.parse(line));
+  const file = logFile(host.home, id);
+  /** @type {Record<string, unknown>[]} */
+  const [header, ...events] = readLog(file);
 
   /** @param {Buffer} frames Gives the new session's id. */
   function write(frames) {
@@ -47,7 +30,7 @@ async function template({ host, plainSession, floorTurn }) {
     fs.mkdirSync(folder);
     fs.writeFileSync(
       path.join(folder, path.basename(file)),
-      Buffer.concat([frame([JSON.stringify({ ...header, id: copy })]), frames]),
+      Buffer.concat([frame([{ ...header, id: copy }]), frames]),
     );
     return copy;
   }
@@ -63,7 +46,7 @@ export async function manySessions(rig, count) {
   const { id, events, write } = await template(rig);
   const cacheOf = (/** @type {string} */ session) =>
     path.join(rig.host.home, `storages/session_projcache/sessions/${session}.json`);
-  const frames = frame(events.map((event) => JSON.stringify(event)));
+  const frames = frame(events);
   const copies = Array.from({ length: count - 1 }, () => write(frames));
   for (const copy of copies) fs.copyFileSync(cacheOf(id), cacheOf(copy));
   return [id, ...copies];
@@ -83,7 +66,7 @@ export async function longSessions(rig, lengths) {
   );
 
   return lengths.map((length) => {
-    const frames = [frame(events.slice(0, firstEnd).map((event) => JSON.stringify(event)))];
+    const frames = [frame(events.slice(0, firstEnd))];
     /** @type {string[]} */
     const requestIds = [];
     let seq = firstEnd;
@@ -96,10 +79,31 @@ export async function longSessions(rig, lengths) {
       const change = (key, value) =>
         key === 'id' ? renew(value) : key === 'rpcId' ? requestId : key === 'turn' ? turn : value;
       frames.push(
-        frame(turnEvents.map((event) => JSON.stringify({ ...event, seq: seq++ }, change))),
+        frame(
+          turnEvents.map((event) => JSON.parse(JSON.stringify({ ...event, seq: seq++ }), change)),
+        ),
       );
       requestIds.push(requestId);
     }
     return { sessionId: write(Buffer.concat(frames)), requestIds, events: seq };
   });
+}
+
+/**
+ * Resolves when rice, left alone, has ended a round of reading logs ahead.
+ * @param {import('./rig.js').Host} host
+ */
+export async function readAhead(host) {
+  const rounds = () => fs.readFileSync(`${host.state}/rice.log`, 'utf8').split('read ahead').length;
+  const deadline = Date.now() + 120_000;
+  for (const before = rounds(); rounds() === before; await sleep(200))
+    assert.ok(Date.now() < deadline, 'the logs were not read ahead');
+}
+
+/**
+ * Deletes what a stopped rice has kept of the logs.
+ * @param {import('./rig.js').Host} host
+ */
+export function forgetLogs(host) {
+  for (const file of fs.globSync(`${host.state}/{history,folds}.db*`)) fs.rmSync(file);
 }

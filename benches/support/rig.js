@@ -14,6 +14,7 @@ const harness = (/** @type {string} */ name) => import(`../../tests/support/${na
 export const { DSH, Host, MODEL, PLUGIN, RICE, ROOT, run } = await harness('host');
 export const { Client, LEGACY, MODERN, MODERN_META, messages, send, toolReply } =
   await harness('mcp');
+export const { frame, logFile, readLog } = await harness('logs');
 export const { encodePng } = await harness('png');
 export const { until } = await harness('wait');
 
@@ -33,9 +34,12 @@ export function newHost() {
   return host.prepare();
 }
 
-/** A running dsh with rice, the baseline and the probe. */
-export async function startRig() {
-  const [host, token] = [await newHost(), randomUUID()];
+/**
+ * A running dsh with rice, the baseline and the probe.
+ * @param {Host} [given] One that has not been started.
+ */
+export async function startRig(given) {
+  const [host, token] = [given ?? (await newHost()), randomUUID()];
   const entry = (/** @type {string} */ name) => ({
     id: `bench-${name}`,
     name: path.join(ROOT, `benches/plugins/${name}.js`),

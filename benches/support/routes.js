@@ -53,7 +53,7 @@ export async function openRoutes({ host, probe }) {
  * A row for each case, with its median time through each route.
  * @param {Record<string, Route>} routes
  * @param {Case[]} cases
- * @param {{fast: number, slow: number}} rounds
+ * @param {{fast: number, slow: number, slowWarmUp?: number}} rounds
  * @returns {Promise<import('./table.js').Table>}
  */
 export async function timeCases(routes, cases, rounds) {
@@ -70,7 +70,9 @@ export async function timeCases(routes, cases, rounds) {
       return ms;
     });
     const samples = await alternate(
-      { warmUp: 1, rounds: slow ? rounds.slow : rounds.fast },
+      slow
+        ? { warmUp: rounds.slowWarmUp ?? 1, rounds: rounds.slow }
+        : { warmUp: 1, rounds: rounds.fast },
       contenders,
     );
     rows.push([
@@ -79,4 +81,16 @@ export async function timeCases(routes, cases, rounds) {
     ]);
   }
   return { head: ['p50 in ms', ...Object.keys(routes)], rows };
+}
+
+/**
+ * Runs each command once, and gives a sentence with their times.
+ * @param {import('./rig.js').Host} host
+ * @param {Record<string, string[]>} commands The arguments, by what to call the command.
+ */
+export async function timeCommands(host, commands) {
+  const times = [];
+  for (const [name, args] of Object.entries(commands))
+    times.push(`${name} ${figure((await timed(() => host.rice(...args))).ms)} ms`);
+  return `Commands: ${times.join(', ')}.`;
 }

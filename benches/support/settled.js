@@ -1,9 +1,12 @@
 // Settled jobs, and the calls that read them.
 
+import { sized } from './options.js';
 import { Client, TASK, checkResult } from './rig.js';
 import { CONNECTIONS } from './wrk.js';
 
 const JOBS = 8;
+/** The most that one poll can name. */
+export const POLLED = sized(200, 20);
 
 /** @typedef {'session_result' | 'session_poll'} Reader */
 
@@ -44,4 +47,26 @@ export function readCalls(clients, name, ids) {
       return { client, name, args, text };
     }),
   );
+}
+
+/**
+ * Settles a poll's worth of jobs that all have the answer to `task`, and gives their ids. Jobs that steer a held turn
+ * settle with it, which is much quicker than a turn for each.
+ * @param {import('./rig.js').Host} host
+ * @param {string} task
+ */
+export async function settleTogether(host, task) {
+  const sessionId = await host.session();
+  const gate = `together-${sessionId}`;
+  /** @type {string[]} */
+  const requestIds = [];
+  const submit = async (/** @type {object} */ job) =>
+    requestIds.push((await host.mcp.call('session_submit', { sessionId, ...job })).requestId);
+  await submit({ task: `@gate ${gate}\n${task}` });
+  await host.model.reached(gate);
+  while (requestIds.length < POLLED - 1) await submit({ task: 'Go on.', mode: 'steer' });
+  await submit({ task, mode: 'steer' });
+  await host.model.open(gate);
+  await host.mcp.settle(...requestIds);
+  return requestIds;
 }

@@ -5,6 +5,7 @@ import z from '@deepseek-ai/schemastery';
 import { confinement } from './confine/index.js';
 import { feed } from './feed.js';
 import { interactions } from './interactions.js';
+import { quickenLookups } from './lookups.js';
 import { methods } from './methods.js';
 import { nativeTools } from './native.js';
 import { panelRoute } from './route.js';
@@ -42,6 +43,7 @@ export function apply(ctx, config) {
   };
   server.onReady = asking.announceAll;
   awaitSnapshots(ctx, server);
+  quickenLookups(ctx);
   panelRoute(ctx, server);
 
   ctx.effect(() => {

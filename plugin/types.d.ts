@@ -22,7 +22,7 @@ interface Window {
  */
 declare namespace Panel {
   /** The sections of `api/events`, once the page has had them all. */
-  type Live = Required<Update>;
+  type Live = Required<Omit<Update, 'jobs' | 'tokens'>> & Pick<Update, 'jobs' | 'tokens'>;
   type Field = Page.Field;
   type Question = Page.Question;
 }

@@ -55,7 +55,7 @@ async function poll(host, sessionIds) {
  */
 async function turnsAfterPauses(host, sessionId) {
   const turn = () => sleep(PAUSE_MS).then(() => timeTurn(host.mcp, sessionId));
-  return median((await alternate({ warmUp: 0, rounds: sized(7, 1) }, [turn]))[0]);
+  return median((await alternate({ warmUp: 0, rounds: sized(11, 1) }, [turn]))[0]);
 }
 
 export async function measure() {

@@ -25,6 +25,8 @@ export function apply(ctx, { token }) {
     create: async ({ cwd }) =>
       (await invoke('create', { request: { cwd, agentPreset: 'standard' } })).sessionId,
     turn: ({ sessionId, task }) => timed(() => turn(sessionId, randomUUID(), task)),
+    createAndTurn: ({ cwd, task }) =>
+      timed(async () => turn(String(await methods.create({ cwd })), randomUUID(), task)),
     turnEnd: ({ sessionId }) => turnEnds.get(sessionId),
     list: () => timed(async () => (await invoke('list', { _request: {} })).items.length),
 

@@ -11,6 +11,10 @@ pub fn head(text: &str, chars: usize) -> &str {
 
 /// The last `chars` characters.
 pub fn tail(text: &str, chars: usize) -> &str {
+    let from = text.len().saturating_sub(chars);
+    if text.as_bytes()[from..].is_ascii() {
+        return &text[from..];
+    }
     text.char_indices()
         .rev()
         .nth(chars)
@@ -42,6 +46,11 @@ pub fn head_within(text: &str, budget: usize) -> &str {
 
 /// The longest end of `text` that takes at most `budget` bytes as JSON.
 pub fn tail_within(text: &str, budget: usize) -> &str {
+    // A sum with no early end is many times quicker, and most texts fit.
+    if text.len() <= budget && text.bytes().map(escaped_len).sum::<usize>() <= budget {
+        return text;
+    }
+
     &text[text.ceil_char_boundary(text.len() - count_within(text.bytes().rev(), budget))..]
 }
 

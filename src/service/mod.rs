@@ -57,6 +57,7 @@ use crate::actors::supervisor::Observed;
 use crate::base::home::Home;
 use crate::base::now_ms;
 use crate::domain::config::Config;
+use crate::domain::confinement::Boundaries;
 use crate::host::Host;
 use crate::host::index::Index;
 use crate::store::Store;
@@ -65,7 +66,7 @@ use auth::Tokens;
 use clients::Clients;
 use metrics::Metrics;
 use settings::Settings;
-use std::cell::{Cell, OnceCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 use tokio::time::timeout;
@@ -97,6 +98,8 @@ pub struct Service {
     parts: Parts,
     started_at: i64,
     settings: Settings,
+    /// With the settings that they come from.
+    boundaries: RefCell<Option<(Rc<Config>, Rc<Boundaries>)>>,
     history: History,
     tokens: Tokens,
     clients: Clients,
@@ -113,6 +116,7 @@ impl Service {
         Rc::new(Self {
             started_at: now_ms(),
             settings: Settings::default(),
+            boundaries: RefCell::default(),
             history: History::new(&parts.home),
             tokens: Tokens::new(parts.store.clone()),
             clients: Clients::new(parts.store.clone()),

@@ -77,7 +77,6 @@ impl Upkeep<'_> {
         }
         let saved = parts.sessions.saved().await?;
         for row in &due {
-            self.wait_for_rest().await;
             match self.read_log(row, saved.contains(&row.header.id)).await {
                 Err(error) if error.code == Code::HostUnavailable => return Err(error),
                 // Whoever asks for a log that cannot be read is told why.
@@ -88,11 +87,14 @@ impl Upkeep<'_> {
         Ok(())
     }
 
-    async fn read_log(&self, row: &Row, is_saved: bool) -> Result<()> {
+    async fn read_log(&mut self, row: &Row, is_saved: bool) -> Result<()> {
         let id = &row.header.id;
         if !is_saved {
+            self.wait_for_rest().await;
+
             self.service.parts.sessions.save_fold(id).await?;
         }
+        self.wait_for_rest().await;
         let mark = self.service.history.mark(id.clone()).await?;
         self.service.copy_history(row, mark).await
     }

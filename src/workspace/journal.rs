@@ -10,6 +10,8 @@ use std::io::{self, ErrorKind};
 
 /// How the staging folder's name starts. It has to be on the folder's own file system, where a rename takes one step.
 pub const STAGING: &str = ".rice-landing-";
+/// How many staged files are flushed together.
+const OPEN_FILES: usize = 256;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -63,15 +65,18 @@ impl Journal {
             .filter_map(|(at, step)| Some((at, step.blob.clone()?)))
             .collect();
         let ids: Vec<&str> = blobs.iter().map(|(_, blob)| blob.id.as_str()).collect();
+        let mut unsynced = Vec::new();
         store.read(&ids, |nth, content| {
             let (at, blob) = &blobs[nth];
             let staged = self.staged("new", *at);
-            if let Some(file) = tree.put(&staged, blob.mode, content)? {
-                file.sync_data()?;
-            }
+            unsynced.extend(tree.put(&staged, blob.mode, content)?);
             self.steps[*at].new = identity(tree, &staged)?;
+            if unsynced.len() == OPEN_FILES {
+                disk::sync_all(&std::mem::take(&mut unsynced))?;
+            }
             Ok(())
-        })
+        })?;
+        Ok(disk::sync_all(&unsynced)?)
     }
 
     /// Returns whether the step was taken. It is not if the user has just written that file.

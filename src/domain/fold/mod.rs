@@ -192,6 +192,8 @@ impl Fold {
                 ..Work::default()
             };
         }
+        bookmark.stats.last_message = String::new();
+        bookmark.stats.last_words = String::new();
         for item in bookmark.queued.iter_mut().chain(&mut bookmark.steered) {
             item.text = String::new();
         }

@@ -8,14 +8,25 @@ use crate::domain::policy::Action;
 use crate::host::confinement::Confinements;
 use crate::service::{Call, Service};
 use std::path::Path;
+use std::rc::Rc;
 
 impl Service {
     pub(in crate::service) fn confinements(&self) -> Confinements {
         Confinements::at(&self.parts.home.dsh)
     }
 
-    pub(in crate::service) fn boundaries(&self) -> Boundaries {
-        self.confinements().boundaries(&self.config())
+    /// Every job needs them, and they change only with the settings.
+    fn boundaries(&self) -> Rc<Boundaries> {
+        let config = self.config();
+        let mut known = self.boundaries.borrow_mut();
+        known.take_if(|(of, _)| !Rc::ptr_eq(of, &config));
+        let work_out = || {
+            (
+                config.clone(),
+                Rc::new(self.confinements().boundaries(&config)),
+            )
+        };
+        known.get_or_insert_with(work_out).1.clone()
     }
 
     /// Puts the settings in force for every confined session, from its next tool call.
@@ -75,7 +86,7 @@ impl Call {
             return Ok(());
         }
         self.decide(Action::Read(file))?;
-        let hidden = self.service.boundaries().hidden;
+        let hidden = &self.service.boundaries().hidden;
         let real = paths::all_real(hidden.iter().map(|each| each.path.clone()).collect()).await?;
         match hidden
             .iter()

@@ -21,20 +21,27 @@ pub fn fit(rows: Vec<Shown>) -> Vec<Shown> {
     if whole.iter().sum::<usize>() <= BODY_BYTES {
         return rows;
     }
-    let mut least: Vec<JobResult> = rows.iter().map(|row| essentials(row.result())).collect();
+    let results: Vec<JobResult> = rows.iter().map(Shown::result).collect();
+    let mut least: Vec<JobResult> = results.iter().map(essentials).collect();
     let mut spare = BODY_BYTES.saturating_sub(squeeze(&mut least));
     // The rows that want least go first, so that what they leave is shared by the others.
-    let mut order: Vec<_> = rows.into_iter().zip(least).zip(whole).enumerate().collect();
+    let mut order: Vec<_> = rows
+        .into_iter()
+        .zip(results)
+        .zip(least)
+        .zip(whole)
+        .enumerate()
+        .collect();
     order.sort_by_cached_key(|(_, ((_, least), whole))| whole.saturating_sub(bytes(least)));
     let count = order.len();
     let mut fitted = Vec::with_capacity(count);
-    for (at, ((row, least), whole)) in order {
+    for (at, (((row, result), least), whole)) in order {
         let floor = bytes(&least);
         let budget = floor + spare / (count - fitted.len());
         let row = if whole <= budget {
             row
         } else {
-            grow(least, row.result(), budget).into()
+            grow(least, result, budget).into()
         };
         spare = (spare + floor).saturating_sub(row.bytes() + 1);
         fitted.push((at, row));
@@ -44,21 +51,22 @@ pub fn fit(rows: Vec<Shown>) -> Vec<Shown> {
 }
 
 /// What a caller needs to know which job it is and whether it went well. An unsettled row has nothing else.
-fn essentials(whole: JobResult) -> JobResult {
+fn essentials(whole: &JobResult) -> JobResult {
     if whole.ok.is_none() {
-        return whole;
+        return whole.clone();
     }
     JobResult {
-        session_id: whole.session_id,
-        request_id: whole.request_id,
+        session_id: whole.session_id.clone(),
+        request_id: whole.request_id.clone(),
         status: whole.status,
         ok: whole.ok,
-        problems: whole.problems,
+        problems: whole.problems.clone(),
         limit: whole.limit,
         error: whole
             .error
-            .map(|error| text::head_within(&error, 100).to_owned()),
-        evidence: whole.evidence.failures(),
+            .as_ref()
+            .map(|error| text::head_within(error, 100).to_owned()),
+        evidence: whole.evidence.clone().failures(),
         truncated: Some(true),
         ..JobResult::default()
     }

@@ -192,6 +192,20 @@ pub fn save(path: &Path, content: &impl serde::Serialize) -> Result<()> {
     Ok(())
 }
 
+/// Flushes files side by side, so that the disk can take several in one go.
+pub fn sync_all(files: &[File]) -> io::Result<()> {
+    const THREADS: usize = 16;
+    std::thread::scope(|threads| {
+        let shares = files.chunks(files.len().div_ceil(THREADS).max(1));
+        let flushing: Vec<_> = shares
+            .map(|share| threads.spawn(|| share.iter().try_for_each(File::sync_data)))
+            .collect();
+        flushing
+            .into_iter()
+            .try_for_each(|share| share.join().expect("flushing does not panic"))
+    })
+}
+
 pub fn load<T: serde::de::DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     let Some(content) = if_present(std::fs::read(path))? else {
         return Ok(None);

@@ -7,7 +7,7 @@ use super::index::{self, Class, Entry, Index};
 use super::ledger::names;
 use super::mirror::{self, Mirrored};
 use super::pool::Slot;
-use super::scan::View;
+use super::scan::{self, View};
 use super::snapshot::Recording;
 use super::{digest, history};
 use crate::domain::changes::{Changes, CopyPaths};
@@ -57,7 +57,7 @@ impl Checkout {
         let view = View::new(&self.root, &ledger.reach);
 
         let (original, (mirrored, left_out)) = std::thread::scope(|threads| {
-            let used = threads.spawn(|| (mirror::survey(&copy), Index::load(&index_file(&home))));
+            let used = threads.spawn(|| (scan::survey(&copy), Index::load(&index_file(&home))));
             self.snapshot(&view, |source, entries| {
                 let (bulk, left_out) = self.choose_bulk(order, source, &view, entries, &home)?;
                 let (present, made) = used.join().expect("listing does not panic");

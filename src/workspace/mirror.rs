@@ -1,12 +1,12 @@
 //! Making a copy hold exactly a list of the original's files, writing only those that differ.
 
 use super::disk::{self, PERMISSIONS, Stat, Tree, os};
-use super::index::{self, Class, Entry, Known};
+use super::index::{Class, Entry};
 use super::scan;
 use anyhow::{Context, Result};
-use bstr::{BString, ByteSlice};
-use foldhash::{HashMap, HashMapExt};
+use bstr::BString;
 use rayon::prelude::*;
+use std::borrow::Borrow;
 use std::io::{self, ErrorKind};
 
 /// Fewer are copied on one thread.
@@ -18,17 +18,34 @@ pub struct Mirrored {
     pub unreadable: Vec<BString>,
 }
 
-/// All that is in a copy now.
-pub fn survey(copy: &Tree) -> io::Result<Vec<Entry>> {
-    let mut present = Vec::new();
-    scan::walk(copy, b"", &mut |entry| {
-        present.push(entry);
-        true
-    })?;
-    Ok(present)
+/// Finds paths in a listing, when they are asked for in its own order.
+struct Cursor<'a, T> {
+    entries: &'a [T],
+    at: usize,
+}
+
+impl<'a, T: Borrow<Entry>> Cursor<'a, T> {
+    fn new(entries: &'a [T]) -> Self {
+        Self { entries, at: 0 }
+    }
+
+    fn find(&mut self, path: &BString) -> Option<(usize, &'a Entry)> {
+        loop {
+            let entry: &Entry = self.entries.get(self.at)?.borrow();
+            let is_it = entry.path == *path;
+            if !is_it && scan::walking_order(&entry.path, path).is_gt() {
+                return None;
+            }
+            self.at += 1;
+            if is_it {
+                return Some((self.at - 1, entry));
+            }
+        }
+    }
 }
 
 /// `made` is what the last mirroring returned. A file stays only if neither it nor its original has changed since.
+/// All three lists are in walking order.
 pub fn mirror(
     source: &Tree,
     copy: &Tree,
@@ -36,12 +53,9 @@ pub fn mirror(
     present: &[Entry],
     made: &[Entry],
 ) -> Result<Mirrored> {
-    let originals: Known = wanted
-        .iter()
-        .map(|entry| (entry.path.as_bstr(), *entry))
-        .collect();
-    let made = index::by_path(made);
-    let mut kept = HashMap::with_capacity(present.len());
+    let mut originals = Cursor::new(wanted);
+    let mut made = Cursor::new(made);
+    let mut kept = vec![None; wanted.len()];
     let mut removed: Option<&BString> = None;
     for Entry {
         path, stat, class, ..
@@ -50,16 +64,17 @@ pub fn mirror(
         if removed.is_some_and(|folder| disk::is_within(path, folder)) {
             continue;
         }
-        let stays = originals.get(path.as_bstr()).is_some_and(|original| {
-            let is_untouched =
-                |made: &&Entry| made.vouches_for(stat) && made.origin == original.stat.stamp();
+        let stays = originals.find(path).filter(|(_, original)| {
+            let is_untouched = |(_, made): (_, &Entry)| {
+                made.vouches_for(stat) && made.origin == original.stat.stamp()
+            };
             match original.stat.is_folder() {
                 true => stat.mode == folder_mode(original) && *class != Class::Skipped,
-                false => made.get(path.as_bstr()).is_some_and(is_untouched),
+                false => made.find(path).is_some_and(is_untouched),
             }
         });
-        if stays {
-            kept.insert(path.as_bstr(), *stat);
+        if let Some((at, _)) = stays {
+            kept[at] = Some(stat);
         } else {
             copy.remove(path)
                 .with_context(|| format!("cannot clear {path:?} from a used copy"))?;
@@ -68,9 +83,9 @@ pub fn mirror(
     }
 
     let mut entries = Vec::with_capacity(wanted.len());
-    for original in wanted {
+    for (original, kept) in wanted.iter().zip(&kept) {
         let mut entry = (*original).clone();
-        let kept = kept.get(entry.path.as_bstr());
+
         if !entry.stat.is_folder() {
             entry.origin = entry.stat.stamp();
         } else if kept.is_none() {
@@ -86,9 +101,11 @@ pub fn mirror(
         }
         entries.push(entry);
     }
-    let is_missing =
-        |entry: &&mut Entry| !entry.stat.is_folder() && !kept.contains_key(entry.path.as_bstr());
-    let missing: Vec<&mut Entry> = entries.iter_mut().filter(is_missing).collect();
+    let missing = entries
+        .iter_mut()
+        .zip(kept)
+        .filter_map(|(entry, kept)| (kept.is_none() && !entry.stat.is_folder()).then_some(entry))
+        .collect();
     let unreadable = copy_all(source, copy, missing)?;
     Ok(Mirrored {
         entries,

@@ -76,7 +76,8 @@ pub fn scan(tree: &Tree, view: &View, known: &Known, judge: Judge) -> Result<Vec
         judge,
         files: AtomicUsize::new(0),
     };
-    scan.folder(&tree.dir, b"", list(&tree.dir, b"")?, None, false)
+    let (dir, children) = list(&tree.dir, b"", b"")?;
+    scan.folder(&dir, b"", children, None, false)
 }
 
 impl Scan<'_> {
@@ -116,22 +117,16 @@ impl Scan<'_> {
         for child in &mut children {
             child.class = self.classify(child, &rules, rules_changed)?;
         }
-        let (folders, mut entries): (Vec<_>, Vec<_>) = children
-            .into_iter()
-            .partition(|child| child.class == Class::Folder);
-        self.count_files(entries.len())?;
-        for git in entries
+        let is_entered = |child: &Entry| child.class == Class::Folder;
+        self.count_files(children.iter().filter(|child| !is_entered(child)).count())?;
+        for git in children
             .iter_mut()
             .filter(|entry| entry.class == Class::Repository)
         {
             forget_times(git);
         }
         let descend = |folder| self.descend(dir, folder, &rules, rules_changed);
-        let below: Result<Vec<_>> = folders.into_par_iter().map(descend).collect();
-        for mut below in below? {
-            entries.append(&mut below);
-        }
-        Ok(entries)
+        expand(children, is_entered, descend)
     }
 
     /// A folder, and then what it holds.
@@ -222,6 +217,58 @@ impl Scan<'_> {
     }
 }
 
+/// `children`, with what `descend` gives in place of each that is entered. Those are read side by side.
+fn expand(
+    children: Vec<Entry>,
+    is_entered: impl Fn(&Entry) -> bool,
+    descend: impl Fn(Entry) -> Result<Vec<Entry>> + Send + Sync,
+) -> Result<Vec<Entry>> {
+    let folders: Vec<Entry> = children
+        .iter()
+        .filter(|child| is_entered(child))
+        .cloned()
+        .collect();
+    if folders.is_empty() {
+        return Ok(children);
+    }
+    let below: Vec<Vec<Entry>> = folders
+        .into_par_iter()
+        .map(descend)
+        .collect::<Result<_>>()?;
+    let mut entries =
+        Vec::with_capacity(children.len() + below.iter().map(Vec::len).sum::<usize>());
+    let mut below = below.into_iter();
+    for child in children {
+        match is_entered(&child) {
+            true => entries.append(&mut below.next().unwrap_or_default()),
+            false => entries.push(child),
+        }
+    }
+    Ok(entries)
+}
+
+/// All that is in `tree`, whatever the rules say. A folder that cannot be read is listed as skipped.
+pub fn survey(tree: &Tree) -> Result<Vec<Entry>> {
+    fn below((dir, children): (Dir, Vec<Entry>)) -> Result<Vec<Entry>> {
+        let descend = |mut folder: Entry| {
+            let Ok(listed) = enter(&dir, &folder.path) else {
+                folder.class = Class::Skipped;
+                return Ok(vec![folder]);
+            };
+            let mut entries = below(listed)?;
+            entries.insert(0, folder);
+            Ok(entries)
+        };
+        expand(children, |child| child.stat.is_folder(), descend)
+    }
+    below(list(&tree.dir, b"", b"")?)
+}
+
+/// The order of every listing: by name, with a folder just before what it holds.
+pub fn walking_order(a: &[u8], b: &[u8]) -> std::cmp::Ordering {
+    a.split_str("/").cmp(b.split_str("/"))
+}
+
 /// Visits all that is below `path`, whatever the rules say, for as long as `visit` returns true.
 /// A folder that cannot be read is visited as skipped.
 pub fn walk(tree: &Tree, path: &[u8], visit: &mut dyn FnMut(Entry) -> bool) -> io::Result<bool> {
@@ -237,31 +284,26 @@ pub fn walk(tree: &Tree, path: &[u8], visit: &mut dyn FnMut(Entry) -> bool) -> i
             visit(child) && below(&dir, children, visit)
         })
     }
-    let dir = tree.dir.open_dir(disk::os(path))?;
-    Ok(below(&dir, list(&dir, path)?, visit))
+    let (dir, children) = list(&tree.dir.open_dir(disk::os(path))?, b"", path)?;
+    Ok(below(&dir, children, visit))
 }
 
 fn enter(parent: &Dir, path: &[u8]) -> io::Result<(Dir, Vec<Entry>)> {
     if disk::parents(path).count() >= limits::DEPTH {
         return Err(ErrorKind::PermissionDenied.into());
     }
-    let dir = parent.open_dir(disk::os(name(path)))?;
-    let children = list(&dir, path)?;
-    Ok((dir, children))
+    list(parent, name(path), path)
 }
 
-fn list(dir: &Dir, path: &[u8]) -> io::Result<Vec<Entry>> {
+/// Opens and lists the folder `name` of `parent`, or with no name `parent` itself. Its path in the tree is `path`.
+fn list(parent: &Dir, name: &[u8], path: &[u8]) -> io::Result<(Dir, Vec<Entry>)> {
     let now = chrono::Utc::now().timestamp_nanos_opt().unwrap_or(0);
     let mut children = Vec::new();
-    for child in dir.entries()? {
-        let child = child?;
-        let name = child.file_name();
-        let Some(metadata) = disk::if_present(child.metadata())?
-            .filter(|_| !name.as_encoded_bytes().starts_with(STAGING.as_bytes()))
-        else {
-            continue;
-        };
-        let stat = Stat::of(&metadata);
+    let dir = disk::each_child(parent, disk::os(name), |name, stat| {
+        if name.starts_with(STAGING.as_bytes()) {
+            return;
+        }
+
         let has_coarse_clock = stat.changed % 1_000_000_000 == 0;
         let tick = if has_coarse_clock {
             2_000_000_000
@@ -270,7 +312,7 @@ fn list(dir: &Dir, path: &[u8]) -> io::Result<Vec<Entry>> {
         };
         let is_plain = stat.is_folder() || stat.is_content();
         children.push(Entry {
-            path: disk::join(path, name.as_encoded_bytes()),
+            path: disk::join(path, name),
             class: if is_plain {
                 Class::Inside
             } else {
@@ -280,9 +322,9 @@ fn list(dir: &Dir, path: &[u8]) -> io::Result<Vec<Entry>> {
             unsure: stat.changed > now - tick,
             origin: 0,
         });
-    }
+    })?;
     children.sort_unstable_by(|a, b| a.path.cmp(&b.path));
-    Ok(children)
+    Ok((dir, children))
 }
 
 /// These times change all day and say nothing of use, so the index is not rewritten for them.

@@ -12,7 +12,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::Path;
 
-pub use platform::{clone_file, free_bytes, set_mode};
+pub use platform::{clone_file, each_child, free_bytes, set_mode};
 
 const KIND: u32 = 0o170_000;
 pub const FILE: u32 = 0o100_000;
@@ -33,7 +33,10 @@ pub struct Stat {
 impl Stat {
     pub fn of(metadata: &Metadata) -> Self {
         let (mode, inode, modified, changed) = platform::numbers(metadata);
-        let size = metadata.len();
+        Self::new(mode, inode, metadata.len(), modified, changed)
+    }
+
+    fn new(mode: u32, inode: u64, size: u64, modified: i64, changed: i64) -> Self {
         let parts = [inode, modified as u64, size, u64::from(mode)];
         let mix = |hash: u64, part: u64| {
             (hash.rotate_left(23) ^ part).wrapping_mul(0x9e37_79b9_7f4a_7c15)

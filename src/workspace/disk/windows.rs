@@ -1,5 +1,6 @@
 //! Windows has no modes, and only the time of the last write tells that a file changed.
 
+use super::{Stat, if_present};
 use cap_std::fs::{Dir, Metadata, OpenOptions};
 use std::{fs::File, io, path::Path, time::UNIX_EPOCH};
 
@@ -13,6 +14,22 @@ pub fn numbers(of: &Metadata) -> (u32, u64, i64, i64) {
     let age = modified.and_then(|time| time.into_std().duration_since(UNIX_EPOCH).ok());
     let time = age.unwrap_or_default().as_nanos() as i64;
     (mode, 0, time, time)
+}
+
+/// Opens a folder that is directly in `parent`.
+pub fn each_child(
+    parent: &Dir,
+    name: &Path,
+    mut visit: impl FnMut(&[u8], Stat),
+) -> io::Result<Dir> {
+    let folder = parent.open_dir(name)?;
+    for child in folder.entries()? {
+        let child = child?;
+        if let Some(metadata) = if_present(child.metadata())? {
+            visit(child.file_name().as_encoded_bytes(), Stat::of(&metadata));
+        }
+    }
+    Ok(folder)
 }
 
 pub fn reading() -> OpenOptions {

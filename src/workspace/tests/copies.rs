@@ -182,3 +182,31 @@ fn what_cannot_be_read_is_named_and_never_taken_for_deleted() {
         "b\nedit\nx"
     );
 }
+
+#[test]
+fn a_used_copy_keeps_its_untouched_files_whatever_their_names() {
+    let names = "a/x a/x.y/z a/x0 a.b a-b/c a0 b/a b.c/d/e z";
+    let rig = Rig::new(&format!(
+        "for f in {names}; do mkdir -p $(dirname $f); echo $f > $f; done; sleep 0.05"
+    ));
+    let inodes = |copy: &Path| {
+        let inode =
+            |name| fs::metadata(copy.join(name)).map(|found| (found.ino(), found.ctime_nsec()));
+        names
+            .split(' ')
+            .map(|name| inode(name).unwrap())
+            .collect::<Vec<_>>()
+    };
+    let first = rig.prepare("first");
+    let before = inodes(&first);
+    sh(
+        &first,
+        "mkdir a/w a+; echo > a/w/new; echo > a/x.new; echo > b.b",
+    );
+    rig.checkout.release("first").unwrap();
+    rig.user("echo > a.a; mkdir b.d");
+
+    let second = rig.prepare("second");
+    assert_eq!(inodes(&second), before);
+    assert_eq!(sh(&second, "find . | sort"), rig.user("find . | sort"));
+}

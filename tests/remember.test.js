@@ -54,6 +54,8 @@ test('a remembered call runs again unasked, but no other call does, nor another 
     uses.map(({ caller }) => caller),
     ['main', 'main'],
   );
+  const refusals = (await host.operator('audit?action=approval&refused=true')).value.records;
+  assert.deepEqual([...new Set(refusals.map(({ outcome }) => outcome))], ['rejected']);
 
   const next = await start(`@approve ${command}`, host.mcp, job.sessionId);
   await (await next.asked()).answer('reject');

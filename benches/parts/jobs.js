@@ -7,7 +7,7 @@ import { checkout, git } from '../support/checkout.js';
 import { sized } from '../support/options.js';
 import { DSH, ROOT, TASK, newHost, run } from '../support/rig.js';
 import { better, figure } from '../support/table.js';
-import { timed } from '../support/timing.js';
+import { alternate, median, timed } from '../support/timing.js';
 
 export const title = 'Isolated, checked and merged jobs';
 
@@ -79,7 +79,8 @@ export async function measure() {
     assert.ok(jobs.every(({ name }) => fs.existsSync(path.join(cwd, name))));
     return ms / 1000;
   };
-  const [ours, theirs] = [await seconds(throughRice), await seconds(throughScript)];
-  const work = `${JOBS} jobs on ${figure(FILES)} files, ${AT_ONCE} at a time: one run`;
+  const runs = [throughRice, throughScript].map((contender) => () => seconds(contender));
+  const [ours, theirs] = (await alternate({ warmUp: 0, rounds: sized(3, 1) }, runs)).map(median);
+  const work = `${JOBS} jobs on ${figure(FILES)} files, ${AT_ONCE} at a time: p50`;
   return { rows: [better(work, 's', ours, ['a script of git and `dsh headless`', theirs], 5)] };
 }

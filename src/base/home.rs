@@ -5,6 +5,10 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+/// dsh's own defaults.
+pub const USUAL_HOME: &str = "~/.dsh";
+pub const USUAL_PROFILE: &str = "web";
+
 #[derive(Clone, Debug)]
 pub struct Home {
     pub dsh: PathBuf,
@@ -16,7 +20,18 @@ impl Home {
         let given = std::env::var("DSH_HOME")
             .ok()
             .filter(|home| !home.trim().is_empty());
-        Self::new(&expand_tilde(given.as_deref().unwrap_or("~/.dsh")), profile)
+        Self::new(
+            &expand_tilde(given.as_deref().unwrap_or(USUAL_HOME)),
+            profile,
+        )
+    }
+
+    /// The arguments that choose this profile, if it needs any.
+    pub fn profile_flag(&self) -> Vec<&str> {
+        match self.profile.as_str() {
+            USUAL_PROFILE => Vec::new(),
+            profile => vec!["--profile", profile],
+        }
     }
 
     pub fn new(dsh: &Path, profile: &str) -> Result<Self> {

@@ -130,9 +130,7 @@ fn remote(host: &str, home: &Home, options: &Options) -> Result<Server> {
     let here = plain_name(&gethostname::gethostname().to_string_lossy());
     let caller = format!("{}-{here}", <&str>::from(options.client));
     let mut words = vec!["stdio", "--name", &caller];
-    if home.profile != "web" {
-        words.extend(["--profile", &home.profile]);
-    }
+    words.extend(home.profile_flag());
     if let Some(dir) = &options.remote_home {
         words.extend(["--home", dir]);
     }

@@ -59,7 +59,7 @@ use std::process::ExitCode;
 #[command(name = "rice", version)]
 struct Cli {
     /// The dsh profile
-    #[arg(long, global = true, default_value = "web", display_order = 100)]
+    #[arg(long, global = true, default_value = crate::base::home::USUAL_PROFILE, display_order = 100)]
     profile: String,
     /// dsh's home folder [default: $DSH_HOME, or ~/.dsh]
     #[arg(long, global = true, value_name = "DIR", value_parser = values::path, display_order = 101)]

@@ -3,7 +3,7 @@
 use super::dsh::Launch;
 use super::system::output;
 use super::{config, install};
-use crate::base::home::{Home, expand_tilde, replace_file};
+use crate::base::home::{Home, USUAL_HOME, USUAL_PROFILE, expand_tilde, replace_file};
 use crate::base::package::installed_binary;
 use crate::base::secret::digest;
 use crate::local::Link;
@@ -109,7 +109,7 @@ fn units() -> PathBuf {
 
 /// Each home and profile has a unit of its own.
 fn unit_name(home: &Home) -> Result<String> {
-    let usual = Home::new(&expand_tilde("~/.dsh"), "web")?.state();
+    let usual = Home::new(&expand_tilde(USUAL_HOME), USUAL_PROFILE)?.state();
     if home.state() == usual {
         return Ok("rice.service".into());
     }

@@ -61,7 +61,7 @@ pub struct Config {
     pub port: u16,
     /// Require a token. Off is honoured on a loopback address only, and lets sandboxed sessions out of their sandbox.
     pub auth_enabled: bool,
-    /// One more token, with full access, as the caller `config`. Sessions can read it here; prefer `rice token create`.
+    /// One more token, with full access, as the caller `config`. Unconfined sessions can read it here; prefer `rice token create`.
     pub auth_token: String,
     /// More names to accept in `Host` and `Origin`, in any case.
     pub allowed_hosts: Vec<String>,

@@ -1,6 +1,6 @@
 //! How each MCP client is pointed at rice, for `rice connect` and the panel.
 
-use crate::base::home::{Home, expand_tilde};
+use crate::base::home::{Home, USUAL_HOME, expand_tilde};
 use crate::base::package;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -91,11 +91,9 @@ fn stdio_command(home: &Home, name: &str) -> Vec<String> {
         .or_else(|| std::env::current_exe().ok())
         .map_or("rice".into(), |path| path.display().to_string());
     let mut words = vec![binary, "stdio".into(), "--name".into(), name.into()];
-    if home.profile != "web" {
-        words.extend(["--profile".into(), home.profile.clone()]);
-    }
+    words.extend(home.profile_flag().into_iter().map(String::from));
     // Clients start servers with an environment of their own, so DSH_HOME may not reach it.
-    if Home::new(&expand_tilde("~/.dsh"), &home.profile)
+    if Home::new(&expand_tilde(USUAL_HOME), &home.profile)
         .is_ok_and(|default| default.dsh != home.dsh)
     {
         words.extend(["--home".into(), home.dsh.display().to_string()]);

@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 use tokio::time::sleep;
 
-/// How long there must have been no call and no event before a log is read.
+/// How long there must have been no job, no call and no event before a log is read.
 const REST: Duration = Duration::from_secs(5);
 const BETWEEN_ROUNDS: Duration = Duration::from_secs(10);
 /// A log is read whole, so one that is still being added to is left until it has rested for this long.
@@ -46,7 +46,12 @@ impl Service {
 
 impl Upkeep<'_> {
     async fn wait_for_rest(&mut self) {
-        while self.uses.replace(self.service.uses.get()) != Some(self.service.uses.get()) {
+        loop {
+            let uses = Some(self.service.uses.get());
+            let jobs = self.service.job_counts();
+            if std::mem::replace(&mut self.uses, uses) == uses && jobs.pending + jobs.running == 0 {
+                return;
+            }
             sleep(REST).await;
         }
     }

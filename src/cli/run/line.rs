@@ -23,9 +23,7 @@ pub fn of(home: &Home, command: &str, arguments: &[&str]) -> String {
     if !Home::from_env(&home.profile).is_ok_and(|default| default.dsh == home.dsh) {
         words.extend(["--home", &folder]);
     }
-    if home.profile != "web" {
-        words.extend(["--profile", &home.profile]);
-    }
+    words.extend(home.profile_flag());
     words.extend(arguments);
     let quoted: Vec<String> = words.into_iter().map(shell_word).collect();
     quoted.join(" ")

@@ -29,9 +29,10 @@ pub async fn run(link: Link, toolset: Option<Toolset>) -> Result<()> {
         subscribed: link.subscribed.clone(),
         own_share: Some(link.subscribed.share()),
         takes_progress: true,
+        user_agent: None,
     };
     let handler = Mcp {
-        visit: Some(Arc::new(visit)),
+        visit: Arc::new(visit),
         changes: link.changes.clone(),
     };
 

@@ -43,25 +43,25 @@ fn own_folder() -> Option<String> {
     folder.into_os_string().into_string().ok()
 }
 
-/// The client's name and version. Over HTTP, `User-Agent` has them in every revision of MCP.
-fn client_of(context: &Context) -> Option<(String, String)> {
-    let Some(request) = context.extensions.get::<http::request::Parts>() else {
-        return context
-            .client_info()
-            .map(|client| (client.name, client.version));
-    };
-    let agent = request
-        .headers
-        .get(http::header::USER_AGENT)?
-        .to_str()
-        .ok()?;
-    let (name, version) = agent.split(' ').next()?.split_once('/')?;
-    Some((name.to_owned(), version.to_owned()))
-}
-
 impl Visit {
     fn is_stdio(&self) -> bool {
         matches!(self.route, Route::Relay(_))
+    }
+
+    /// The client's name and version.
+    fn client(&self, context: &Context) -> Option<(String, String)> {
+        if self.is_stdio() {
+            return context
+                .client_info()
+                .map(|client| (client.name, client.version));
+        }
+        let (name, version) = self
+            .user_agent
+            .as_ref()?
+            .split(' ')
+            .next()?
+            .split_once('/')?;
+        Some((name.to_owned(), version.to_owned()))
     }
 
     /// Gives a job that names no place the folder of `rice stdio`.
@@ -82,7 +82,7 @@ impl Visit {
         context: &Context,
     ) -> Option<u64> {
         unsaid::wait_argument(tool, args)?;
-        let (name, version) = client_of(context)?;
+        let (name, version) = self.client(context)?;
         let known = PATIENT.iter().find(|known| known.name == name)?;
         // Without progress, the call looks dead to the client and to any proxy on the way.
         let hears_progress = self.takes_progress && context.meta.get_progress_token().is_some();

@@ -2,7 +2,7 @@
 
 use super::call::{Open, run_tool};
 use super::progress::Progress;
-use super::{Answer, Context, Mcp, Visit, message, notifications, tasks, tool_list};
+use super::{Answer, Context, Mcp, message, notifications, tasks, tool_list};
 use crate::base::error::{Code, Error};
 use crate::base::{NAME, VERSION, limits};
 use crate::domain::config::Toolset;
@@ -21,23 +21,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 impl Mcp {
-    pub(super) fn visit<'a>(&'a self, context: &'a Context) -> Answer<&'a Arc<Visit>> {
-        let over_http = || {
-            context
-                .extensions
-                .get::<http::request::Parts>()?
-                .extensions
-                .get::<Arc<Visit>>()
-        };
-        self.visit
-            .as_ref()
-            .or_else(over_http)
-            .ok_or_else(|| ErrorData::internal_error("the request has no caller", None))
-    }
-
     /// For requests other than tool calls, whose failures are protocol errors.
     pub(super) async fn ask(&self, context: &Context, request: Request) -> Answer<Reply> {
-        Ok(self.visit(context)?.ask(request, &context.ct).await?)
+        Ok(self.visit.ask(request, &context.ct).await?)
     }
 
     async fn read(&self, context: &Context, uri: &str) -> Answer<Content> {
@@ -50,7 +36,7 @@ impl Mcp {
         let request = Request::ReadResource {
             uri: uri.to_owned(),
         };
-        match self.visit(context)?.ask(request, &context.ct).await {
+        match self.visit.ask(request, &context.ct).await {
             Err(error) if error.code == Code::NotFound => {
                 let data = serde_json::to_value(Missing { uri, error: &error }).ok();
                 Err(ErrorData::resource_not_found(error.error, data))
@@ -61,20 +47,15 @@ impl Mcp {
 
     fn edit_subscriptions(
         &self,
-        context: &Context,
         edit: impl FnOnce(&mut BTreeSet<String>) -> Answer<()>,
     ) -> Answer<()> {
         let sessionless = || {
             ErrorData::invalid_request("subscriptions need an MCP session: initialize first", None)
         };
-        let conversation = self
-            .visit(context)?
-            .conversation
-            .as_ref()
-            .ok_or_else(sessionless)?;
+        let conversation = self.visit.conversation.as_ref().ok_or_else(sessionless)?;
         let mut uris = conversation.subscriptions.lock();
         edit(&mut uris)?;
-        if let Some(share) = &self.visit(context)?.own_share {
+        if let Some(share) = &self.visit.own_share {
             share.set(uris.len());
         }
         conversation.unsaved.store(true, Ordering::Relaxed);
@@ -132,7 +113,7 @@ impl ServerHandler for Mcp {
         context: Context,
     ) -> impl Future<Output = Answer<ListToolsResult>> + Send {
         Box::pin(async move {
-            let toolset = match self.visit(&context)?.toolset {
+            let toolset = match self.visit.toolset {
                 Some(toolset) => toolset,
                 // Over stdio the server may not be up yet, and the tools are listed all the same.
                 None => match self.ask(&context, Request::Toolset).await {
@@ -149,12 +130,11 @@ impl ServerHandler for Mcp {
         call: CallToolRequestParams,
         context: Context,
     ) -> impl Future<Output = Answer<CallToolResponse>> + Send {
-        let known = tools::find(&call.name)
-            .map_err(|unknown| ErrorData::invalid_params(unknown.to_string(), None));
-        let visit = match known.and(self.visit(&context)) {
-            Ok(visit) => visit.clone(),
-            Err(error) => return std::future::ready(Err(error)).boxed(),
-        };
+        if let Err(unknown) = tools::find(&call.name) {
+            let error = ErrorData::invalid_params(unknown.to_string(), None);
+            return std::future::ready(Err(error)).boxed();
+        }
+        let visit = self.visit.clone();
         let mut args = call.arguments.unwrap_or_default();
         visit.add_folder(&call.name, &mut args);
         let patience_ms = visit.patience_ms(&call.name, &args, &context);
@@ -191,7 +171,7 @@ impl ServerHandler for Mcp {
         context: Context,
     ) -> impl Future<Output = Answer<GetTaskResult>> + Send {
         Box::pin(async move {
-            let task = tasks::get(self.visit(&context)?, &params.task_id, &context.ct).await?;
+            let task = tasks::get(&self.visit, &params.task_id, &context.ct).await?;
             Ok(GetTaskResult::new(task))
         })
     }
@@ -203,7 +183,7 @@ impl ServerHandler for Mcp {
         context: Context,
     ) -> impl Future<Output = Answer<()>> + Send {
         Box::pin(async move {
-            tasks::get(self.visit(&context)?, &params.task_id, &context.ct).await?;
+            tasks::get(&self.visit, &params.task_id, &context.ct).await?;
             Ok(())
         })
     }
@@ -213,9 +193,7 @@ impl ServerHandler for Mcp {
         params: CancelTaskParams,
         context: Context,
     ) -> impl Future<Output = Answer<()>> + Send {
-        Box::pin(
-            async move { tasks::cancel(self.visit(&context)?, params.task_id, &context.ct).await },
-        )
+        Box::pin(async move { tasks::cancel(&self.visit, params.task_id, &context.ct).await })
     }
 
     fn list_resources(
@@ -295,7 +273,7 @@ impl ServerHandler for Mcp {
     ) -> impl Future<Output = Answer<()>> + Send {
         Box::pin(async move {
             self.read(&context, &uri).await?;
-            self.edit_subscriptions(&context, |uris| {
+            self.edit_subscriptions(|uris| {
                 check_subscription_count(uris.len() + 1)?;
                 uris.insert(uri);
                 Ok(())
@@ -306,9 +284,9 @@ impl ServerHandler for Mcp {
     async fn unsubscribe(
         &self,
         UnsubscribeRequestParams { uri, .. }: UnsubscribeRequestParams,
-        context: Context,
+        _: Context,
     ) -> Answer<()> {
-        self.edit_subscriptions(&context, |uris| {
+        self.edit_subscriptions(|uris| {
             uris.remove(&uri);
             Ok(())
         })
@@ -356,7 +334,7 @@ impl ServerHandler for Mcp {
                     conversation.subscriptions.lock().insert(uri);
                 }
             }
-            let share = self.visit(listener.request_context())?.subscribed.share();
+            let share = self.visit.subscribed.share();
             share.set(conversation.subscriptions.lock().len());
             let mut told = pin!(notifications(feed, conversation).take_until(listener.cancelled()));
             while let Some(notification) = told.next().await {

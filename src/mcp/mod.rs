@@ -5,6 +5,7 @@ mod defaults;
 mod handler;
 pub mod message;
 mod progress;
+pub mod single;
 pub mod stdio;
 mod tasks;
 #[cfg(test)]
@@ -58,12 +59,14 @@ pub struct Visit {
     pub own_share: Option<Share>,
     /// The client can read messages that come before the result.
     pub takes_progress: bool,
+    /// Over HTTP, this has the client's name and version in every revision of MCP.
+    pub user_agent: Option<String>,
 }
 
 #[derive(Clone)]
 pub struct Mcp {
-    /// The one visitor over stdio. Over HTTP, each request brings its own.
-    pub visit: Option<Arc<Visit>>,
+    /// There is one over stdio, and one for each request over HTTP.
+    pub visit: Arc<Visit>,
     pub changes: broadcast::Sender<Change>,
 }
 

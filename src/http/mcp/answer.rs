@@ -9,15 +9,14 @@ use actix_web::{HttpRequest, HttpResponse};
 use bytes::Bytes;
 use futures_util::future::LocalBoxFuture;
 use futures_util::stream::{self, LocalBoxStream};
-use futures_util::{FutureExt, StreamExt};
-use http_body::Body as _;
-use http_body_util::{BodyExt, combinators::BoxBody};
+use futures_util::{FutureExt, Stream, StreamExt};
 use rmcp::ErrorData;
-use rmcp::model::{RequestId, ServerJsonRpcMessage};
-use std::convert::Infallible;
+use rmcp::model::{
+    ClientRequest, ErrorCode, GetMeta, ProtocolVersion, RequestId, ServerJsonRpcMessage,
+};
 use std::time::Duration;
 
-const JSON: &str = "application/json";
+pub const JSON: &str = "application/json";
 /// A call that takes longer sends its headers now, since clients and proxies drop a request that stays silent.
 const EARLY_HEADERS: Duration = Duration::from_secs(1);
 
@@ -51,32 +50,63 @@ pub enum Answer {
     Events(LocalBoxStream<'static, Bytes>),
 }
 
+/// Which errors of a request show in the HTTP status too.
+#[derive(Clone, Copy)]
+pub enum Statuses {
+    /// Before revision 2026-07-28, none.
+    Older,
+    Current {
+        lacks_meta: bool,
+    },
+}
+
+impl Statuses {
+    pub fn of(request: &ClientRequest) -> Self {
+        let meta = request.get_meta();
+        if meta.protocol_version().is_none() {
+            return Self::Older;
+        }
+        let lacks_meta = !meta
+            .missing_required_keys(&ProtocolVersion::V_2026_07_28)
+            .is_empty();
+        Self::Current { lacks_meta }
+    }
+
+    fn of_error(self, code: ErrorCode) -> StatusCode {
+        let Self::Current { lacks_meta } = self else {
+            return StatusCode::OK;
+        };
+        match code {
+            ErrorCode::METHOD_NOT_FOUND => StatusCode::NOT_FOUND,
+            ErrorCode::UNSUPPORTED_PROTOCOL_VERSION
+            | ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY => StatusCode::BAD_REQUEST,
+            ErrorCode::INVALID_PARAMS if lacks_meta => StatusCode::BAD_REQUEST,
+            _ => StatusCode::OK,
+        }
+    }
+}
+
 impl Answer {
-    pub fn of(response: http::Response<BoxBody<Bytes, Infallible>>) -> Self {
-        if response.body().size_hint().exact().is_none() {
-            let chunks = response.into_body().into_data_stream();
-            return Self::Events(chunks.map(|Ok(chunk)| chunk).boxed_local());
-        }
-        let (head, body) = response.into_parts();
-        let status =
-            StatusCode::from_u16(head.status.as_u16()).expect("both versions take the same codes");
-        // A body whose size is known is there already.
-        let body = body
-            .collect()
-            .now_or_never()
-            .map_or_else(Bytes::new, |Ok(body)| body.to_bytes());
-        if body.is_empty() && status.is_success() {
+    /// It is a stream only if something comes before the result.
+    pub async fn of(
+        mut messages: impl Stream<Item = ServerJsonRpcMessage> + Unpin + 'static,
+        statuses: Statuses,
+    ) -> Self {
+        let Some(first) = messages.next().await else {
             return Self::Nothing;
-        }
-        if head
-            .headers
-            .get(http::header::CONTENT_TYPE)
-            .is_some_and(|kind| kind == JSON)
-        {
-            return Self::Json(status, body);
-        }
-        let why = String::from_utf8_lossy(&body).into_owned();
-        Self::error(status, ErrorData::invalid_request(why, None), None)
+        };
+        let status = match &first {
+            ServerJsonRpcMessage::Response(_) => StatusCode::OK,
+            ServerJsonRpcMessage::Error(refusal) => statuses.of_error(refusal.error.code),
+            _ => {
+                let all = stream::iter([first]).chain(messages);
+                return Self::Events(
+                    all.map(|message| sse::event(text::json(&message).as_bytes()))
+                        .boxed_local(),
+                );
+            }
+        };
+        Self::Json(status, text::json(&first).into())
     }
 
     /// Of a message that never reached rmcp.
@@ -88,7 +118,7 @@ impl Answer {
         Self::error(status, error, id)
     }
 
-    fn error(status: StatusCode, error: ErrorData, id: Option<RequestId>) -> Self {
+    pub fn error(status: StatusCode, error: ErrorData, id: Option<RequestId>) -> Self {
         Self::Json(
             status,
             text::json(&ServerJsonRpcMessage::error(error, id)).into(),

@@ -1,11 +1,12 @@
 //! Handing the messages of one POST to rmcp.
 
-use super::answer::{Accepts, Answer};
-use super::{Endpoint, SESSION_HEADER};
+use super::answer::{Accepts, Answer, Statuses};
+use super::{Endpoint, headers};
 use crate::base::text;
 use crate::domain::config::Toolset;
-use crate::mcp::message::{Message, Read, Sent};
-use crate::mcp::{Route, Visit};
+use crate::http::guard::header_text;
+use crate::mcp::message::{self, Head, Message, Read, Sent};
+use crate::mcp::{Mcp, Route, Visit};
 use crate::service::Who;
 use crate::service::clients::{Client, Conversation};
 use actix_web::HttpRequest;
@@ -13,9 +14,8 @@ use actix_web::http::header;
 use bytes::Bytes;
 use futures_util::future::join_all;
 use futures_util::stream::{LocalBoxStream, Stream, StreamExt};
-use http_body_util::Full;
 use rmcp::ErrorData;
-use rmcp::model::RequestId;
+use rmcp::model::{ClientJsonRpcMessage, RequestId};
 use std::rc::Rc;
 use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
@@ -91,15 +91,11 @@ impl Exchange {
             .zip(head.id.as_ref())
             .filter(|_| head.is("tools/call"));
         let call = call.map(|(conversation, id)| OpenCall::new(conversation, id));
-        let request = match self.convert(text, takes_progress) {
-            Ok(request) => request,
-            Err(error) => {
-                return Answer::refusal(
-                    ErrorData::invalid_request(error.to_string(), None),
-                    head.id,
-                );
-            }
+        let served = match self.serve(head, &text, takes_progress) {
+            Ok(served) => served,
+            Err(answer) => return answer,
         };
+        drop(text);
         // A cancelled call gets no reply. Dropping its future ends its wait.
         let cancelled = async {
             match &call {
@@ -109,7 +105,7 @@ impl Exchange {
         };
         let answer = tokio::select! {
             biased;
-            response = self.endpoint.protocol.handle(request) => Answer::of(response),
+            answer = served => answer,
             () = cancelled => Answer::Nothing,
         };
         match (answer, call) {
@@ -121,12 +117,27 @@ impl Exchange {
         }
     }
 
-    /// actix-web and rmcp use different versions of the `http` crate. Only the headers that rmcp reads are carried over.
-    fn convert(
+    /// Starts on a request. The error is the answer to any other message, or to one that is refused.
+    fn serve(
         &self,
-        body: Bytes,
+        head: Head,
+        text: &[u8],
         takes_progress: bool,
-    ) -> http::Result<http::Request<Full<Bytes>>> {
+    ) -> Result<impl Future<Output = Answer> + use<>, Answer> {
+        let refuse = |error| Answer::refusal(error, head.id.clone());
+        let message =
+            serde_json::from_slice(text).map_err(|cause| refuse(message::unreadable(cause)))?;
+        let Some(method) = &head.method else {
+            return Err(refuse(ErrorData::invalid_request(
+                "rice asks nothing, so it takes no response",
+                None,
+            )));
+        };
+        let revision = headers::check(self.request.headers(), method, &message).map_err(refuse)?;
+        let ClientJsonRpcMessage::Request(request) = message else {
+            return Err(Answer::Nothing);
+        };
+        let statuses = Statuses::of(&request.request);
         let visit = Visit {
             route: Route::Gateway(self.endpoint.gateway.clone(), self.who.clone()),
             toolset: self.toolset,
@@ -134,18 +145,14 @@ impl Exchange {
             subscribed: self.client.subscribed.clone(),
             own_share: None,
             takes_progress,
+            user_agent: header_text(&self.request, header::USER_AGENT).map(Into::into),
         };
-        let accept = http::HeaderValue::from_static("application/json, text/event-stream");
-        let mut inner = http::Request::post(http::Uri::from_static("/"))
-            .header(http::header::ACCEPT, accept)
-            .extension(Arc::new(visit));
-        for (name, value) in self.request.headers() {
-            let is_mcp = name.as_str().starts_with("mcp-") && name != SESSION_HEADER;
-            if is_mcp || [header::HOST, header::CONTENT_TYPE, header::USER_AGENT].contains(name) {
-                inner = inner.header(name.as_str(), value.as_bytes());
-            }
-        }
-        inner.body(Full::new(body))
+        let handler = Mcp {
+            visit: Arc::new(visit),
+            changes: self.endpoint.service.changes().feed.clone(),
+        };
+        let messages = self.endpoint.peers.serve(handler, revision, request);
+        Ok(Answer::of(messages, statuses))
     }
 }
 

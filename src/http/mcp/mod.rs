@@ -1,34 +1,33 @@
-//! The MCP port: `/mcp`, which is rmcp's Streamable HTTP service mounted on actix-web, and `/metrics`.
+//! The MCP port: `/mcp`, which is MCP's Streamable HTTP transport on actix-web, and `/metrics`.
 //!
-//! rmcp runs without sessions, so every revision takes one path, and a closed socket drops the call's future, which
+//! Each request is served by itself, so every revision takes one path, and a closed socket drops the call's future, which
 //! cancels its wait. What the older revisions need from a session (an id, cancellation, a stream of notifications)
 //! is added here from the records in [`crate::service::clients`].
 
 mod answer;
 mod exchange;
+mod headers;
 mod notifications;
 
 use super::guard::{self, Refusal, header_text};
-use crate::base::{Id, limits};
+use crate::base::Id;
 use crate::domain::config::{Config, Toolset};
-use crate::mcp::Mcp;
 use crate::mcp::message::{self, Head, Sent};
+use crate::mcp::single::Peers;
 use crate::service::clients::Client;
 use crate::service::{Service, Who};
 use crate::tools::dispatch::GatewayHandle;
 use actix_web::dev::Payload;
 use actix_web::http::{StatusCode, header};
-use actix_web::{FromRequest, HttpRequest, HttpResponse, ResponseError, web};
+use actix_web::{FromRequest, HttpMessage, HttpRequest, HttpResponse, ResponseError, web};
 use answer::{Accepts, Answer};
 use exchange::Exchange;
 use futures_util::FutureExt;
-use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
-use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
+use rmcp::ErrorData;
 use serde::{Deserialize, Serialize};
 use std::cell::RefCell;
 use std::future::{Ready, ready};
 use std::rc::Rc;
-use std::sync::Arc;
 
 const SESSION_HEADER: &str = "mcp-session-id";
 
@@ -39,7 +38,7 @@ pub struct Endpoint {
     gateway: GatewayHandle,
     /// The names that `Host` and `Origin` may have, with the settings that they come from.
     hosts: RefCell<(Rc<Config>, Vec<String>)>,
-    protocol: StreamableHttpService<Mcp, NeverSessionManager>,
+    peers: Peers,
     streams: notifications::Streams,
 }
 
@@ -78,26 +77,11 @@ pub fn routes(service: &Rc<Service>, gateway: &GatewayHandle, routes: &mut web::
 
 impl Endpoint {
     fn new(service: &Rc<Service>, gateway: &GatewayHandle) -> Self {
-        let mut config = StreamableHttpServerConfig::default();
-        config.legacy_session_mode = false;
-        config.json_response = true;
-        config.sse_keep_alive = None;
-        // The guard checks Host and Origin, against settings that can change.
-        config.allowed_hosts.clear();
-        config.max_request_body_bytes = limits::BODY_BYTES;
-        let handler = Mcp {
-            visit: None,
-            changes: service.changes().feed.clone(),
-        };
         Self {
             service: service.clone(),
             gateway: gateway.clone(),
             hosts: RefCell::default(),
-            protocol: StreamableHttpService::new(
-                move || Ok(handler.clone()),
-                Arc::default(),
-                config,
-            ),
+            peers: Peers::default(),
             streams: Default::default(),
         }
     }
@@ -180,6 +164,13 @@ async fn post(visitor: Visitor, options: web::Query<Options>, payload: web::Payl
     let request = &visitor.request;
     let accepts = Accepts::of(request);
     let body = guard::read_body(payload).await?;
+    // A web page can send the other types to any site without asking.
+    if !request.content_type().eq_ignore_ascii_case(answer::JSON) {
+        let error = ErrorData::invalid_request("send Content-Type: application/json", None);
+        return Ok(
+            Answer::error(StatusCode::UNSUPPORTED_MEDIA_TYPE, error, None).response(accepts),
+        );
+    }
     let sent = match message::read(body.bytes.clone()) {
         Ok(sent) => sent,
         Err(error) => return Ok(Answer::refusal(error, Head::of(&body.bytes).id).response(accepts)),
@@ -187,7 +178,7 @@ async fn post(visitor: Visitor, options: web::Query<Options>, payload: web::Payl
     let clients = visitor.endpoint.service.clients();
     let agent = header_text(request, header::USER_AGENT).unwrap_or_default();
     // Only 2026-07-28 sends this header, and it has no sessions.
-    let opens_session = !request.headers().contains_key("mcp-method")
+    let opens_session = !request.headers().contains_key(headers::METHOD)
         && matches!(&sent, Sent::One(Ok(message)) if message.head.is("initialize"));
     let client = if opens_session {
         Box::pin(clients.open_session(&visitor.name, agent)).await

@@ -1,4 +1,4 @@
-/// rmcp allocates tens of kilobytes for each call, and the system's allocator took a fifth of a read's time.
+/// A read is made of many small allocations, in which the system's allocator is much slower.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

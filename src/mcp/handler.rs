@@ -87,7 +87,7 @@ fn check_subscription_count(count: usize) -> Answer<()> {
         .ok_or_else(over)
 }
 
-/// Handlers box their futures: rmcp makes one task big enough for any of them, and copies it several times a call.
+/// Handlers box their futures: rmcp makes one future big enough for any of them, and copies it several times a call.
 impl ServerHandler for Mcp {
     fn get_info(&self) -> ServerConfig {
         let capabilities = ServerCapabilities::builder()

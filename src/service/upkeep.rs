@@ -21,6 +21,7 @@ struct Upkeep<'a> {
     uses: Option<u64>,
     /// How long each log was when it was last read, whether or not that went well.
     read: HashMap<Id, u64>,
+    has_pruned: bool,
 }
 
 impl Service {
@@ -34,6 +35,7 @@ impl Service {
             service: self,
             uses: None,
             read: HashMap::new(),
+            has_pruned: false,
         };
         loop {
             if let Err(error) = upkeep.round().await {
@@ -71,15 +73,17 @@ impl Upkeep<'_> {
             .filter(is_due)
             .cloned()
             .collect();
-        if due.is_empty() {
-            return Ok(());
-        }
-        if self.read.is_empty() {
+        if !self.has_pruned {
             // What was said in a session that has been deleted is not kept either.
             let sessions: Vec<Id> = self.service.rows().await?.keys().cloned().collect();
             history.keep_only(sessions.clone()).await?;
             parts.sessions.keep_saved(sessions).await?;
+            self.has_pruned = true;
         }
+        if due.is_empty() {
+            return Ok(());
+        }
+
         let saved = parts.sessions.saved().await?;
         for row in &due {
             match self.read_log(row, saved.contains(&row.header.id)).await {
@@ -96,7 +100,6 @@ impl Upkeep<'_> {
         let id = &row.header.id;
         if !is_saved {
             self.wait_for_rest().await;
-
             self.service.parts.sessions.save_fold(id).await?;
         }
         self.wait_for_rest().await;

@@ -2,6 +2,7 @@
 //! another version, is thrown away.
 
 use crate::base::error::Result;
+use crate::base::{Id, text};
 use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode};
 use std::path::PathBuf;
@@ -38,13 +39,9 @@ impl Cache {
     }
 
     /// Deletes from each of `tables` the rows of the sessions that are not among `kept`.
-    pub async fn keep_only(
-        &self,
-        tables: &'static [&str],
-        kept: Vec<crate::base::Id>,
-    ) -> Result<()> {
+    pub async fn keep_only(&self, tables: &'static [&str], kept: Vec<Id>) -> Result<()> {
         self.run(move |db| {
-            let kept = crate::base::text::json(&kept);
+            let kept = text::json(&kept);
             let batch = db.transaction()?;
             // The first table has one row for each session, and so is quick to search.
             let gone = format!(

@@ -22,7 +22,6 @@ const OWNER: &str = "owner";
 
 impl Workspace {
     /// Opens a profile's workspace. `copies` is shared by all profiles, and each has a folder there.
-
     pub fn of_profile(stores: &Path, copies: &Path) -> Result<Arc<Self>> {
         let stores = disk::private_folder(stores)?;
         let copies = disk::private_folder(copies)?;

@@ -3,7 +3,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { SESSIONS, startFakeHost } from '../support/fake-host.js';
 import { sized } from '../support/options.js';
-import { residentKib } from '../support/proc.js';
+import { ownKib, residentKib } from '../support/proc.js';
 import { newHost, timeTurn } from '../support/rig.js';
 import { alone, figure, within } from '../support/table.js';
 import { timed } from '../support/timing.js';
@@ -26,12 +26,14 @@ async function onDsh() {
   const sessionId = await host.session();
   await timeTurn(host.mcp, sessionId);
   const idle = await settledKib(host.pid);
+  const own = ownKib(host.pid);
   const release = await holdWaiters(host, sessionId, WAITS);
   const waiting = await settledKib(host.pid);
   await release();
   await host.stop();
   return [
     alone('idle, after one job', 'MiB', idle / 1024, 20),
+    alone('the same, without the pages of its binary and libraries', 'MiB', own / 1024),
     alone(`each of ${figure(WAITS)} open waits`, 'KiB', (waiting - idle) / WAITS, 16),
   ];
 }

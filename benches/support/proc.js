@@ -22,15 +22,25 @@ export function cpuMs(pids) {
   return ticks * TICK_MS;
 }
 
+/** @type {(pid: number, field: string) => number} */
+const statusKib = (pid, field) =>
+  Number(
+    new RegExp(`^${field}:\\s+(\\d+)`, 'm').exec(
+      fs.readFileSync(`/proc/${pid}/status`, 'utf8'),
+    )?.[1],
+  );
+
 /** @param {number} pid */
-export function residentKib(pid) {
-  return Number(/^VmRSS:\s+(\d+)/m.exec(fs.readFileSync(`/proc/${pid}/status`, 'utf8'))?.[1]);
-}
+export const residentKib = (pid) => statusKib(pid, 'VmRSS');
+
+/**
+ * What is resident, without the pages of its binary and libraries.
+ * @param {number} pid
+ */
+export const ownKib = (pid) => statusKib(pid, 'RssAnon');
 
 /**
  * The most that it has ever had resident.
  * @param {number} pid
  */
-export function peakKib(pid) {
-  return Number(/^VmHWM:\s+(\d+)/m.exec(fs.readFileSync(`/proc/${pid}/status`, 'utf8'))?.[1]);
-}
+export const peakKib = (pid) => statusKib(pid, 'VmHWM');

@@ -100,7 +100,7 @@ impl Call {
         });
         let failures: Vec<Error> = copies
             .buffer_unordered(SEARCH_READERS)
-            .filter_map(async |copied| copied.err())
+            .filter_map(|copied| std::future::ready(copied.err()))
             .collect()
             .await;
         if let Some(outage) = failures

@@ -50,7 +50,6 @@ pub fn tail_within(text: &str, budget: usize) -> &str {
     if text.len() <= budget && text.bytes().map(escaped_len).sum::<usize>() <= budget {
         return text;
     }
-
     &text[text.ceil_char_boundary(text.len() - count_within(text.bytes().rev(), budget))..]
 }
 

@@ -41,7 +41,6 @@ impl Store {
         });
         let printed = git::finish(child);
         drop(alone);
-
         // If git stopped first, its complaint says why.
         let kind = written
             .as_ref()

@@ -85,7 +85,6 @@ pub fn mirror(
     let mut entries = Vec::with_capacity(wanted.len());
     for (original, kept) in wanted.iter().zip(&kept) {
         let mut entry = (*original).clone();
-
         if !entry.stat.is_folder() {
             entry.origin = entry.stat.stamp();
         } else if kept.is_none() {

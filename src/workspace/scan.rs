@@ -303,7 +303,6 @@ fn list(parent: &Dir, name: &[u8], path: &[u8]) -> io::Result<(Dir, Vec<Entry>)>
         if name.starts_with(STAGING.as_bytes()) {
             return;
         }
-
         let has_coarse_clock = stat.changed % 1_000_000_000 == 0;
         let tick = if has_coarse_clock {
             2_000_000_000

@@ -68,7 +68,6 @@ impl Lease {
             if !shell.is_empty() {
                 session.stop_if_unshared(&job, shell).await?;
             }
-
             Ok(named)
         });
         let in_time = tokio::time::timeout(limits::HOST_DEADLINE, ended).await;
@@ -147,7 +146,6 @@ impl Lease {
             };
             self.stop_if_unshared(job, work).await?;
             self.sync().await?;
-
             if !self.has_leftovers(job) && !self.fold().is_running(job) {
                 return Ok(());
             }

@@ -138,7 +138,6 @@ impl Submissions {
             });
         }
         let sender = job.sender()?;
-
         let sent = Sent {
             depth: job.depth,
             token: job.token.clone(),

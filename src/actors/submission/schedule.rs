@@ -133,11 +133,9 @@ impl Submissions {
 
     pub fn spent(&self, job: &Job) -> Spent {
         let mut spent = Spent::default();
-
         let mut add = |work: &Work| {
             spent.tokens += work.usage.total_tokens;
             spent.steps += work.steps;
-
             work.started_at
         };
         if let Some(earlier) = &job.work {

@@ -25,29 +25,18 @@ pub fn fit(rows: Vec<Shown>) -> Vec<Shown> {
     let mut least: Vec<JobResult> = results.iter().map(essentials).collect();
     let mut spare = BODY_BYTES.saturating_sub(squeeze(&mut least));
     // The rows that want least go first, so that what they leave is shared by the others.
-    let mut order: Vec<_> = rows
-        .into_iter()
-        .zip(results)
-        .zip(least)
-        .zip(whole)
-        .enumerate()
-        .collect();
-    order.sort_by_cached_key(|(_, ((_, least), whole))| whole.saturating_sub(bytes(least)));
-    let count = order.len();
-    let mut fitted = Vec::with_capacity(count);
-    for (at, (((row, result), least), whole)) in order {
+    let mut order: Vec<_> = results.into_iter().zip(least).enumerate().collect();
+    order.sort_by_cached_key(|(at, (_, least))| whole[*at].saturating_sub(bytes(least)));
+    let mut fitted = rows;
+    for (done, (at, (result, least))) in order.into_iter().enumerate() {
         let floor = bytes(&least);
-        let budget = floor + spare / (count - fitted.len());
-        let row = if whole <= budget {
-            row
-        } else {
-            grow(least, result, budget).into()
-        };
-        spare = (spare + floor).saturating_sub(row.bytes() + 1);
-        fitted.push((at, row));
+        let budget = floor + spare / (fitted.len() - done);
+        if whole[at] > budget {
+            fitted[at] = grow(least, result, budget).into();
+        }
+        spare = (spare + floor).saturating_sub(fitted[at].bytes() + 1);
     }
-    fitted.sort_by_key(|(at, _)| *at);
-    fitted.into_iter().map(|(_, row)| row).collect()
+    fitted
 }
 
 /// What a caller needs to know which job it is and whether it went well. An unsettled row has nothing else.

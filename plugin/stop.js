@@ -8,6 +8,8 @@ import { record } from './records.js';
 const COMMAND_DEADLINE_MS = 20_000;
 /** After this dsh kills a shell that has not exited. */
 const SHELL_DEADLINE_MS = 2000;
+/** dsh kills a shell's processes by a list, and misses any that started since. A job's group ends as a whole. */
+const END_BASH = 'for job in $(jobs -p); do kill -KILL -- -$job; done; exit';
 
 /**
  * @typedef {object} Work
@@ -72,7 +74,7 @@ export function stopping(ctx) {
       agent,
       name,
       callId: crypto.randomUUID(),
-      arguments: { command: 'exit' },
+      arguments: { command: name === 'bash' ? END_BASH : 'exit' },
       signal: AbortSignal.timeout(SHELL_DEADLINE_MS),
     });
 

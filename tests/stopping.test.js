@@ -284,7 +284,9 @@ test('after a kill of rice, the work of a job that failed meanwhile is stopped',
 
 for (const permission of ['workspace-write', 'danger-full-access']) {
   test(`under minimal with ${permission}, a cancel ends what the shell put behind with &`, async () => {
-    const behind = `@bash (${ENDLESS}) > /dev/null 2>&1 & ${untilFile('started')}`;
+    // It keeps starting programs, so that some begin while the shell is being ended.
+    const starting = 'touch started; while true; do sleep 10 & sleep 0.01; done';
+    const behind = `@bash (${starting}) > /dev/null 2>&1 & ${untilFile('started')}`;
     const job = await start(script(behind, '@then', '@gate never-shell'), {
       preset: 'minimal',
       permission,

@@ -1,6 +1,9 @@
 //! The settings. This type is the only schema: validation, the panel's form and the reference all come from it.
 
+mod derived;
 mod paths;
+
+pub use derived::Derived;
 
 use crate::base::error::{Code, Error, Result};
 use crate::base::{schema, text};

@@ -67,7 +67,6 @@ pub struct LogPage<E = Event> {
     pub total: u64,
     /// Where dsh writes the log.
     pub file: Option<PathBuf>,
-
     pub events: Vec<E>,
 }
 

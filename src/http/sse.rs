@@ -15,6 +15,10 @@ pub fn event(json: &[u8]) -> Bytes {
     [b"data: ", json, b"\n\n"].concat().into()
 }
 
+pub fn json_event(message: &impl serde::Serialize) -> Bytes {
+    event(crate::base::text::json(message).as_bytes())
+}
+
 /// Sends `filler` at once, which takes the headers with it, and again whenever `chunks` has been quiet for a while.
 pub fn kept_alive(
     media_type: &str,

@@ -62,9 +62,8 @@ impl Call {
         };
         // The branch is written in the repository, which may lie above the job's folder or elsewhere.
         self.check_write(&job, &changes.root)?;
-        let roots = &self.rights().roots;
         let reach = Reach {
-            roots: (!roots.is_empty()).then(|| roots.clone()),
+            roots: self.rights().folders().map(<[PathBuf]>::to_vec),
             hidden: Vec::new(),
         };
         let first_line = job

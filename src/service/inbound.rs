@@ -47,7 +47,7 @@ impl Service {
         responder: crate::base::rpc::Responder,
     ) {
         let parts = &self.parts;
-        if !parts.submissions.unfinished(&session).is_empty()
+        if parts.submissions.has_unfinished(&session)
             && let Err(error) = parts
                 .submissions
                 .snapshot_turn(&parts.sessions.summon(&session))

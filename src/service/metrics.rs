@@ -2,7 +2,7 @@
 
 use super::status::Stats;
 use crate::base::now_ms;
-use crate::domain::changes::{Changes, State};
+use crate::domain::changes::State;
 use crate::domain::event::Kind;
 use crate::domain::job::{Job, Phase};
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
@@ -15,19 +15,11 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::Duration;
+use strum::VariantArray;
 
 const SAMPLES_KEPT: usize = 300;
 /// Latencies kept in one second, for its percentiles.
 const LATENCIES_KEPT: usize = 2048;
-
-const PHASES: [Phase; 6] = [
-    Phase::Waiting,
-    Phase::Preparing,
-    Phase::Queued,
-    Phase::Working,
-    Phase::Checking,
-    Phase::Landing,
-];
 
 type Label = (&'static str, &'static str);
 
@@ -95,11 +87,6 @@ impl Default for Metrics {
     }
 }
 
-fn changes_in_copy(job: &Job) -> Option<&Changes> {
-    let changes = job.state.changes.as_ref();
-    changes.filter(|changes| changes.copy.is_some())
-}
-
 impl Metrics {
     pub fn count_call(&self, tool: &'static str, outcome: &'static str, took: Duration) {
         self.calls
@@ -126,14 +113,14 @@ impl Metrics {
                 .inc();
         }
         if let Some(verify) = &job.state.run.verify {
-            let outcome = match verify.exit_code {
-                Some(0) => "passed",
-                _ => "failed",
+            let outcome = match verify.has_passed() {
+                true => "passed",
+                false => "failed",
             };
             self.checks.get_or_create(&[("outcome", outcome)]).inc();
             self.check_runs.inc_by(verify.attempts.into());
         }
-        if let Some(changes) = changes_in_copy(job) {
+        if let Some(changes) = job.changes_in_copy() {
             let state = match changes.state {
                 State::Applied => "applied",
                 State::Held | State::Undone => "held",
@@ -204,7 +191,7 @@ impl Metrics {
     /// Adds what is counted of jobs' phases, problems, checks and copies.
     fn register_runs(&self, registry: &mut Registry, unfinished: &[Rc<Job>]) {
         let phases = Family::<[Label; 1], Gauge>::default();
-        for phase in PHASES {
+        for &phase in Phase::VARIANTS {
             let jobs = unfinished.iter().filter(|job| job.phase() == Some(phase));
             phases
                 .get_or_create(&[("phase", phase.into())])
@@ -228,7 +215,7 @@ impl Metrics {
         );
         let in_use = unfinished
             .iter()
-            .filter_map(|job| changes_in_copy(job))
+            .filter_map(|job| job.changes_in_copy())
             .count();
         registry.register(
             "copies",

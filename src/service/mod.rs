@@ -56,7 +56,7 @@ use crate::actors::submission::Submissions;
 use crate::actors::supervisor::Observed;
 use crate::base::home::Home;
 use crate::base::now_ms;
-use crate::domain::config::Config;
+use crate::domain::config::{Config, Derived};
 use crate::domain::confinement::Boundaries;
 use crate::host::Host;
 use crate::host::index::Index;
@@ -66,7 +66,7 @@ use auth::Tokens;
 use clients::Clients;
 use metrics::Metrics;
 use settings::Settings;
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 use std::time::Duration;
 use tokio::time::timeout;
@@ -98,8 +98,7 @@ pub struct Service {
     parts: Parts,
     started_at: i64,
     settings: Settings,
-    /// With the settings that they come from.
-    boundaries: RefCell<Option<(Rc<Config>, Rc<Boundaries>)>>,
+    boundaries: Derived<Boundaries>,
     history: History,
     tokens: Tokens,
     clients: Clients,
@@ -116,7 +115,7 @@ impl Service {
         Rc::new(Self {
             started_at: now_ms(),
             settings: Settings::default(),
-            boundaries: RefCell::default(),
+            boundaries: Derived::default(),
             history: History::new(&parts.home),
             tokens: Tokens::new(parts.store.clone()),
             clients: Clients::new(parts.store.clone()),

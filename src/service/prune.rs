@@ -65,7 +65,7 @@ impl Call {
 
     /// A person's turn is work too, and is no job. Only a live session can be in one.
     async fn has_work(&self, id: &Id, is_live: bool) -> bool {
-        if !self.parts().submissions.unfinished(id).is_empty() {
+        if self.parts().submissions.has_unfinished(id) {
             return true;
         }
         is_live && (self.session(id).await).is_ok_and(|session| session.fold().is_busy())

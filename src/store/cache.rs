@@ -8,7 +8,6 @@ use rusqlite::{Connection, ErrorCode};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-#[derive(Clone)]
 pub(super) struct Cache(Arc<File>);
 
 struct File {

@@ -85,7 +85,7 @@ impl Lease {
 impl Sessions {
     /// Judges a session's queued jobs again, after its permission or its preset has changed.
     pub fn judge_queue(self: &Rc<Self>, id: &str) {
-        if self.deps().submissions.unfinished(id).is_empty() {
+        if !self.deps().submissions.has_unfinished(id) {
             return;
         }
         actix::spawn(self.summon(id).enqueue(Kind::Plain, async |session, _| {

@@ -52,15 +52,11 @@ impl Sessions {
         Ok((log, changes))
     }
 
-    /// Only the log itself says what became of an unfinished job.
-    fn has_unfinished_jobs(&self, id: &str) -> bool {
-        self.deps().submissions.count_in(id, |_| true) > 0
-    }
-
     async fn restore(&self, id: &Id) -> Result<Option<Saved>> {
         let deps = self.deps();
         let is_live = deps.index.known(id).is_some_and(|row| row.live);
-        if is_live || self.has_unfinished_jobs(id) || !deps.folds.exists() {
+        // Only the log itself says what became of an unfinished job.
+        if is_live || deps.submissions.has_unfinished(id) || !deps.folds.exists() {
             return Ok(None);
         }
         let holds = |saved: &Saved| saved.stamp.still_holds();
@@ -91,7 +87,7 @@ impl Sessions {
                 is_amendment(job, progress) || is_in_log_alone(job, progress)
             })
             .await?;
-        if log.elsewhere || !log.fold.is_quiet() || self.has_unfinished_jobs(id) {
+        if log.elsewhere || !log.fold.is_quiet() || deps.submissions.has_unfinished(id) {
             return Ok(());
         }
         // Events that were only in dsh's memory then make the file too new.

@@ -262,11 +262,7 @@ impl Submissions {
 
     async fn check(&self, job: &Job, plan: &Plan) -> Result<Event> {
         let deps = self.deps();
-        let copy = job
-            .state
-            .changes
-            .as_ref()
-            .filter(|changes| changes.copy.is_some());
+        let copy = job.changes_in_copy();
         // The verdict belongs to the files that were captured, and what a check writes never lands.
         let restore = async || match copy {
             Some(changes) => deps.folders.restore(&job.id, changes).await,

@@ -220,6 +220,10 @@ impl Submissions {
         jobs.flat_map(IndexMap::values).cloned().collect()
     }
 
+    pub fn has_unfinished(&self, session: &str) -> bool {
+        self.count_in(session, |_| true) > 0
+    }
+
     /// How many of a session's unfinished jobs have a status that `wanted` accepts.
     pub fn count_in(&self, session: &str, wanted: impl Fn(Status) -> bool) -> usize {
         let unfinished = self.deps().unfinished.borrow();

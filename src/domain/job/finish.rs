@@ -132,12 +132,11 @@ impl Job {
 
     fn passed(&mut self, has_turn: bool, now: i64) -> Vec<Effect> {
         let applies = self.plan.as_ref().is_some_and(|plan| plan.apply);
-        let changes = self.state.changes.as_ref();
-        if !applies || changes.is_none_or(|changes| changes.copy.is_none()) {
+        let Some(changes) = self.changes_in_copy().filter(|_| applies) else {
             return self.settle(Status::Completed, now);
-        }
+        };
         // A job that changed nothing has nothing to check against others' work.
-        let has_turn = has_turn || changes.is_some_and(|changes| changes.files == 0);
+        let has_turn = has_turn || changes.files == 0;
         self.state.stage = Stage::Landing { has_turn };
         vec![SAVE, BEGIN]
     }

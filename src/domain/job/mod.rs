@@ -114,7 +114,17 @@ impl Stage {
 }
 
 /// What an unfinished job is doing, as callers are told.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
@@ -285,6 +295,14 @@ impl Job {
     /// For a record that lacks what its stage needs.
     pub fn not_whole() -> Error {
         Code::HostError.error("the job's record is not whole")
+    }
+
+    /// Its changes, if it makes them in a copy.
+    pub fn changes_in_copy(&self) -> Option<&Changes> {
+        self.state
+            .changes
+            .as_ref()
+            .filter(|changes| changes.copy.is_some())
     }
 
     pub fn is_ok(&self) -> bool {

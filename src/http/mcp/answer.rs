@@ -100,10 +100,7 @@ impl Answer {
             ServerJsonRpcMessage::Error(refusal) => statuses.of_error(refusal.error.code),
             _ => {
                 let all = stream::iter([first]).chain(messages);
-                return Self::Events(
-                    all.map(|message| sse::event(text::json(&message).as_bytes()))
-                        .boxed_local(),
-                );
+                return Self::Events(all.map(|message| sse::json_event(&message)).boxed_local());
             }
         };
         Self::Json(status, text::json(&first).into())

@@ -11,7 +11,7 @@ mod notifications;
 
 use super::guard::{self, Refusal, header_text};
 use crate::base::Id;
-use crate::domain::config::{Config, Toolset};
+use crate::domain::config::{Derived, Toolset};
 use crate::mcp::message::{self, Head, Sent};
 use crate::mcp::single::Peers;
 use crate::service::clients::Client;
@@ -25,7 +25,6 @@ use exchange::Exchange;
 use futures_util::FutureExt;
 use rmcp::ErrorData;
 use serde::{Deserialize, Serialize};
-use std::cell::RefCell;
 use std::future::{Ready, ready};
 use std::rc::Rc;
 
@@ -36,8 +35,8 @@ type Served = Result<HttpResponse, Refusal>;
 pub struct Endpoint {
     service: Rc<Service>,
     gateway: GatewayHandle,
-    /// The names that `Host` and `Origin` may have, with the settings that they come from.
-    hosts: RefCell<(Rc<Config>, Vec<String>)>,
+    /// The names that `Host` and `Origin` may have.
+    hosts: Derived<Vec<String>>,
     peers: Peers,
     streams: notifications::Streams,
 }
@@ -80,7 +79,7 @@ impl Endpoint {
         Self {
             service: service.clone(),
             gateway: gateway.clone(),
-            hosts: RefCell::default(),
+            hosts: Derived::default(),
             peers: Peers::default(),
             streams: Default::default(),
         }
@@ -96,11 +95,7 @@ impl Endpoint {
                 "MCP over HTTP is switched off",
             ));
         }
-        let mut hosts = endpoint.hosts.borrow_mut();
-        if !Rc::ptr_eq(&hosts.0, &config) {
-            *hosts = (config.clone(), guard::allowed_hosts(&config));
-        }
-        guard::check_site(request, &hosts.1)?;
+        guard::check_site(request, &endpoint.hosts.get(&config, guard::allowed_hosts))?;
         Ok(endpoint)
     }
 }

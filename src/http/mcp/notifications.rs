@@ -1,7 +1,7 @@
 //! The stream on which an MCP session hears of changes, until it ends or its token does.
 
 use super::{Endpoint, Served, Visitor, wrong_method};
-use crate::base::{Id, new_id, text};
+use crate::base::{Id, new_id};
 use crate::http::sse;
 use crate::mcp;
 use crate::service::clients::Client;
@@ -70,6 +70,6 @@ pub(super) async fn stream(visitor: Visitor) -> Served {
         .take_until(service.closing().clone().cancelled_owned())
         .take_while(move |_| ready(open.goes_on()))
         .filter(move |_| ready(same.is_newest()))
-        .map(|told| sse::event(text::json(&ServerJsonRpcMessage::notification(told)).as_bytes()));
+        .map(|told| sse::json_event(&ServerJsonRpcMessage::notification(told)));
     visitor.respond(sse::events(events))
 }

@@ -2,8 +2,8 @@
 
 use super::{Shared, feed};
 use crate::base::error::{Code, Error, Result};
+use crate::base::json;
 use crate::base::package::{Package, SHARED};
-use crate::base::{json, text};
 use crate::domain::policy::Caller;
 use crate::http::guard::{self, Refusal};
 use crate::http::sse;
@@ -160,9 +160,9 @@ async fn log(operator: Shared, web::Query(wanted): web::Query<logs::Wanted>) -> 
         ..wanted
     };
     let batches = logs::stream(&operator.gateway, who(), wanted);
-    sse::events(batches.map(|batch| {
-        let json = batch.map_or_else(|error| text::json(&error), |lines| text::json(&lines));
-        sse::event(json.as_bytes())
+    sse::events(batches.map(|batch| match batch {
+        Ok(lines) => sse::json_event(&lines),
+        Err(error) => sse::json_event(&error),
     }))
 }
 

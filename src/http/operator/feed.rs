@@ -1,7 +1,6 @@
 //! The panel's one event stream. Each event holds only the sections that have changed.
 
 use super::api::ask;
-use crate::base::text;
 use crate::http::sse;
 use crate::service::Service;
 use crate::service::panel::Wanted;
@@ -69,5 +68,5 @@ pub fn stream(service: &Service, gateway: &GatewayHandle, wanted: Wanted) -> Htt
     };
     let updates = stream::unfold(feed, async |mut feed| Some((feed.next().await?, feed)));
     let updates = updates.take_until(service.closing().clone().cancelled_owned());
-    sse::events(updates.map(|update| sse::event(text::json(&update).as_bytes())))
+    sse::events(updates.map(|update| sse::json_event(&update)))
 }

@@ -17,16 +17,9 @@ impl Service {
 
     /// Every job needs them, and they change only with the settings.
     fn boundaries(&self) -> Rc<Boundaries> {
-        let config = self.config();
-        let mut known = self.boundaries.borrow_mut();
-        known.take_if(|(of, _)| !Rc::ptr_eq(of, &config));
-        let work_out = || {
-            (
-                config.clone(),
-                Rc::new(self.confinements().boundaries(&config)),
-            )
-        };
-        known.get_or_insert_with(work_out).1.clone()
+        self.boundaries.get(&self.config(), |config| {
+            self.confinements().boundaries(config)
+        })
     }
 
     /// Puts the settings in force for every confined session, from its next tool call.
